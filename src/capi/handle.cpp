@@ -1,6 +1,5 @@
 #include "capi/handle.hpp"
 
-#include "base/environment.hpp"
 #include "capi/boundary.hpp"
 
 using namespace gpuward;
@@ -28,8 +27,7 @@ Result<Snapshot> gpuward_handle::collect(Needs needs) {
 gpuward_status gpuward_open(const char* root, gpuward_handle** handle) {
     return capi::guarded(handle != nullptr, [&]() -> Result<> {
         *handle = nullptr;
-        const std::string path(root != nullptr ? root : own_variable("GPUWARD_ROOT").value_or(""));
-        auto origin = path.empty() && root == nullptr ? sources::Origin() : sources::open_origin(path);
+        auto origin = root != nullptr ? sources::open_origin(root) : sources::default_origin();
         if (!origin) return pass_on(origin);
         *handle = new gpuward_handle(std::move(*origin));
         return {};

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "args/help.hpp"
-#include "base/environment.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "os/files.hpp"
@@ -38,10 +37,10 @@ Result<> apply_root(Context& context, const args::Arguments& arguments, const Co
     if (simulates && context.origin.source > sources::SourceChoice::sysfs) {
         return fail_usage("a vendor's program cannot see a simulated node; leave out --source");
     }
-    if (arguments.text("root") == "") return fail_usage("--root needs a folder or a capture, and was given nothing");
-    const std::string root = arguments.text("root").value_or(std::string(own_variable("GPUWARD_ROOT").value_or("")));
-    if (simulates || root.empty()) return {};
-    auto origin = sources::open_origin(root);
+    const auto root = arguments.text("root");
+    if (root == "") return fail_usage("--root needs a folder or a capture, and was given nothing");
+    if (simulates) return {};
+    auto origin = root ? sources::open_origin(*root) : sources::default_origin();
     if (!origin) return pass_on(origin);
     origin->source = context.origin.source;
     context.origin = std::move(*origin);

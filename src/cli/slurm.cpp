@@ -58,7 +58,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     if (!hook) return pass_on(hook);
     const auto loaded = config::load_settings(context.config_file);
     HookRequest request{*hook,
-                        config::slurm_node_name(context.origin.host.empty() ? os::host_name() : context.origin.host),
+                        config::slurm_node_name(context.origin.host_name()),
                         context.origin,
                         loaded.value_or(config::Settings{}),
                         context.state_folder(),

@@ -11,10 +11,6 @@ double unix_seconds(WallTime time) {
     return Seconds(time.time_since_epoch()).count();
 }
 
-std::string checked_host(const sources::Origin& origin) {
-    return origin.host.empty() ? os::host_name() : origin.host;
-}
-
 } // namespace
 
 std::string_view exit_code_name(Status status) {
@@ -41,7 +37,7 @@ CheckRun::CheckRun(const Invocation& invocation, std::string name, Log log)
     : invocation_(invocation),
       name_(std::move(name)),
       type_(invocation.values.text("type")),
-      host_(checked_host(invocation.origin)),
+      host_(invocation.origin.host_name()),
       log_(std::move(log)) {}
 
 Result<CheckRun> CheckRun::begin(const Invocation& invocation, std::string name) {

@@ -22,7 +22,7 @@ Reading<double> used_share_of_ram(const os::Folder& root) {
 }
 
 std::string published_host(const sources::Origin& origin) {
-    std::string host = origin.host.empty() ? os::host_name() : origin.host;
+    std::string host = origin.host_name();
     constexpr std::string_view dropped = ".maas";
     return contains(host, dropped) ? host.erase(host.find(dropped), dropped.size()) : host;
 }

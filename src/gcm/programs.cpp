@@ -105,8 +105,7 @@ Result<int> run_subcommand(const Program& program, const Subcommand& subcommand,
     if (!table) return pass_on(table);
     auto values = Values::read(parameters, program.positionals, words, table->find(subcommand.name));
     if (!values) return pass_on(values);
-    const std::string root(own_variable("GPUWARD_ROOT").value_or(""));
-    auto origin = root.empty() ? sources::Origin() : sources::open_origin(root);
+    auto origin = sources::default_origin();
     if (!origin) return pass_on(origin);
     const auto goes_on = leading.has("detach") ? detach() : true;
     if (goes_on != true) return goes_on.map([](bool) { return 0; });

@@ -14,7 +14,7 @@ namespace {
 
 /// Stands in where there is no answer at all, so that the checks still say so.
 Snapshot failed_snapshot(const sources::Origin& origin, std::string error) {
-    return {.host = origin.host.empty() ? os::host_name() : origin.host,
+    return {.host = origin.host_name(),
             .time = std::chrono::system_clock::now(),
             .simulated = origin.simulated,
             .errors = {std::move(error)},

@@ -80,7 +80,7 @@ void Gatherer::start() {
     }
     if (gres_file_) {
         shared_->publish(&Surroundings::gres, fail("reading gres.conf took too long"));
-        const std::string node = config::slurm_node_name(origin_.host.empty() ? os::host_name() : origin_.host);
+        const std::string node = config::slurm_node_name(origin_.host_name());
         submit("gres", [root, file = *gres_file_, node](Shared& shared) {
             shared.publish(&Surroundings::gres, config::load_gres(root, file, node));
         });

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "base/environment.hpp"
 #include "os/files.hpp"
 #include "sources/capture/archive.hpp"
 #include "sources/capture/manifest.hpp"
@@ -30,6 +31,10 @@ Result<Manifest> manifest_of(const os::FileSystem& files) {
 
 } // namespace
 
+std::string Origin::host_name() const {
+    return host.empty() ? os::host_name() : host;
+}
+
 Result<Origin> open_origin(const std::string& path) {
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0) return fail_system(errno, fmt::format("cannot use {} as the root", path));
@@ -43,6 +48,11 @@ Result<Origin> open_origin(const std::string& path) {
                   .host = std::move(manifest->host),
                   .time = manifest->time,
                   .folder = is_folder ? path : ""};
+}
+
+Result<Origin> default_origin() {
+    const std::string root(own_variable("GPUWARD_ROOT").value_or(""));
+    return root.empty() ? Origin() : open_origin(root);
 }
 
 } // namespace gpuward::sources

@@ -19,6 +19,8 @@ struct Origin {
     std::optional<WallTime> time{};          // when a capture was taken
     std::string folder{};                    // the path given to --root, where that is a folder
     std::function<os::Folder()> next_root{}; // for a simulated node that moves: its tree as of now
+
+    std::string host_name() const;
 };
 
 /// Where acknowledgements are kept: GPUWARD_STATE_DIR; else the machine's own folder, or none under a root.
@@ -26,5 +28,7 @@ std::optional<std::string> state_folder_for(const Origin& origin);
 
 /// A folder or a capture archive.
 Result<Origin> open_origin(const std::string& path);
+/// What GPUWARD_ROOT names, or else this machine.
+Result<Origin> default_origin();
 
 } // namespace gpuward::sources

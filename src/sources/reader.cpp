@@ -56,7 +56,7 @@ Snapshot Reader::read(const Request& request) {
         });
     Snapshot snapshot = round->finish();
     attribute_memory(snapshot);
-    snapshot.host = origin_.host.empty() ? os::host_name() : origin_.host;
+    snapshot.host = origin_.host_name();
     snapshot.time = origin_.time.value_or(started);
     snapshot.simulated = origin_.simulated;
     return snapshot;
