@@ -71,12 +71,4 @@ void LaunchPool::run(const std::function<void()>& tick) {
     }
 }
 
-LaunchResult run_alone(const Launch& launch) {
-    LaunchResult outcome = os::ChildOutcome{.end = os::ChildOutcome::End::cancelled};
-    LaunchPool pool(1);
-    pool.add([&] { return launch; }, [&](LaunchResult result, Seconds) { outcome = std::move(result); });
-    pool.run();
-    return outcome;
-}
-
 } // namespace gpuward::cluster

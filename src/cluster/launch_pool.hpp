@@ -43,7 +43,4 @@ private:
     std::vector<Running> running_;
 };
 
-/// One launch, to its end.
-LaunchResult run_alone(const Launch& launch);
-
 } // namespace gpuward::cluster

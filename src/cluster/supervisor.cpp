@@ -91,10 +91,12 @@ int end_descendants() {
 }
 
 LaunchResult run_whole_tree(const Launch& launch) {
-    os::ChildRequest request{launch.command,      deadline_after(launch.time_limit),
-                             launch.environment,  launch.merge_errors,
-                             launch.output_limit, launcher_grace,
-                             &interrupted()};
+    os::ChildRequest request{.command = launch.command,
+                             .deadline = deadline_after(launch.time_limit),
+                             .environment = launch.environment,
+                             .merge_errors = launch.merge_errors,
+                             .grace = launcher_grace,
+                             .cancel = &interrupted()};
     std::string& program = request.command.front();
     if (!contains(program, "/")) {
         auto found = os::find_program(program);

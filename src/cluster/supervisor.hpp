@@ -2,23 +2,11 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
-#include "os/child.hpp"
+#include "cluster/launch.hpp"
 #include "os/fd.hpp"
 
 namespace gpuward::cluster {
-
-struct Launch {
-    std::vector<std::string> command; // a path or a name on PATH, then its arguments
-    Seconds time_limit{300};
-    std::optional<Environment> environment{}; // ours if absent
-    bool merge_errors = true;
-    std::size_t output_limit = 64 * MiB;
-};
-
-/// An error means that the program could not be started.
-using LaunchResult = Result<os::ChildOutcome>;
 
 /// A forked process that runs one program and adopts its orphans. So it can end the whole tree, ranks that left the
 /// process group included, and it signals nothing but its own children. It does so even if we are killed.

@@ -1,4 +1,3 @@
-
 #include "base/host_list.hpp"
 #include "base/rounding.hpp"
 #include "cluster/collectives/views.hpp"

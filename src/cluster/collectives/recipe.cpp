@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "base/rounding.hpp"
 #include "base/text.hpp"
+#include "os/fd.hpp"
 
 namespace gpuward::cluster {
 namespace {
@@ -57,13 +57,11 @@ Words mpirun_options(const Recipe& recipe, const Hosts& hosts, int processes) {
 }
 
 Words srun_options(const Recipe& recipe, const Hosts& hosts, int processes) {
-    // Slurm's own limit ends the step even if srun is killed before it can.
-    const auto minutes = static_cast<long>(rounded_up(recipe.time_limit.count() / 60)) + 1;
     Words words{fmt::format("--nodelist={}", join(hosts, ",")),
                 fmt::format("--nodes={}", hosts.size()),
                 fmt::format("--ntasks={}", processes * hosts.size()),
                 fmt::format("--ntasks-per-node={}", processes),
-                fmt::format("--time={}", minutes),
+                srun_time_option(recipe.time_limit),
                 "--kill-on-bad-exit=1",
                 "--export=ALL",
                 "--job-name=gpuward-collectives"};
@@ -103,9 +101,8 @@ Launch launch_of(const Recipe& recipe, const Hosts& hosts, std::string_view oper
         const bool srun = recipe.launcher == Launcher::srun;
         const int processes = std::max(1, recipe.gpus_per_node / gpus_per_process(recipe.test_arguments));
         words = srun ? srun_options(recipe, hosts, processes) : mpirun_options(recipe, hosts, processes);
-        words.insert(words.begin(), !recipe.launcher_program.empty() ? recipe.launcher_program
-                                    : srun                           ? "srun"
-                                                                     : "mpirun");
+        const std::string on_path = srun ? "srun" : "mpirun";
+        words.insert(words.begin(), recipe.launcher_program.empty() ? on_path : recipe.launcher_program);
         words.insert(words.end(), recipe.launcher_arguments.begin(), recipe.launcher_arguments.end());
     }
     words.push_back(fmt::format("{}/{}_perf", recipe.tests_folder, operation));

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cluster/hosts.hpp"
-#include "cluster/supervisor.hpp"
+#include "cluster/launch.hpp"
 #include "model/gpu.hpp"
 
 namespace gpuward::cluster {

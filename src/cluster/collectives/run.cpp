@@ -85,7 +85,7 @@ void conclude_unbegun(Run& run, std::string_view text, std::string_view otherwis
 }
 
 void conclude_from_end(Run& run, const TestOutput& output, const os::ChildOutcome& child, Seconds took) {
-    const std::string status = fmt::format("{} {}", child.end == End::exited ? "exit status" : "signal", child.code);
+    const std::string status = describe_end(child);
     if (child.end == End::cancelled) {
         conclude(run, Outcome::interrupted, "interrupted");
     } else if (child.end == End::too_much_output) {

@@ -6,7 +6,7 @@
 
 #include "cluster/collectives/published.hpp"
 #include "cluster/hosts.hpp"
-#include "cluster/supervisor.hpp"
+#include "cluster/launch.hpp"
 #include "model/finding.hpp"
 
 namespace gpuward::cluster {

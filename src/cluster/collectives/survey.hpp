@@ -13,7 +13,6 @@ struct Pairing {
     int second = -1;
 
     bool alone() const { return second < 0; }
-    int partner_of(int host) const { return host == first ? second : first; }
     Pairing sorted() const { return alone() || first < second ? *this : Pairing{second, first}; }
     auto operator<=>(const Pairing&) const = default;
 };

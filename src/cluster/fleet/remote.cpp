@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/rounding.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "cluster/command_words.hpp"
@@ -23,7 +22,6 @@ CommandWords through_ssh(const RemoteChecks& checks, const std::string& host, co
 }
 
 CommandWords through_srun(const RemoteChecks& checks, const std::string& host, const CommandWords& check) {
-    const auto minutes = static_cast<long>(rounded_up(checks.time_limit.count() / 60)) + 1;
     CommandWords words{"srun",
                        "--nodelist=" + host,
                        "--nodes=1",
@@ -31,7 +29,7 @@ CommandWords through_srun(const RemoteChecks& checks, const std::string& host, c
                        "--ntasks-per-node=1",
                        "--mpi=none",
                        "--job-name=gpuward-fleet",
-                       fmt::format("--time={}", minutes),
+                       srun_time_option(checks.time_limit),
                        allocation_of(checks.caller) ? "--overlap" : "--immediate=20"};
     words.insert(words.end(), check.begin(), check.end());
     return words;
@@ -60,9 +58,7 @@ std::string reason_for_silence(const os::ChildOutcome& outcome, const std::strin
     if (outcome.end == End::too_much_output) return "its answer was longer than 64 MiB";
     if (contains(outcome.output, "{")) return "its report was garbled";
     const std::string line = telling_line(outcome.errors, host);
-    return !line.empty() ? line
-                         : fmt::format("no report, and {} {}", outcome.end == End::exited ? "exit status" : "signal",
-                                       outcome.code);
+    return !line.empty() ? line : "no report, and " + describe_end(outcome);
 }
 
 /// Login scripts and banners can print around the report.

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "cluster/fleet/fleet.hpp"
-#include "cluster/supervisor.hpp"
+#include "cluster/launch.hpp"
 
 namespace gpuward::cluster {
 
