@@ -111,8 +111,7 @@ LaunchResult run_whole_tree(const Launch& launch) {
 
 [[noreturn]] void supervise(const Launch& launch, int parent, int channel) {
     const InterruptionGuard guard;
-    ::setsid();                    // a signal to our parent's group must leave us time to clean up
-    std::signal(SIGCHLD, SIG_DFL); // if ignored, a child's PID would be free as soon as it ended
+    ::setsid(); // a signal to our parent's group must leave us time to clean up
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     ::prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (::getppid() == parent) static_cast<void>(os::write_all(channel, encode_outcome(run_whole_tree(launch))));
@@ -126,6 +125,8 @@ Result<Supervisor> Supervisor::start(const Launch& launch) {
     if (::pipe2(ends.data(), O_CLOEXEC) != 0) return fail_system(errno, "cannot make a pipe");
     os::Fd reading(ends[0]);
     const os::Fd writing(ends[1]);
+    // If it stayed ignored, a child's PID would be free for a stranger before we, or the supervisor, had waited for it.
+    std::signal(SIGCHLD, SIG_DFL);
     const int parent = ::getpid();
     const int pid = ::fork();
     if (pid < 0) return fail_system(errno, "cannot start a process");
