@@ -92,24 +92,34 @@ private:
             finding_about(report_.runs[trial.run], std::move(check), std::move(hosts), circumstance));
     }
 
+    /// Those of `partners` with which the host's latest result is a fault.
+    std::vector<int> at_fault_with(int host, std::vector<int> partners) const {
+        std::erase_if(partners, [&](int partner) { return !is_at_fault({host, partner}); });
+        return partners;
+    }
+
+    bool is_at_fault(Pairing pairing) const {
+        const PairingHistory* history = diagnosis_.history_of(pairing);
+        return history != nullptr && is_fault(history->latest.verdict);
+    }
+
+    std::string with_good_hosts(const std::vector<int>& hosts) const {
+        constexpr std::size_t most_named = 4;
+        if (hosts.size() > most_named) return fmt::format("with {} good hosts", hosts.size());
+        return "with each of the good hosts " + compress_host_list(names_of(hosts));
+    }
+
     void blame_node(int host) {
-        std::optional<Trial> worst;
-        const auto weigh = [&](Pairing pairing) {
-            const PairingHistory* history = diagnosis_.history_of(pairing);
-            if (history == nullptr || !is_fault(history->latest.verdict)) return false;
-            if (!worst || history->worst.verdict > worst->verdict) worst = history->worst;
-            return true;
-        };
-        const bool alone = weigh({host});
-        std::vector<int> witnesses = diagnosis_.witnesses_of(host);
-        std::erase_if(witnesses, [&](int witness) { return !weigh({host, witness}); });
-        if (!worst)
-            std::erase_if(witnesses = diagnosis_.partners[host], [&](int other) { return !weigh({host, other}); });
-        const std::string circumstance = alone                  ? "by itself"
-                                         : witnesses.size() > 4 ? fmt::format("with {} good hosts", witnesses.size())
-                                                                : fmt::format("with each of the good hosts {}",
-                                                                              compress_host_list(names_of(witnesses)));
-        add(*worst, "node", {report_.hosts[host]}, circumstance).action =
+        const bool alone = is_at_fault({host});
+        std::vector<int> witnesses = at_fault_with(host, diagnosis_.witnesses_of(host));
+        // The partners that it was blamed by may have been found faulty since.
+        if (!alone && witnesses.empty()) witnesses = at_fault_with(host, diagnosis_.partners[host]);
+        const Trial* worst = alone ? &diagnosis_.history_of({host})->worst : nullptr;
+        for (const int witness : witnesses) {
+            const Trial& trial = diagnosis_.history_of({host, witness})->worst;
+            if (worst == nullptr || trial.verdict > worst->verdict) worst = &trial;
+        }
+        add(*worst, "node", {report_.hosts[host]}, alone ? "by itself" : with_good_hosts(witnesses)).action =
             fmt::format("Drain it, then run `gpuward check` there{}.", alone ? "" : " and look at its network ports");
         report_.suspects.push_back(report_.hosts[host]);
     }
@@ -141,16 +151,19 @@ private:
             report_.bad_links.push_back(report_.hosts);
             return;
         }
-        const bool several = report_.runs.size() > 1;
-        add(*worst, "setup", {},
-            fine_alone ? "no pair passed, though hosts pass alone"
-            : several  ? "no run passed"
-                       : "")
-            .action =
-            worst->verdict == Verdict::unknown ? advice_for_unknown(report_.runs[worst->run])
-            : fine_alone
-                ? "No node is blamed. Check the network, and settings such as NCCL_SOCKET_IFNAME and NCCL_IB_HCA."
-                : "No node is blamed. Look for a common cause: the build, the options, the limits or the network.";
+        const std::string_view extent = fine_alone                ? "no pair passed, though hosts pass alone"
+                                        : report_.runs.size() > 1 ? "no run passed"
+                                                                  : "";
+        HostFinding& finding = add(*worst, "setup", {}, extent);
+        if (worst->verdict == Verdict::unknown) {
+            finding.action = advice_for_unknown(report_.runs[worst->run]);
+        } else if (fine_alone) {
+            finding.action =
+                "No node is blamed. Check the network, and settings such as NCCL_SOCKET_IFNAME and NCCL_IB_HCA.";
+        } else {
+            finding.action =
+                "No node is blamed. Look for a common cause: the build, the options, the limits or the network.";
+        }
     }
 
     /// What went wrong between two hosts of which neither is at fault.
