@@ -173,6 +173,17 @@ def test_a_median_of_slow_runs_is_no_pass(campaign):
     assert campaign("n[1-8]", "slow:n1 slow:n3 slow:n5", "--critical", 150, code=2)["suspect_list"] == "n[1,3,5]"
 
 
+def test_a_pass_says_what_speeds_were_held_against(campaign):
+    def message(*words, hosts="n[1-4]"):
+        [result] = campaign(hosts, "slow:n1 slow:n3", *words, code=0)["results"]
+        return result["message"]
+
+    assert message() == "4 hosts passed; runs of all_reduce were only compared with each other"
+    assert message("--critical", 90) == "4 hosts passed"
+    assert message("--op", "all_reduce,alltoall", hosts="n[1-2]") == (
+        "2 hosts passed; the speed of all_reduce, alltoall was compared with nothing")
+
+
 def test_an_unreachable_host_is_unknown_and_its_partner_is_tested(campaign):
     report = campaign("n[1-4]", "down:n2", code=3)
     assert report["suspects"] == []

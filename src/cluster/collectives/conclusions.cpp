@@ -56,6 +56,28 @@ std::optional<HostFinding> doubt_about_median(std::span<const Run> runs) {
     return doubt;
 }
 
+/// The operations of the passing runs whose speed was held against `basis`.
+std::string operations_passed_by(Basis basis, std::span<const Run> runs) {
+    std::set<std::string> operations;
+    for (const Run& run : runs) {
+        if (run.judgement.verdict == Verdict::pass && run.judgement.basis == basis) operations.insert(run.operation);
+    }
+    return join(std::vector(operations.begin(), operations.end()), ", ");
+}
+
+/// A pass with no limit behind it would be the same on a fabric that is slow throughout.
+void say_what_a_pass_leaves_open(std::span<const Run> runs, HostFinding& pass) {
+    const std::string by_median = operations_passed_by(Basis::median, runs);
+    const std::string by_nothing = operations_passed_by(Basis::none, runs);
+    if (!by_median.empty()) pass.message += fmt::format("; runs of {} were only compared with each other", by_median);
+    if (!by_nothing.empty()) pass.message += fmt::format("; the speed of {} was compared with nothing", by_nothing);
+    if (!by_median.empty() || !by_nothing.empty()) pass.action = "Give --critical to catch a slowness that all share.";
+    const auto passed_unchecked = [](const Run& run) {
+        return run.judgement.verdict == Verdict::pass && !run.validated;
+    };
+    if (std::ranges::any_of(runs, passed_unchecked)) pass.message += "; the data was not validated";
+}
+
 class Concluder {
 public:
     explicit Concluder(Campaign campaign) : diagnosis_(std::move(campaign.diagnosis)) {
@@ -220,8 +242,9 @@ private:
         const std::vector<int> good = diagnosis_.hosts_that_are(Standing::good);
         if (report_.runs.size() == 1 && !good.empty()) {
             report_.findings.push_back(finding_about(report_.runs[0], "node", names_of(good), ""));
-        } else {
+        } else if (!good.empty()) {
             add_summary("node", Verdict::pass, good, fmt::format("{} passed", counted(good.size(), "host")));
+            say_what_a_pass_leaves_open(report_.runs, report_.findings.back());
         }
         if (!report_.interrupted) return;
         report_.findings.push_back(
