@@ -50,13 +50,24 @@ std::optional<Vendor> vendor_of(const args::Arguments& arguments, const RunnerSe
     return own_gpus.empty() ? std::nullopt : std::optional(own_gpus[0].vendor);
 }
 
+/// From srun's and salloc's --gpus-per-node: "4", "mi210:4" or "mi210:2,mi250:2".
+std::optional<std::uint64_t> gpus_asked_of_slurm(const Environment& caller) {
+    std::optional<std::uint64_t> sum;
+    for (const std::string_view kind : split(find_variable(caller, "SLURM_GPUS_PER_NODE").value_or(""), ',')) {
+        const auto count = parse_unsigned(kind.substr(kind.rfind(':') + 1));
+        if (!count) return std::nullopt;
+        sum = sum.value_or(0) + *count;
+    }
+    return sum;
+}
+
 /// A login node's GPUs say nothing about the hosts under test.
 int default_gpus_per_node(const Recipe& recipe, std::size_t gpus_on_a_tested_host) {
+    if (const int per_process = gpus_per_process(recipe.test_arguments); per_process > 1) return per_process;
     const auto allotted = parse_unsigned(find_variable(recipe.caller, "SLURM_GPUS_ON_NODE").value_or(""));
-    const auto asked = parse_unsigned(find_variable(recipe.caller, "SLURM_GPUS_PER_NODE").value_or(""));
-    const std::uint64_t count = allotted ? *allotted : asked.value_or(gpus_on_a_tested_host);
-    const int per_process = gpus_per_process(recipe.test_arguments);
-    return per_process > 1 ? per_process : count > 0 && count <= gpu_limit ? static_cast<int>(count) : 8;
+    const std::uint64_t count =
+        allotted ? *allotted : gpus_asked_of_slurm(recipe.caller).value_or(gpus_on_a_tested_host);
+    return count > 0 && count <= gpu_limit ? static_cast<int>(count) : Recipe().gpus_per_node;
 }
 
 Result<> read_words(const args::Arguments& arguments, std::optional<Vendor> vendor, Recipe& recipe) {

@@ -263,6 +263,12 @@ def test_the_allocation_gives_the_hosts_and_the_launcher(gpuward):
     assert runs[0]["command"][0] == "srun" and "--ntasks=8" in runs[0]["command"]
 
 
+@pytest.mark.parametrize("asked", ["3", "mi210:3", "mi210:1,mi250:2"])
+def test_the_allocations_gpus_may_have_a_type(gpuward, asked):
+    [run] = planned(gpuward, env={"SLURM_JOB_NODELIST": "n[1-2]", "SLURM_GPUS_PER_NODE": asked})["runs"]
+    assert "--ntasks-per-node=3" in run["command"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_host_file_reads_as_people_save_it(gpuward, tmp_path, encoding):
     text = 'HOSTNAMES\r\n# rack 1\r\n n1 slots=8\r\n\r\n"n2";\r\nn3:8 # new\r\nN1\r\nn[4-5], n6'
