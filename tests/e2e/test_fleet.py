@@ -82,6 +82,14 @@ def test_the_odd_one_out_is_shown(gpuward, reports, key, value, check):
     assert groups(digest(gpuward, lines_of(reports), code=1)) == [(check, "n07")]
 
 
+def test_a_screen_gets_the_first_few_findings_of_a_kind(gpuward, reports):
+    for host, report in reports.items():
+        report["results"] = [{"check": "ecc", "verdict": "fail", "gpus": [1], "message": host, "action": "Reset it."}]
+    shown = gpuward("fleet", "-", input=lines_of(reports), code=2).stdout
+    assert shown.count("ecc: GPU 1: n") == 8 and shown.count("Reset it.") == 1
+    assert "n[09-12]\n         ecc: 4 more findings" in shown
+
+
 def test_a_node_with_fewer_gpus_or_none_is_odd(gpuward, reports):
     reports["n05"]["inventory"].pop()
     reports["n06"]["inventory"].clear()

@@ -13,6 +13,9 @@ struct FleetSummary {
     std::size_t garbled_lines = 0;
 
     Verdict verdict() const { return worst_verdict(findings); }
+    const Hosts& hosts_with(Verdict own) const { return hosts_by_verdict.at(own); }
+    /// How many nodes gave a report.
+    std::size_t answers() const;
 };
 
 FleetSummary summarise(const Fleet& fleet);
