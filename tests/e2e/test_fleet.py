@@ -133,6 +133,17 @@ def test_the_newer_of_two_reports_counts(gpuward, healthy, tmp_path):
     gpuward("fleet", tmp_path / "old", code=2)
 
 
+def test_a_report_does_not_answer_for_a_namesake_in_another_domain(gpuward, healthy):
+    text = json.dumps({**healthy, "host": "n1.east"})
+    assert digest(gpuward, text, "--hosts", "n1", code=0)["unanswered"] == []
+    assert digest(gpuward, text, "--hosts", "n1.east,n1.west", code=3)["unanswered"] == ["n1.west"]
+
+
+def test_a_garbled_index_does_not_blame_gpu_0(gpuward, healthy):
+    healthy["results"] = [{"check": "ecc", "verdict": "fail", "gpus": [None, "x", 65536, 5]}]
+    assert digest(gpuward, json.dumps(healthy), code=2)["results"][0]["gpus"] == [5]
+
+
 def test_no_input_is_not_a_pass(gpuward):
     assert "no report" in gpuward("fleet", "-", input="", code=3).stdout
     assert "--hosts" in gpuward("fleet", code=3).stderr

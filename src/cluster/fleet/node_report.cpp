@@ -26,6 +26,11 @@ std::string kept_text(const Json& value) {
     return value.text.substr(0, longest_kept_text);
 }
 
+std::optional<int> gpu_index_in(const Json& value) {
+    const auto number = value.whole_number();
+    return number && *number <= UINT16_MAX ? std::optional(static_cast<int>(*number)) : std::nullopt;
+}
+
 Result<> add_problem(const Json& result, std::vector<Finding>& problems) {
     const auto verdict = parse_verdict(result["verdict"].text);
     if (!verdict) return fail("a result has no verdict");
@@ -38,8 +43,9 @@ Result<> add_problem(const Json& result, std::vector<Finding>& problems) {
                     result["limit"].number(),
                     kept_text(result["message"]),
                     kept_text(result["action"])};
-    for (const Json& gpu : result["gpus"].items)
-        problem.gpus.push_back(static_cast<int>(gpu.whole_number().value_or(0) % 65'536));
+    for (const Json& gpu : result["gpus"].items) {
+        if (const auto index = gpu_index_in(gpu)) problem.gpus.push_back(*index);
+    }
     for (const Json& id : result["ids"].items) problem.ids.push_back(kept_text(id));
     problems.push_back(std::move(problem));
     return {};
@@ -112,7 +118,7 @@ std::vector<GpuHeat> heat_of(const std::vector<const Json*>& devices) {
         const auto temperature = (*device)["temperature_c"].number();
         const auto busy = (*device)["busy_percent"].number();
         if (!temperature || *temperature < -300 || *temperature > 10'000) continue;
-        heat.push_back({static_cast<int>((*device)["index"].whole_number().value_or(heat.size()) % 65'536),
+        heat.push_back({gpu_index_in((*device)["index"]).value_or(static_cast<int>(heat.size())),
                         static_cast<float>(*temperature),
                         busy ? std::optional(static_cast<float>(std::clamp(*busy, 0.0, 100.0))) : std::nullopt});
     }

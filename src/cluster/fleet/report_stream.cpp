@@ -102,10 +102,17 @@ Result<> read_reports(const std::string& path, Fleet& fleet) {
 }
 
 void add_missing_hosts(const Hosts& expected, Fleet& fleet) {
-    std::set<std::string> answered;
-    for (const auto& [host, node] : fleet.nodes()) answered.insert(short_host_name(host));
+    std::set<std::string> whole_names, short_names;
+    for (const auto& [host, node] : fleet.nodes()) {
+        whole_names.insert(to_lower(host));
+        short_names.insert(short_host_name(host));
+    }
+    std::map<std::string, int> namesakes;
+    for (const std::string& host : expected) ++namesakes[short_host_name(host)];
     for (const std::string& host : expected) {
-        if (!answered.contains(short_host_name(host))) fleet.add_silent(host, "the input has no report from it");
+        const std::string name = short_host_name(host);
+        const bool answered = namesakes[name] > 1 ? whole_names.contains(to_lower(host)) : short_names.contains(name);
+        if (!answered) fleet.add_silent(host, "the input has no report from it");
     }
 }
 

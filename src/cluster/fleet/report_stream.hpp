@@ -33,7 +33,7 @@ private:
 /// "-" is standard input.
 Result<> read_reports(const std::string& path, Fleet& fleet);
 
-/// Adds those of `expected` that have no report, by their names up to the first dot.
+/// Adds those of `expected` that have no report. Names match up to the first dot, unless that leaves two of them alike.
 void add_missing_hosts(const Hosts& expected, Fleet& fleet);
 
 } // namespace gpuward::cluster
