@@ -79,8 +79,11 @@ def test_gpus_that_cannot_be_found_blame_no_neighbour(hook, simulated, value):
     assert "cannot tell the job's GPUs" in log and "\x1b" not in log
 
 
-def test_nothing_is_reaped_by_number_once_a_gpu_is_missing(hook, simulated):
-    log = hook(simulated("--fault", "gpu-count"), "epilog", "--kill", SLURM_JOB_GPUS="0", code=1).stderr
+@pytest.mark.parametrize("counting, code", [("true", 1), ("false", 0)])
+def test_nothing_is_reaped_by_number_once_a_gpu_is_missing(hook, simulated, tmp_path, counting, code):
+    (tmp_path / "config.toml").write_text(f"[checks.gpu-count]\nenabled = {counting}\n")
+    log = hook(simulated("--fault", "gpu-count"), "epilog", "--kill", "--config", tmp_path / "config.toml",
+               SLURM_JOB_GPUS="0", code=code).stderr
     assert "shifts the numbers" in log and "PID" not in log
 
 

@@ -51,8 +51,11 @@ Result<DrainRecord> parse_drain_record(std::string_view text) {
     DrainRecord record{(*document)["reason"].text, {}, {}};
     for (const Json& cause : (*document)["causes"].items)
         record.causes.push_back({cause["check"].text, cause["rule"].text, cause["id"].text});
-    for (const Json& time : (*document)["resumed_at"].items)
-        record.resumed_at.push_back(time.whole_number().value_or(0));
+    for (const Json& time : (*document)["resumed_at"].items) {
+        const auto seconds = time.whole_number();
+        if (!seconds) return fail("resumed_at holds something that is not a time");
+        record.resumed_at.push_back(*seconds);
+    }
     return record;
 }
 

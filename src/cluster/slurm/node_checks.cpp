@@ -1,10 +1,12 @@
 #include "cluster/slurm/node_checks.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 
 #include "base/text.hpp"
 #include "cluster/slurm/scontrol.hpp"
+#include "health/reap/numbering.hpp"
 #include "health/reap/reaper.hpp"
 
 namespace gpuward::cluster {
@@ -26,11 +28,14 @@ std::vector<int> indexes_with_ids(const std::vector<std::string>& ids, const Sna
     return indexes;
 }
 
-bool doubts_the_count(const health::Report& report) {
-    return !report.snapshot.gpus_complete ||
-           std::any_of(report.findings.begin(), report.findings.end(), [](const Finding& finding) {
-               return finding.check == "gpu-count" && finding.verdict == Verdict::fail;
-           });
+bool fails_the_count(const health::Report& report) {
+    return std::ranges::any_of(report.findings, [](const Finding& finding) {
+        return finding.check == "gpu-count" && finding.verdict == Verdict::fail;
+    });
+}
+
+Finding unknown_if_idle(std::string why) {
+    return {.check = "processes", .verdict = Verdict::unknown, .message = std::move(why)};
 }
 
 } // namespace
@@ -52,10 +57,20 @@ health::Report NodeChecks::check_node() {
 
 std::vector<Finding> NodeChecks::check_idle(const std::vector<std::string>& ids) {
     auto snapshot = look(idle_.needs());
-    if (!snapshot) return {{.check = "processes", .verdict = Verdict::unknown, .message = snapshot.error().message}};
+    if (!snapshot) return {unknown_if_idle(snapshot.error().message)};
     const std::vector<int> gpus = indexes_with_ids(ids, *snapshot);
-    if (gpus.empty()) return {};
-    return idle_.judge(std::move(*snapshot), gpus).findings;
+    std::vector<Finding> findings;
+    for (const std::string& id : ids) {
+        if (indexes_with_ids({id}, *snapshot).empty()) findings.push_back(unknown_if_idle(id + " is no longer listed"));
+    }
+    if (gpus.empty()) return findings;
+    std::ranges::move(idle_.judge(std::move(*snapshot), gpus).findings, std::back_inserter(findings));
+    return findings;
+}
+
+/// It asks the gpu-count check even where that is switched off.
+bool NodeChecks::may_lack_a_gpu(const Snapshot& snapshot) const {
+    return !health::confirm_numbering(request_.origin, snapshot, request_.settings, request_.state_folder);
 }
 
 Result<JobGpus> NodeChecks::locate(const GpuGrant& grant, const Snapshot& snapshot) const {
@@ -70,7 +85,7 @@ health::Report NodeChecks::check_job(const GpuGrant& grant) {
     auto job = locate(grant, *snapshot);
     const std::vector<int> gpus = job ? indexes_with_ids(job->ids, *snapshot) : std::vector<int>{};
     health::Report report = job ? standard_.judge(*snapshot, gpus) : health::Report{};
-    if (job && job->by_position && doubts_the_count(report))
+    if (job && job->by_position && (fails_the_count(report) || may_lack_a_gpu(*snapshot)))
         job = fail("a GPU may be missing, which shifts the numbers");
     if (!job) {
         log_.problem(
@@ -98,7 +113,11 @@ std::vector<std::string> NodeChecks::without_shared(std::vector<std::string> ids
         for (const Process& process : snapshot.processes) {
             if (process.use_of(gpu) == nullptr || process.owner.job_from_environment) continue;
             const std::string& job = process.owner.slurm_job;
-            if (!alive.contains(job)) alive[job] = scontrol.is_job_alive(job).value_or(false);
+            if (!alive.contains(job)) {
+                const auto answer = scontrol.is_job_alive(job);
+                if (!answer) log_.problem(fmt::format("taking job {} as ended: {}", job, answer.error().message));
+                alive[job] = answer.value_or(false);
+            }
             if (!alive[job]) continue;
             log_.note(fmt::format("GPU {} is shared with job {}, so it need not be idle", gpu, job));
             std::erase(ids, snapshot.gpus[gpu].id());

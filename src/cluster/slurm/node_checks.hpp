@@ -16,12 +16,13 @@ public:
     /// The default and idle checks on the job's GPUs, once they have settled. Where it is not sure which those are,
     /// it is check_node: a wrong guess would blame, or kill, a neighbour.
     health::Report check_job(const GpuGrant& grant);
-    /// The idle checks, at once.
+    /// The idle checks, at once. A GPU that has gone is unknown.
     std::vector<Finding> check_idle(const std::vector<std::string>& ids);
 
 private:
     Result<Snapshot> look(Needs needs);
     Result<JobGpus> locate(const GpuGrant& grant, const Snapshot& snapshot) const;
+    bool may_lack_a_gpu(const Snapshot& snapshot) const;
     std::vector<std::string> without_shared(std::vector<std::string> ids, const Snapshot& snapshot) const;
     std::vector<Finding> settle(const std::vector<std::string>& ids);
     void reap_leftovers(const std::vector<std::string>& ids);

@@ -26,6 +26,7 @@ Result<> remember_drain(const Result<DrainRecordFile>& file, const std::string& 
 std::vector<std::string> gpus_that_must_be_idle(const DrainRecord& record) {
     std::vector<std::string> ids;
     for (const DrainCause& cause : record.causes) {
+        if (cause.id.empty()) continue;
         for (const health::Check* check : health::all_checks()) {
             if (check->name == cause.check && check->set == health::CheckSet::idle) ids.push_back(cause.id);
         }

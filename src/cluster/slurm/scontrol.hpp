@@ -26,7 +26,7 @@ public:
     Result<NodeState> state() const;
     Result<> drain(const std::string& reason) const;
     Result<> resume() const;
-    /// Whether Slurm has the job as running or suspended.
+    /// Whether Slurm has the job as running, suspended or completing.
     Result<bool> is_job_alive(const std::string& job) const;
 
 private:
