@@ -1,4 +1,4 @@
-"""The hooks in the real Slurm. Both nodes see one simulated machine of eight MI210 in place of /sys."""
+"""The hooks in the real Slurm. Both nodes see one stand-in machine of eight MI210 in place of /sys."""
 import shutil
 import subprocess
 import sys
@@ -8,7 +8,7 @@ import pytest
 from conftest import Gpuward
 from process_rig import GIB, Node, put
 from slurm_rig import running_slurm
-from support import wait_for
+from support import SHARED, wait_for
 
 # Holds a render node as a runtime would. The rig's nodes have no driver, so only O_PATH can open them.
 HOLDER = """import os, sys, time
@@ -37,6 +37,10 @@ class Site:
     def set_ecc_errors(self, gpu, count):
         device = self.node.root / "sys/bus/pci/devices" / self.node.gpus[gpu]["pci"]
         put(device / "ras", umc_err_count=f"ue: {count}\nce: 0")
+
+    def clear_ecc_errors(self):
+        for gpu in range(8):
+            self.set_ecc_errors(gpu, 0)
 
     def hold(self, gpu, *launcher):
         """Starts a process on a GPU, and returns its PID."""
@@ -85,8 +89,7 @@ class Site:
             shutil.rmtree(record)
         while self.holders:
             self.holders.pop().communicate()
-        for gpu in range(8):
-            self.set_ecc_errors(gpu, 0)
+        self.clear_ecc_errors()
         self.slurm.wait_for_jobs()
         self.run("scontrol", "update", "nodename=n1", "state=resume", code=None)
         shutil.rmtree(self.slurm.folder / "var-lib/gpuward", ignore_errors=True)
@@ -102,10 +105,16 @@ def is_running(pid):
 
 
 def simulate(slurm):
-    program = Gpuward(slurm.folder / "var-lib")
-    program("demo", "--node", "idle", "--write", slurm.folder / "node")
+    """Around a real machine's KFD topology where ../shared has one, and else the simulator's."""
+    program, root = Gpuward(slurm.folder / "var-lib"), slurm.folder / "node"
+    if (SHARED / "tools/make-node").exists():
+        subprocess.run([SHARED / "tools/make-node", "mi210", root, "--procs=0"], check=True)
+    else:
+        program("demo", "--node", "idle", "--write", root)
     (slurm.folder / "sys").symlink_to("node/sys")
-    return Site(slurm, Node(program, slurm.folder / "node"))
+    site = Site(slurm, Node(program, root))
+    site.clear_ecc_errors()  # make-node plants some
+    return site
 
 
 @pytest.fixture(scope="module")
