@@ -69,16 +69,10 @@ private:
     Result<> sample() {
         const auto snapshot = sampler_.take({window_needs});
         if (!snapshot) return pass_on(snapshot);
-        const bool nvidia = is_for_nvidia(invocation_.name);
-        bool found = false;
-        for (const Gpu& gpu : snapshot->gpus) {
-            if ((gpu.vendor == Vendor::nvidia) != nvidia) continue;
-            window_.add(*snapshot, gpu, describer_);
-            found = true;
-        }
-        if (found) return {};
-        return fail("no {} GPU was found{}{}", nvidia ? "NVIDIA" : "AMD or Hygon", snapshot->errors.empty() ? "" : ": ",
-                    join(snapshot->errors, "; "));
+        const auto gpus = gpus_served_by(invocation_.name, *snapshot);
+        if (!gpus) return pass_on(gpus);
+        for (const Gpu* gpu : *gpus) window_.add(*snapshot, *gpu, describer_);
+        return {};
     }
 
     const Invocation& invocation_;

@@ -71,21 +71,17 @@ NodeJudge::NodeJudge(const Invocation& invocation)
 Result<> NodeJudge::find_gpus(bool about_a_job) {
     const auto snapshot = collector_.collect({Needs::board, settings_.read_timeout});
     if (!snapshot) return pass_on(snapshot);
-    for (const Gpu& gpu : snapshot->gpus) {
-        if ((gpu.vendor == Vendor::nvidia) == nvidia_) {
-            vendor_ids_.push_back(gpu.id());
-        } else if (!nvidia_ || leads_device(snapshot->gpus, gpu.index)) {
-            ++of_other_vendors_;
-        }
-    }
-    if (vendor_ids_.empty()) {
-        return fail("no {} GPU was found{}{}", nvidia_ ? "NVIDIA" : "AMD or Hygon",
-                    snapshot->errors.empty() ? "" : ": ", join(snapshot->errors, "; "));
-    }
-    // NVML counts devices, where AMD's tools count partitions.
-    config::GpuCountSettings& count = settings_.checks.gpu_count;
+    const auto served = gpus_served_by(invocation_.name, *snapshot);
+    if (!served) return pass_on(served);
+    for (const Gpu* gpu : *served) vendor_ids_.push_back(gpu->id());
     about_a_job_ = about_a_job;
     job_ids_ = about_a_job ? locate_job(*snapshot) : vendor_ids_;
+
+    // Our check counts every vendor's. NVML counts devices, where AMD's tools count partitions.
+    of_other_vendors_ = std::ranges::count_if(snapshot->gpus, [&](const Gpu& gpu) {
+        return (gpu.vendor == Vendor::nvidia) != nvidia_ && (!nvidia_ || leads_device(snapshot->gpus, gpu.index));
+    });
+    config::GpuCountSettings& count = settings_.checks.gpu_count;
     (nvidia_ ? count.expect_devices : count.expect_gpus) = invocation_.values.count("gpu_num") + of_other_vendors_;
     return {};
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gcm/parameters.hpp"
+#include "model/snapshot.hpp"
 #include "sources/origin.hpp"
 
 namespace gpuward::gcm {
@@ -29,8 +30,9 @@ std::vector<Parameter> monitor_parameters(std::string_view name);
 Result<int> run_monitor(const Invocation& invocation);
 
 /// GCM has a subcommand for NVIDIA and one for AMD, which serves Hygon too.
-inline bool is_for_nvidia(std::string_view subcommand) {
-    return subcommand == "check-nvidia-smi" || subcommand == "check-nccl" || subcommand == "nvml_monitor";
-}
+bool is_for_nvidia(std::string_view subcommand);
+
+/// The GPUs of the subcommand's vendor. It fails where there is none.
+Result<std::vector<const Gpu*>> gpus_served_by(std::string_view subcommand, const Snapshot& snapshot);
 
 } // namespace gpuward::gcm
