@@ -1,6 +1,7 @@
 #include "gcm/parameters.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "args/arguments.hpp"
 #include "args/help.hpp"
@@ -16,9 +17,10 @@ std::string key_of(const Parameter& parameter) {
 }
 
 std::optional<bool> truth_of(std::string_view text) {
-    const std::string word = fmt::format(" {} ", to_lower(trim(text)));
-    if (contains(" 1 true t yes y on ", word)) return true;
-    return contains(" 0 false f no n off ", word) ? std::optional(false) : std::nullopt;
+    const auto is_it = [word = to_lower(trim(text))](const char* spelling) { return word == spelling; };
+    if (std::ranges::any_of(std::array{"1", "true", "t", "yes", "y", "on"}, is_it)) return true;
+    if (std::ranges::any_of(std::array{"0", "false", "f", "no", "n", "off"}, is_it)) return false;
+    return std::nullopt;
 }
 
 Result<> check_value(const Parameter& parameter, std::string_view value) {

@@ -108,7 +108,8 @@ Result<int> run_subcommand(const Program& program, const Subcommand& subcommand,
     auto origin = sources::default_origin();
     if (!origin) return pass_on(origin);
     const auto goes_on = leading.has("detach") ? detach() : true;
-    if (goes_on != true) return goes_on.map([](bool) { return 0; });
+    if (!goes_on) return pass_on(goes_on);
+    if (!*goes_on) return 0;
     return subcommand.run(
         {subcommand.name, std::move(*values), std::move(*origin), leading.text("features-config").value_or("")});
 }

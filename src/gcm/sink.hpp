@@ -4,6 +4,7 @@
 #include <span>
 
 #include "gcm/parameters.hpp"
+#include "gcm/sink_options.hpp"
 #include "telemetry/record.hpp"
 
 namespace gpuward::gcm {
@@ -29,10 +30,6 @@ constexpr Parameter sink_options_parameter{
 
 /// The one that --sink and --sink-opt describe.
 Result<std::unique_ptr<Sink>> open_sink(const Values& values);
-
-/// Dotted keys and their values. A map, `key={'a': 'b'}`, comes as `key.a`.
-using SinkOptions = std::map<std::string, std::string, std::less<>>;
-Result<SinkOptions> parse_sink_options(std::span<const std::string> typed);
 
 Result<std::unique_ptr<Sink>> open_otel_sink(const SinkOptions& options);
 

@@ -28,7 +28,8 @@ Result<Outcome> run_sub_checks(CheckRun& run, NodeJudge& node, std::span<const S
                                std::string_view kill_switch) {
     WallTime started = std::chrono::system_clock::now();
     const auto disabled = run.is_disabled(kill_switch);
-    if (disabled != false) return disabled.map([&](bool) { return disabled_outcome(run.name()); });
+    if (!disabled) return pass_on(disabled);
+    if (*disabled) return disabled_outcome(run.name());
     if (const auto found = node.find_gpus(run.is_about_a_job()); !found) {
         Outcome outcome{Status::critical, found.error().message};
         run.record(run.name(), outcome, started);

@@ -5,6 +5,7 @@
 namespace gpuward::gcm {
 namespace {
 
+constexpr std::size_t sub_checks_of_amd = 6;
 constexpr SubCheck every_sub_check[] = {
     {"gpu_num", "gpu_num", "gpu-count", "expected"},
     {"clock_freq", "clock_freq", "clocks", "core memory"},
@@ -24,7 +25,7 @@ constexpr SubCheck every_sub_check[] = {
 } // namespace
 
 std::span<const SubCheck> sub_checks(bool nvidia) {
-    return std::span(every_sub_check).first(nvidia ? std::size(every_sub_check) : 6);
+    return std::span(every_sub_check).first(nvidia ? std::size(every_sub_check) : sub_checks_of_amd);
 }
 
 std::vector<Parameter> smi_check_parameters(std::string_view name) {

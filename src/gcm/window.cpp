@@ -21,7 +21,11 @@ struct DeviceField {
     bool with_mean = false;
 };
 
-constexpr std::size_t load_field = 2;
+/// The half rounds it, since records hold the whole part.
+double milliwatts(double watts) {
+    return watts * 1000 + 0.5;
+}
+
 constexpr DeviceField device_field_table[] = {
     {"mem_util", [](const Gpu& gpu) { return gpu.memory_busy_percent; }},
     {"mem_used_percent",
@@ -32,12 +36,14 @@ constexpr DeviceField device_field_table[] = {
      }},
     {"gpu_util", [](const Gpu& gpu) { return gpu.partition_busy_percent.or_else(gpu.busy_percent); }, true},
     {"temperature", [](const Gpu& gpu) { return gpu.temperature_c(); }},
-    {"power_draw", [](const Gpu& gpu) { return gpu.power_w.map([](double watts) { return watts * 1000 + 0.5; }); },
-     true},
+    {"power_draw", [](const Gpu& gpu) { return gpu.power_w.map(milliwatts); }, true},
     {"power_used_percent", [](const Gpu& gpu) { return percent_of(gpu.power_w, gpu.power_cap_w); }},
     {"retired_pages_count_single_bit", [](const Gpu& gpu) { return measured(gpu.retired_pages_correctable); }},
     {"retired_pages_count_double_bit", [](const Gpu& gpu) { return measured(gpu.retired_pages_uncorrectable); }},
 };
+
+constexpr std::size_t load_field = 2;
+static_assert(std::string_view(device_field_table[load_field].name) == "gpu_util");
 
 std::int64_t truncated(double value) {
     return static_cast<std::int64_t>(std::clamp(value, -1e18, 1e18));
@@ -74,7 +80,7 @@ Record Window::device_fields(const Seen& seen) {
         if (seen.tallies[field].samples > 0) {
             record.push_back({name, truncated(seen.tallies[field].highest)});
         } else if (name == "mem_used_percent") {
-            record.push_back({name, std::int64_t{-1}});
+            record.push_back({name, std::int64_t{-1}}); // GCM's mark for a share that is unknown
         }
     }
     return record;

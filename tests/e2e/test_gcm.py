@@ -161,6 +161,7 @@ def test_the_command_line_wins_over_the_config_file_and_kill_switches_over_both(
         (["c1", "app", "-c", "row_remap"], "not one of"),
         (["c1", "app", "-c", "gpu_temperature"], "threshold"),
         (["c1", "app", "-c", "gpu_num", "--gpu_num", "x"], "whole number"),
+        (["c1", "app", "-c", "gpu_num", "--running_procs_force_kill", "t yes"], "true or false"),
     ],
 )
 def test_wrong_usage_is_unknown_and_not_a_verdict(call, words, hint):
