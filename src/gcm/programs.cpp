@@ -54,7 +54,9 @@ std::string overview_of(const Program& program) {
 }
 
 Result<int> hand_to_real_gcm(const Program& program, std::string_view subcommand, std::span<const std::string> words) {
-    const std::string folder = config::load_settings(std::nullopt).value_or(config::Settings()).gcm_folder;
+    const auto settings = config::load_settings(std::nullopt);
+    if (!settings) os::tell("gcm_folder is not used: " + settings.error().message);
+    const std::string folder = settings ? settings->gcm_folder : "";
     const auto real = os::find_program(fmt::format("{}{}{}", folder, folder.empty() ? "" : "/", program.name));
     if (!real) {
         return fail_usage(

@@ -188,6 +188,9 @@ def test_other_checks_go_to_the_real_gcm(call, tmp_path):
     )
     (tmp_path / "own.toml").write_text(f'gcm_folder = "{real.parent}"\n')
     call("health_checks", "check-ib", code=1, PATH=str(links), GPUWARD_CONFIG=str(tmp_path / "own.toml"))
+    (tmp_path / "own.toml").write_text(f'gcm_foldr = "{real.parent}"\n')
+    done = call("health_checks", "check-ib", code=3, PATH=str(links), GPUWARD_CONFIG=str(tmp_path / "own.toml"))
+    assert "own.toml:1" in done.stderr
 
 
 @pytest.mark.parametrize(
