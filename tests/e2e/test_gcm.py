@@ -5,6 +5,7 @@ import signal
 import subprocess
 
 import pytest
+from hanging_file import hanging_file
 from otlp_rig import Collector, attributes, decode
 from process_rig import GIB, Node
 from support import BINARY, wait_for
@@ -32,10 +33,10 @@ def call(gpuward, tmp_path):
     for name in "health_checks", "gcm":
         (tmp_path / "links" / name).symlink_to(BINARY)
 
-    def run(name, *words, root="", code=0, **variables):
+    def run(name, *words, root="", code=0, prefix=(), **variables):
         gpuward.path = tmp_path / "links" / name
         try:
-            return gpuward(*words, env={"GPUWARD_ROOT": str(root), **variables}, code=code, cwd=tmp_path)
+            return gpuward(*words, env={"GPUWARD_ROOT": str(root), **variables}, code=code, cwd=tmp_path, prefix=prefix)
         finally:
             gpuward.path = BINARY
 
@@ -292,6 +293,19 @@ def test_the_monitor_takes_jobs_from_cgroups_and_keeps_each_of_a_shared_gpu(call
         (8, None, None),
         (-1, None, None),
     ]
+
+
+def test_an_environment_that_hangs_costs_only_its_own_jobs_name(call, gpuward, simulated):
+    node = Node(gpuward, simulated("--node", "idle"))
+    for pid, job, gpus in (501, 7, [0, 2]), (502, 8, [1]):
+        node.task(pid, fds=node.runtime(pid * 10), environment={"SLURM_JOB_ID": job, "SLURM_JOB_NAME": "train"},
+                  cgroup=f"/system.slice/slurmstepd.scope/job_{job}/step_0/user/task_0")
+        node.record(pid, memory=dict.fromkeys(gpus, GIB))
+    with hanging_file(node.root / "proc/501/environ") as hang:
+        lines = call("gcm", "rocm_monitor", *ONE_PUSH, root=node.root, prefix=hang.prefix).stdout.splitlines()
+        assert hang.reads == 1
+    logs = [json.loads(line)[0] for line in lines[:3]]
+    assert [(log["job_id"], log.get("job_name")) for log in logs] == [(7, None), (8, "train"), (7, None)]
 
 
 def test_the_monitor_publishes_its_window_when_it_is_stopped(call, gpuward, simulated, tmp_path):
