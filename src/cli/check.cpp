@@ -15,8 +15,6 @@ namespace gpuward::cli {
 namespace check_cli {
 namespace {
 
-constexpr int unknown_exit = 3;
-
 constexpr auto options = std::to_array<args::Option>({
     gpus_option,
     {"idle", 0, "", "also check that the GPUs are empty: processes and memory"},
@@ -139,7 +137,7 @@ extern const Command check_command{
      .options = check_cli::options,
      .examples = check_cli::examples},
     check_cli::run,
-    check_cli::unknown_exit,
-    check_cli::unknown_exit};
+    unknown_exit,
+    unknown_exit};
 
 } // namespace gpuward::cli

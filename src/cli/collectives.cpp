@@ -1,11 +1,11 @@
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <cerrno>
 
 #include "cli/collectives_options.hpp"
 #include "cli/command.hpp"
 #include "cli/host_options.hpp"
+#include "cli/viewing.hpp"
 #include "cluster/collectives/dry_run.hpp"
 #include "cluster/collectives/views.hpp"
 #include "os/files.hpp"
@@ -50,9 +50,7 @@ constexpr args::Example examples[] = {
 };
 
 int print_report(const Context& context, const CollectivesReport& report) {
-    os::print(context.json
-                  ? collectives_json(report)
-                  : collectives_text(report, render::display_of(STDOUT_FILENO, context.use_color(STDOUT_FILENO))));
+    os::print(context.json ? collectives_json(report) : collectives_text(report, output_display(context)));
     return exit_code_of(report.verdict());
 }
 
@@ -111,7 +109,7 @@ extern const Command collectives_command{
      .options = collectives_cli::options,
      .examples = collectives_cli::examples},
     collectives_cli::run,
-    3,
-    3};
+    unknown_exit,
+    unknown_exit};
 
 } // namespace gpuward::cli

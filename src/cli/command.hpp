@@ -15,6 +15,9 @@ struct Command {
     int usage_exit = 2;
 };
 
+/// Nagios's code for no verdict, which the commands that judge give for a failure and for wrong usage alike.
+constexpr int unknown_exit = 3;
+
 constexpr args::Option gpus_option{
     "gpus", 'g', "SELECTORS", "only these GPUs: 3, 0-3, all, hip:2, cuda:2, node:4, renderD130, 03:00.0, GPU-4344e78b",
     "gpu"};

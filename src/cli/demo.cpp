@@ -101,7 +101,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     auto node = sim::make_node(arguments.text("node").value_or(std::string(sim::node_kinds().front().name)));
     if (!node) return pass_on(node);
     if (arguments.has("list")) {
-        const render::Display display = render::display_of(STDOUT_FILENO, context.use_color(STDOUT_FILENO));
+        const render::Display display = output_display(context);
         os::print(context.json ? list_as_json(*node) : list_as_tables(*node, display));
         return 0;
     }

@@ -59,18 +59,24 @@ Result<> apply_global_options(Context& context, const args::Arguments& arguments
     return apply_root(context, arguments, command);
 }
 
+/// The global option that "--name", "--name=value" or "-h" is.
+const args::Option* global_option_in(std::string_view word) {
+    if (word == "-h") word = "--help";
+    if (!word.starts_with("--")) return nullptr;
+    const std::string_view name = take_until(word, '=').substr(2);
+    for (const args::Option& option : options_of_every_command) {
+        if (!name.empty() && (option.name == name || option.alias == name)) return &option;
+    }
+    return nullptr;
+}
+
 /// The first word that is neither a global option nor its value.
 std::size_t command_position(std::span<const std::string> words) {
     std::size_t position = 0;
     while (position < words.size()) {
-        std::string_view word = words[position];
-        const bool has_value = contains(word, "=");
-        const std::string_view name = word.starts_with("--") ? take_until(word, '=').substr(2) : "";
-        const auto* option = std::find_if(global_options().data(), std::end(options_of_every_command), [&](auto& each) {
-            return each.name == name || (!name.empty() && each.alias == name) || (word == "-h" && each.letter == 'h');
-        });
-        if (option == std::end(options_of_every_command)) break;
-        position += option->value.empty() || has_value ? 1 : 2;
+        const args::Option* option = global_option_in(words[position]);
+        if (option == nullptr) break;
+        position += option->value.empty() || contains(words[position], "=") ? 1 : 2;
     }
     return std::min(position, words.size());
 }

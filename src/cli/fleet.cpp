@@ -1,8 +1,7 @@
-#include <unistd.h>
-
 #include "base/safe_text.hpp"
 #include "cli/command.hpp"
 #include "cli/host_options.hpp"
+#include "cli/viewing.hpp"
 #include "cluster/command_words.hpp"
 #include "cluster/fleet/remote.hpp"
 #include "cluster/fleet/report_stream.hpp"
@@ -95,8 +94,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     }
     const FleetSummary summary = summarise(fleet);
     for (const std::string& error : summary.errors) os::tell(error);
-    os::print(context.json ? fleet_json(summary)
-                           : fleet_text(summary, render::display_of(STDOUT_FILENO, context.use_color(STDOUT_FILENO))));
+    os::print(context.json ? fleet_json(summary) : fleet_text(summary, output_display(context)));
     return exit_code_of(summary.verdict());
 }
 
@@ -118,7 +116,7 @@ extern const Command fleet_command{
      .options = fleet_cli::options,
      .examples = fleet_cli::examples},
     fleet_cli::run,
-    3,
-    3};
+    unknown_exit,
+    unknown_exit};
 
 } // namespace gpuward::cli

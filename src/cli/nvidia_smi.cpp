@@ -124,7 +124,8 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
 bool is_known_option(std::string_view word) {
     const std::string_view name = take_until(word, '=');
     const auto matches = [&](const args::Option& option) {
-        return name.starts_with("--") ? name.substr(2) == option.name : option.letter != 0 && name[1] == option.letter;
+        if (name.starts_with("--")) return name.substr(2) == option.name;
+        return name.size() > 1 && name[1] == option.letter;
     };
     return std::ranges::any_of(options, matches) || std::ranges::any_of(global_options(), matches);
 }

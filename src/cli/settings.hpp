@@ -13,7 +13,11 @@ struct KeyOption {
     std::string_view key;
 };
 
-/// The config file's settings, with --read-timeout and these options laid over them.
+/// Lays --read-timeout and these options over the settings.
+Result<> apply_options(config::Settings& settings, const Context& context, const args::Arguments& arguments,
+                       std::span<const KeyOption> options);
+
+/// The config file's settings, with the same laid over them.
 Result<config::Settings> settings_in_force(const Context& context, const args::Arguments& arguments,
                                            std::span<const KeyOption> options = {});
 

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "cli/command.hpp"
+#include "cli/settings.hpp"
 #include "config/gres.hpp"
 #include "os/files.hpp"
 
@@ -21,6 +22,13 @@ constexpr args::Option options[] = {
     {"gres-conf", 0, "FILE", "Slurm's gres.conf, where it is not in a usual place"},
 };
 
+constexpr KeyOption key_options[] = {
+    {"mode", "slurm.mode"},
+    {"log-file", "slurm.log_file"},
+    {"gres-conf", "slurm.gres_conf"},
+    {"settle", "slurm.settle"},
+};
+
 constexpr args::Example examples[] = {
     {"Epilog=/usr/libexec/gpuward/gpuward-epilog", "in slurm.conf"},
     {"gpuward slurm health --dry-run", "see what the health hook would do"},
@@ -35,19 +43,10 @@ Result<Hook> hook_of(const args::Arguments& arguments, const Environment& enviro
 }
 
 Result<> apply_flags(const Context& context, const args::Arguments& arguments, config::Settings& settings) {
-    constexpr std::pair<std::string_view, std::string_view> keys[] = {{"mode", "slurm.mode"},
-                                                                      {"log-file", "slurm.log_file"},
-                                                                      {"gres-conf", "slurm.gres_conf"},
-                                                                      {"settle", "slurm.settle"}};
-    for (const auto& [flag, key] : keys) {
-        if (!arguments.has(flag)) continue;
-        if (auto set = config::set_from_flag(settings, key, *arguments.text(flag), fmt::format("--{}", flag)); !set)
-            return set;
-    }
+    if (auto applied = apply_options(settings, context, arguments, key_options); !applied) return applied;
     if (arguments.has("dry-run")) settings.slurm.mode = "observe";
     settings.slurm.kill |= arguments.has("kill");
     settings.slurm.resume |= arguments.has("resume");
-    settings.read_timeout = context.read_timeout.value_or(settings.read_timeout);
     return {};
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/text.hpp"
 #include "cli/command.hpp"
+#include "cli/settings.hpp"
 #include "tui/live_view.hpp"
 
 namespace gpuward::cli {
@@ -33,13 +34,12 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     const auto interval = arguments.duration("interval");
     if (!interval) return pass_on(interval);
     if (*interval && **interval < tui::shortest_interval) return fail_usage("--interval must be at least 0.1 seconds");
-    auto settings = config::load_settings(context.config_file);
+    auto settings = settings_in_force(context, arguments);
     if (!settings) return pass_on(settings);
 
     tui::Sampler::Plan plan{context.origin, std::move(*settings), context.state_folder(),
                             join(arguments.all("gpus"), ",")};
     plan.interval = interval->value_or(plan.interval);
-    plan.settings.read_timeout = context.read_timeout.value_or(plan.settings.read_timeout);
     return tui::run_live_view(plan,
                               {.order = chosen<tui::Order>(tui::order_names, arguments.text("sort")),
                                .grouping = chosen<tui::Grouping>(tui::grouping_names, arguments.text("group")),

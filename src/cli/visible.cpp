@@ -1,6 +1,7 @@
 #include <climits>
 
 #include "cli/command.hpp"
+#include "cli/viewing.hpp"
 #include "os/files.hpp"
 #include "render/visibility_view.hpp"
 
@@ -18,10 +19,8 @@ constexpr args::Example examples[] = {
 };
 
 template <class Shown>
-void show(const Context& context, const Shown& shown) {
-    os::print(context.json ? render::visibility_json(shown)
-                           : render::visibility_text(
-                                 shown, render::display_of(STDOUT_FILENO, context.use_color(STDOUT_FILENO))));
+void print_view(const Context& context, const Shown& shown) {
+    os::print(context.json ? render::visibility_json(shown) : render::visibility_text(shown, output_display(context)));
 }
 
 Result<int> run(Context& context, const args::Arguments& arguments) {
@@ -32,7 +31,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     if (snapshot->gpus.empty()) {
         visibility::View view = visibility::explain({}, own_environment());
         view.problems = {{"", sources::explain_no_gpus(*snapshot)}};
-        if (context.json) show(context, view);
+        if (context.json) print_view(context, view);
         return fail("{}", view.problems.front().message);
     }
     tell_problems(*snapshot);
@@ -40,13 +39,13 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     const os::Folder& root = context.origin.root;
     if (!*pid) {
         const auto view = visibility::explain(sources::describe_machine(*snapshot, root), own_environment());
-        show(context, view);
+        print_view(context, view);
         return view.usable.empty() ? 1 : 0;
     }
     const auto process =
         sources::view_process(*snapshot, root, static_cast<int>(**pid), context.request(Needs::nothing).timeout);
     if (!process) return pass_on(process);
-    show(context, *process);
+    print_view(context, *process);
     return process->view.usable.empty() ? 1 : 0;
 }
 
