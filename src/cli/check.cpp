@@ -93,15 +93,15 @@ Result<int> check(Context& context, const args::Arguments& arguments) {
     auto request = request_of(context, arguments);
     if (!request) return pass_on(request);
     request->with_inventory = context.json;
-    const std::string selectors = join(arguments.all("gpus"), ",");
-    if (arguments.has("gpus") && selectors.empty()) return fail_usage("--gpus was given an empty list");
+    const auto selectors = selectors_of(arguments);
+    if (!selectors) return pass_on(selectors);
     if (arguments.has("ack") && !arguments.operands.empty())
         return fail_usage("--ack covers every check, so it takes no names");
 
     sources::Collector collector(context.origin);
     health::Checker checker(context.origin, *settings, std::move(*request));
-    if (arguments.has("ack")) return acknowledge(context, checker.acknowledge(collector, selectors));
-    const auto report = checker.run(collector, selectors);
+    if (arguments.has("ack")) return acknowledge(context, checker.acknowledge(collector, *selectors));
+    const auto report = checker.run(collector, *selectors);
     if (!report) return pass_on(report);
     if (arguments.text("format") == "nagios") {
         os::print(health::report_nagios(*report));
@@ -128,16 +128,18 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
 } // namespace check_cli
 
 extern const Command check_command{
-    {.name = "check",
-     .summary = "say whether this node's GPUs are fit for a job",
-     .operand_usage = "[NAME...]",
-     .operands = args::Operands::words,
-     .description = "Runs the named checks, or all that are safe on a busy node. It changes nothing on the GPUs. "
-                    "Exits with 0 for pass, 1 for warn, 2 for fail and 3 for unknown or wrong usage.",
-     .options = check_cli::options,
-     .examples = check_cli::examples},
-    check_cli::run,
-    unknown_exit,
-    unknown_exit};
+    .spec = {.name = "check",
+             .summary = "say whether this node's GPUs are fit for a job",
+             .operand_usage = "[NAME...]",
+             .operands = args::Operands::words,
+             .description =
+                 "Runs the named checks, or all that are safe on a busy node. It changes nothing on the GPUs. "
+                 "Exits with 0 for pass, 1 for warn, 2 for fail and 3 for unknown or wrong usage.",
+             .options = check_cli::options,
+             .examples = check_cli::examples},
+    .run = check_cli::run,
+    .failure_exit = unknown_exit,
+    .usage_exit = unknown_exit,
+    .answers_for_config = true};
 
 } // namespace gpuward::cli

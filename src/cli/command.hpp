@@ -13,6 +13,8 @@ struct Command {
     Result<int> (*run)(Context& context, const args::Arguments& arguments);
     int failure_exit = 1;
     int usage_exit = 2;
+    /// Set where the command has its own way to tell of a --config file that is missing.
+    bool answers_for_config = false;
 };
 
 /// Nagios's code for no verdict, which the commands that judge give for a failure and for wrong usage alike.
@@ -21,6 +23,9 @@ constexpr int unknown_exit = 3;
 constexpr args::Option gpus_option{
     "gpus", 'g', "SELECTORS", "only these GPUs: 3, 0-3, all, hip:2, cuda:2, node:4, renderD130, 03:00.0, GPU-4344e78b",
     "gpu"};
+
+/// What --gpus says, for a command that selects later; empty without it. An empty list is an error, and not "all".
+Result<std::string> selectors_of(const args::Arguments& arguments);
 
 /// In the order that help lists them. One with no summary is hidden.
 std::span<const Command* const> all_commands();

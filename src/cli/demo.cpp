@@ -124,14 +124,16 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
 namespace gpuward::cli {
 
 extern const Command demo_command{
-    {.name = "demo",
-     .summary = "run any command on a simulated node",
-     .operand_usage = "[COMMAND...]",
-     .operands = args::Operands::command_line,
-     .description = "The node is a set of files in the kernel's formats, read by the same code as a real one. Its load "
-                    "moves with time. Nothing on this machine is signalled, drained or bound.",
-     .options = demo_cli::options,
-     .examples = demo_cli::examples},
-    demo_cli::run};
+    .spec = {.name = "demo",
+             .summary = "run any command on a simulated node",
+             .operand_usage = "[COMMAND...]",
+             .operands = args::Operands::command_line,
+             .description =
+                 "The node is a set of files in the kernel's formats, read by the same code as a real one. Its load "
+                 "moves with time. Nothing on this machine is signalled, drained or bound.",
+             .options = demo_cli::options,
+             .examples = demo_cli::examples},
+    .run = demo_cli::run,
+    .answers_for_config = true}; // through the command that it runs
 
 } // namespace gpuward::cli

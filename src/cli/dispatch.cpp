@@ -1,4 +1,7 @@
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 
 #include "args/help.hpp"
 #include "base/text.hpp"
@@ -47,12 +50,21 @@ Result<> apply_root(Context& context, const args::Arguments& arguments, const Co
     return {};
 }
 
+/// Most commands never read it, and would let a wrong path pass. It is not opened, as it may be a pipe.
+Result<> find_config_file(const std::optional<std::string>& path) {
+    if (!path || *path == "-" || ::access(path->c_str(), F_OK) == 0) return {};
+    return fail_system(errno, "cannot open " + *path);
+}
+
 Result<> apply_global_options(Context& context, const args::Arguments& arguments, const Command& command) {
     const auto timeout = arguments.duration("read-timeout");
     if (!timeout) return pass_on(timeout);
     if (*timeout == Seconds(0)) return fail_usage("--read-timeout must be more than 0");
     if (*timeout) context.read_timeout = *timeout;
     if (arguments.has("config")) context.config_file = arguments.text("config");
+    if (!command.answers_for_config) {
+        if (auto found = find_config_file(context.config_file); !found) return found;
+    }
     context.json |= arguments.has("json");
     apply_choice(arguments, "color", context.color);
     apply_choice(arguments, "source", context.origin.source);

@@ -74,11 +74,12 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
         return fail_usage("--once would end before anyone could connect to --listen; for metrics use --textfile");
     }
     if (arguments.text("listen") == "") return fail_usage("--listen is empty");
-    if (arguments.has("gpus") && arguments.list("gpus").empty()) return fail_usage("--gpus was given an empty list");
+    const auto selectors = selectors_of(arguments);
+    if (!selectors) return pass_on(selectors);
     return telemetry::run_monitor({.origin = context.origin,
                                    .load_settings = [&] { return load(context, arguments); },
                                    .state_folder = context.state_folder(),
-                                   .selectors = join(arguments.all("gpus"), ","),
+                                   .selectors = *selectors,
                                    .count = arguments.has("once") ? 1 : *count});
 }
 

@@ -84,20 +84,22 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
 namespace gpuward::cli {
 
 extern const Command slurm_command{
-    {.name = "slurm",
-     .summary = "be Slurm's Prolog, Epilog or HealthCheckProgram",
-     .operand_usage = "prolog|epilog|health",
-     .operands = args::Operands::words,
-     .description =
-         "The prolog and epilog run the default and idle checks on the job's GPUs; health runs the default checks on "
-         "all. A failure drains the node with a reason, and exits 1. Everything else, a mistake in the options or "
-         "the config file included, is logged and exits 0. Links named gpuward-prolog, gpuward-epilog and "
-         "gpuward-health go directly into slurm.conf.",
-     .options = slurm_cli::options,
-     .examples = slurm_cli::examples},
-    slurm_cli::run,
-    0,
-    0};
+    .spec =
+        {.name = "slurm",
+         .summary = "be Slurm's Prolog, Epilog or HealthCheckProgram",
+         .operand_usage = "prolog|epilog|health",
+         .operands = args::Operands::words,
+         .description =
+             "The prolog and epilog run the default and idle checks on the job's GPUs; health runs the default checks "
+             "on all. A failure drains the node with a reason, and exits 1. Everything else, a mistake in the options "
+             "or the config file included, is logged and exits 0. Links named gpuward-prolog, gpuward-epilog and "
+             "gpuward-health go directly into slurm.conf.",
+         .options = slurm_cli::options,
+         .examples = slurm_cli::examples},
+    .run = slurm_cli::run,
+    .failure_exit = 0,
+    .usage_exit = 0,
+    .answers_for_config = true};
 
 int run_slurm_hook(Context& context, cluster::Hook hook, std::span<const std::string> words) {
     std::vector<std::string> all{"slurm", std::string(name_of(hook))};

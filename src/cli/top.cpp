@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/settings.hpp"
 #include "tui/live_view.hpp"
@@ -34,11 +33,12 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     const auto interval = arguments.duration("interval");
     if (!interval) return pass_on(interval);
     if (*interval && **interval < tui::shortest_interval) return fail_usage("--interval must be at least 0.1 seconds");
+    const auto selectors = selectors_of(arguments);
+    if (!selectors) return pass_on(selectors);
     auto settings = settings_in_force(context, arguments);
     if (!settings) return pass_on(settings);
 
-    tui::Sampler::Plan plan{context.origin, std::move(*settings), context.state_folder(),
-                            join(arguments.all("gpus"), ",")};
+    tui::Sampler::Plan plan{context.origin, std::move(*settings), context.state_folder(), *selectors};
     plan.interval = interval->value_or(plan.interval);
     return tui::run_live_view(plan,
                               {.order = chosen<tui::Order>(tui::order_names, arguments.text("sort")),
