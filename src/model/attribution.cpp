@@ -42,7 +42,7 @@ void attribute_gpu(Gpu& gpu, HeldBytes held, Needs needs) {
     if (!earlier && earlier.reason() != Missing::unsupported) held = earlier.reason();
 
     if (gpu.partition && gpu.source == GpuSource::sysfs) {
-        if (wants_any(needs, Needs::memory)) gpu.memory_used_bytes = held;
+        if (wants_any(needs, Needs::partition_use)) gpu.memory_used_bytes = held;
         gpu.memory_unattributed_bytes = Missing::unsupported;
     } else if (wants_any(needs, Needs::process_memory)) {
         gpu.memory_unattributed_bytes = unattributed_on(gpu, held);

@@ -21,12 +21,12 @@ std::string_view name_of(GpuSource source) {
     return names[static_cast<int>(source)];
 }
 
-std::string Gpu::device_id() const {
+std::string GpuIdentity::device_id() const {
     return pci ? pci->text()
                : fmt::format("{}:{}", name_of(vendor), vendor_index.value_or(index) - partition.value_or(0));
 }
 
-std::string Gpu::id() const {
+std::string GpuIdentity::id() const {
     return partition ? fmt::format("{}/{}", device_id(), *partition) : device_id();
 }
 

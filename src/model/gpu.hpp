@@ -40,6 +40,11 @@ struct GpuIdentity {
     Reading<int> compute_units;
     bool shares_system_memory = false; // an APU
     bool virtual_function = false;     // an SR-IOV guest; with Needs::board
+
+    /// The PCI address; "amd:3" where only a vendor's number is known.
+    std::string device_id() const;
+    /// device_id, with "/N" for a partition. What is stored or exported goes by this.
+    std::string id() const;
 };
 
 /// Bits of GpuNumbers::throttle_reasons.
@@ -109,10 +114,6 @@ struct Gpu : GpuIdentity, GpuNumbers {
     Reading<std::vector<FirmwareVersion>> firmware;
     Reading<std::vector<PeerLink>> peers;
 
-    /// The PCI address; "amd:3" where only a vendor's number is known.
-    std::string device_id() const;
-    /// device_id, with "/N" for a partition. What is stored or exported goes by this.
-    std::string id() const;
     Measure temperature_c() const { return temperature_junction_c.or_else(temperature_edge_c); }
     Count memory_free_bytes() const;
 };

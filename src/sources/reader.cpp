@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "model/attribution.hpp"
-#include "os/files.hpp"
 #include "sources/amdgpu/amdgpu_source.hpp"
 #include "sources/nvml/nvml_source.hpp"
 #include "sources/processes/process_reader.hpp"
@@ -20,11 +19,9 @@ struct Reader::Sources {
 
     void discover(Round& round) {
         if (choice > SourceChoice::sysfs) return programs.read(round, choice, processes);
-        const std::vector<Gpu> gpus = amdgpu.read(round);
-
-        // No file gives a partition's memory use, so it is the sum over its processes.
-        const bool partitioned = std::any_of(gpus.begin(), gpus.end(), [](const Gpu& gpu) { return gpu.partition; });
-        if (!gpus.empty() && (round.wants(all_process_needs) || (partitioned && round.wants(Needs::memory)))) {
+        const std::vector<GpuIdentity> gpus = amdgpu.read(round);
+        const bool partitioned = std::ranges::any_of(gpus, [](const auto& gpu) { return gpu.partition.has_value(); });
+        if (round.wants(all_process_needs) || (partitioned && round.wants(Needs::partition_use))) {
             processes->read_kernel(round, gpus);
         }
         const bool may_fall_back = choice == SourceChoice::automatic && gpus.empty() && round.root().is_machine();
@@ -47,7 +44,7 @@ Reader::Reader(Origin origin, os::StuckReaders stuck, std::shared_ptr<nvml::Tran
 Snapshot Reader::read(const Request& request) {
     const WallTime started = std::chrono::system_clock::now();
     const auto round = std::make_shared<Round>(pool_, origin_.next_root ? origin_.next_root() : origin_.root, request);
-    if (round->wants(all_process_needs | Needs::memory)) sources_->processes->begin(*round);
+    if (round->wants(all_process_needs | Needs::partition_use)) sources_->processes->begin(*round);
     round->run(
         "discovery", [sources = sources_](Round& current) { sources->discover(current); },
         [&](Snapshot& snapshot) {

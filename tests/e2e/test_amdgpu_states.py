@@ -5,6 +5,7 @@ import os
 
 import pytest
 from node_copy import NodeCopy, value_or_reason
+from support import need_programs
 
 FIRST, FIRST_NODE = "0000:03:00.0", 4
 GIB = 1 << 30
@@ -220,3 +221,15 @@ def test_more_nodes_than_the_limit_is_an_error(node):
         (node.topology / str(number)).mkdir()
     snapshot = node.status()
     assert not snapshot["gpus_complete"] and "1024" in snapshot["errors"][0]
+
+
+@pytest.mark.parametrize("field, reads_processes", [
+    ("memory_total_bytes", False), ("device_memory_used_bytes", False),
+    ("memory_used_bytes", True), ("memory_free_bytes", True), ("memory_used_percent", True),
+])
+def test_only_a_partitions_own_use_reads_its_processes(gpuward, simulated, tmp_path, field, reads_processes):
+    need_programs("strace")
+    root, trace = simulated("--node", "mi300x-cpx"), tmp_path / "trace"
+    alone = gpuward.json("--root", root, "query", field, prefix=["strace", "-f", "-o", trace])
+    assert ("kfd/proc" in trace.read_text()) == reads_processes
+    assert [gpu[field] for gpu in alone["gpus"]] == [gpu[field] for gpu in gpuward.json("--root", root)["gpus"]]

@@ -81,11 +81,10 @@ void look_for_unclaimed(Round& round, const Inventory& inventory) {
 
 AmdgpuSource::AmdgpuSource() : names_(std::make_shared<ProductNames>()) {}
 
-std::vector<Gpu> AmdgpuSource::read(Round& round) {
+std::vector<GpuIdentity> AmdgpuSource::read(Round& round) {
     const auto inventory = std::make_shared<const amdgpu::Inventory>(amdgpu::take_inventory(round.root()));
     for (const std::string& failure : inventory->failures) round.report_failure(failure);
-    std::vector<Gpu> all;
-    all.reserve(inventory->devices.size());
+    std::vector<GpuIdentity> all;
     for (const amdgpu::Device& device : inventory->devices) {
         std::vector<Gpu> gpus = amdgpu::gpus_of(device);
         all.insert(all.end(), gpus.begin(), gpus.end());

@@ -14,8 +14,8 @@ class AmdgpuSource {
 public:
     AmdgpuSource();
 
-    /// Runs inside a Round task. It starts one read for each device, and returns the GPUs with their identity only.
-    std::vector<Gpu> read(Round& round);
+    /// Runs inside a Round task. It starts one read for each device, and says which GPUs there are.
+    std::vector<GpuIdentity> read(Round& round);
 
 private:
     std::shared_ptr<ProductNames> names_;

@@ -47,7 +47,7 @@ public:
     Assembly(Evidence& evidence, const WatchedGpus& gpus, Needs needs, Snapshot& snapshot)
         : evidence_(evidence), gpus_(gpus), needs_(needs), snapshot_(snapshot), holders_(holders_by_pasid(evidence)) {
         for (const Gpu& gpu : snapshot.gpus) index_by_id_.emplace(gpu.id(), gpu.index);
-        for (const auto& gpu : gpus.all()) index_by_place_.push_back(index_of(gpu.id));
+        for (const auto& gpu : gpus.all()) index_by_place_.push_back(index_of(gpu.id()));
     }
 
     void run(const UserNames& users) {

@@ -43,7 +43,7 @@ void ProcessReader::begin(Round& round) {
     });
 }
 
-void ProcessReader::read_kernel(Round& round, const std::vector<Gpu>& gpus) {
+void ProcessReader::read_kernel(Round& round, const std::vector<GpuIdentity>& gpus) {
     if (const auto survey = state_->survey_of(round)) survey->read_kernel(round, gpus);
 }
 

@@ -25,9 +25,8 @@ public:
 
     /// Called first in each round that wants processes. It arranges for Snapshot::processes to be filled at the end.
     void begin(Round& round);
-    /// KFD processes and DRM clients of these GPUs, of which only the identity is known. Once a round, with all of
-    /// them. It only starts tasks.
-    void read_kernel(Round& round, const std::vector<Gpu>& gpus);
+    /// KFD processes and DRM clients of these GPUs. Once a round, with all of them. It only starts tasks.
+    void read_kernel(Round& round, const std::vector<GpuIdentity>& gpus);
     /// May be called from any task, several times. It only starts tasks.
     void add_reported(Round& round, std::vector<ReportedUse> uses);
 

@@ -40,7 +40,7 @@ void Survey::look_around(const Round& round) {
     });
 }
 
-void Survey::read_kernel(Round& round, const std::vector<Gpu>& gpus) {
+void Survey::read_kernel(Round& round, const std::vector<GpuIdentity>& gpus) {
     if (gpus.empty()) return;
     publish([&] { gpus_ = WatchedGpus(gpus); });
     start(round, Step::record, "kfd processes", [this](Round& running) { list_records(running); });
@@ -144,7 +144,7 @@ void Survey::start_occupancy(Round& round) {
         for (auto& [pid, record] : evidence_.records) {
             for (GpuUse& use : record.uses) {
                 use.cu_occupancy = Missing::timeout;
-                questions[gpus_[use.gpu].device_id].push_back({pid, use.gpu, record.contexts});
+                questions[gpus_[use.gpu].device_id()].push_back({pid, use.gpu, record.contexts});
             }
         }
     });

@@ -35,7 +35,7 @@ class Survey : public std::enable_shared_from_this<Survey> {
 public:
     Survey(const Request& request, std::shared_ptr<UserNames> users, std::shared_ptr<const Recollection> earlier);
 
-    void read_kernel(Round& round, const std::vector<Gpu>& gpus);
+    void read_kernel(Round& round, const std::vector<GpuIdentity>& gpus);
     void add_reported(Round& round, std::vector<ReportedUse> uses);
     /// Called once, when the round is over.
     Recollection finish(Snapshot& snapshot);

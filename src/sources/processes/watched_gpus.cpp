@@ -12,10 +12,10 @@ std::optional<int> place_in(const std::unordered_map<std::uint64_t, int>& places
 
 } // namespace
 
-WatchedGpus::WatchedGpus(const std::vector<Gpu>& gpus) {
-    for (const Gpu& gpu : gpus) {
+WatchedGpus::WatchedGpus(const std::vector<GpuIdentity>& gpus) {
+    for (const GpuIdentity& gpu : gpus) {
         const int place = static_cast<int>(entries_.size());
-        entries_.push_back({gpu, gpu.id(), gpu.device_id(), "vram_" + std::to_string(gpu.kfd_gpu_id.value_or(0))});
+        entries_.push_back({gpu, "vram_" + std::to_string(gpu.kfd_gpu_id.value_or(0))});
         if (gpu.kfd_gpu_id && by_kfd_id_.emplace(*gpu.kfd_gpu_id, place).second) in_kfd_.push_back(place);
         if (gpu.render_minor) by_render_minor_.emplace(*gpu.render_minor, place);
     }

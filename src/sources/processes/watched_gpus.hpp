@@ -15,13 +15,11 @@ namespace gpuward::sources {
 class WatchedGpus {
 public:
     struct Entry : GpuIdentity {
-        std::string id;
-        std::string device_id;
         std::string vram_file; // in a KFD record
     };
 
     WatchedGpus() = default;
-    explicit WatchedGpus(const std::vector<Gpu>& gpus);
+    explicit WatchedGpus(const std::vector<GpuIdentity>& gpus);
 
     const std::vector<Entry>& all() const { return entries_; }
     const Entry& operator[](int place) const { return entries_[place]; }
