@@ -27,18 +27,28 @@ Verdict verdict_for_nvlinks_down(const Subject& subject) {
     return better > 0 ? Verdict::fail : Verdict::warn;
 }
 
+/// A card with no bridge says that all of its links are down, so with none up its source gives no count of them.
+void judge_no_nvlink_up(Subject& subject) {
+    const Verdict verdict = verdict_for_nvlinks_down(subject);
+    const bool is_fault = verdict > Verdict::pass;
+    subject.add(is_fault ? verdict : Verdict::skip, {"down"},
+                is_fault ? "all of its NVLinks are down" : "no NVLink is connected", link_action(subject.gpu));
+}
+
 void judge_link_status(Subject& subject) {
     const Gpu& gpu = subject.gpu;
+    const bool is_nvidia = gpu.vendor == Vendor::nvidia;
     const std::uint64_t up = *gpu.links_up;
-    const std::uint64_t down = gpu.links_down.value_or(0);
-    const std::string_view kind = gpu.vendor == Vendor::nvidia ? "NVLink" : "XGMI link";
-    const Verdict verdict = down == 0                      ? Verdict::pass
-                            : gpu.vendor == Vendor::nvidia ? verdict_for_nvlinks_down(subject)
-                                                           : Verdict::fail;
-    const std::string message = verdict == Verdict::skip ? "no NVLink is connected"
-                                : down == 0              ? counted(up, kind) + " up"
-                                                         : fmt::format("{} of {} down", down, counted(up + down, kind));
-    subject.add(verdict, {"down", down, 0}, message, link_action(gpu));
+    if (is_nvidia && up == 0) return judge_no_nvlink_up(subject);
+    if (!subject.has(gpu.links_down, "down", "link status", true)) return;
+    const std::uint64_t down = *gpu.links_down;
+    const std::string_view kind = is_nvidia ? "NVLink" : "XGMI link";
+    if (down == 0) {
+        subject.add(Verdict::pass, {"down", 0, 0}, counted(up, kind) + " up");
+        return;
+    }
+    subject.add(is_nvidia ? verdict_for_nvlinks_down(subject) : Verdict::fail, {"down", down, 0},
+                fmt::format("{} of {} down", down, counted(up + down, kind)), link_action(gpu));
 }
 
 /// How many other devices it reaches over XGMI.

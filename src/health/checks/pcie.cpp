@@ -39,6 +39,7 @@ void judge_width(Subject& subject) {
 void judge_speed(Subject& subject, double minimum) {
     if (!subject.has(&Gpu::pcie_speed_gt_per_s, "speed", "PCIe speed")) return;
     const double speed = *subject.gpu.pcie_speed_gt_per_s;
+    if (speed < minimum && !subject.has(subject.gpu.busy_percent, "speed", "load")) return;
     if (speed < minimum && !has_load(subject)) {
         subject.add(Verdict::skip, {"speed", speed, minimum}, "an idle GPU slows its link by design");
         return;

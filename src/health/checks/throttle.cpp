@@ -1,4 +1,3 @@
-
 #include "base/rounding.hpp"
 #include "health/hardware.hpp"
 #include "health/inspection.hpp"
@@ -14,16 +13,22 @@ std::string throttle_action(const Gpu& gpu, bool is_power) {
 }
 
 /// Some idle Radeon cards set the hotspot bit, so it counts only when the junction is hot.
-bool junction_is_hot(const Gpu& gpu) {
-    return gpu.temperature_junction_c && gpu.temperature_junction_limit_c &&
-           *gpu.temperature_junction_c >= *gpu.temperature_junction_limit_c - hotspot_within_c;
+Reading<bool> junction_is_hot(const Gpu& gpu) {
+    if (!gpu.temperature_junction_c) return gpu.temperature_junction_c.reason();
+    return gpu.temperature_junction_limit_c.map(
+        [&](double limit) { return *gpu.temperature_junction_c >= limit - hotspot_within_c; });
 }
 
 void judge_reasons(Subject& subject) {
     const Gpu& gpu = subject.gpu;
+    const Reading<bool> is_hot = junction_is_hot(gpu);
     const std::uint32_t harmful = throttle::thermal | throttle::hardware_slowdown | throttle::power_brake |
-                                  (junction_is_hot(gpu) ? throttle::hotspot : 0);
+                                  (is_hot.value_or(false) ? throttle::hotspot : 0);
     const std::uint32_t reasons = *gpu.throttle_reasons & harmful;
+    const bool rests_on_junction = reasons == 0 && (*gpu.throttle_reasons & throttle::hotspot) != 0;
+    if (rests_on_junction && !is_hot && !is_hot.missing_as(Missing::unsupported)) {
+        return subject.lacks(is_hot.reason(), "reasons", "junction temperature or its limit");
+    }
     const bool braked = (reasons & throttle::power_brake) != 0;
     const Verdict verdict = braked ? Verdict::fail : reasons != 0 ? Verdict::warn : Verdict::pass;
     subject.add(verdict, {"reasons", reasons != 0 ? 1 : 0, 0},

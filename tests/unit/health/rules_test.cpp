@@ -22,9 +22,9 @@ Evidence four_gpus(Vendor vendor) {
     return evidence;
 }
 
-Verdict verdict_on_first(const Evidence& evidence, const std::string& check) {
+Verdict verdict_on_first(const Evidence& evidence, const std::string& check, const config::Settings& settings = {}) {
     Verdict worst = Verdict::skip;
-    for (const Finding& finding : judge(evidence, *find_checks(std::vector{check}), {})) {
+    for (const Finding& finding : judge(evidence, *find_checks(std::vector{check}), settings)) {
         if (finding.gpus == std::vector{0}) worst = std::max(worst, finding.verdict);
     }
     return worst;
@@ -44,7 +44,7 @@ void unchanged(Gpu& /*gpu*/) {}
 template <std::uint64_t up, std::uint64_t down>
 void with_links(Gpu& gpu) {
     gpu.links_up = up;
-    gpu.links_down = down;
+    if (up > 0) gpu.links_down = down; // as the NVML source has it
 }
 
 template <std::uint64_t pages>
@@ -76,6 +76,7 @@ TEST(Rules, GiveTheirVerdicts) {
         {"no bridge on any", "links", nvidia, with_links<0, 12>, with_links<0, 12>, skip},
         {"one link down", "links", nvidia, with_links<11, 1>, with_links<12, 0>, fail},
         {"all of one GPU's down", "links", nvidia, with_links<0, 12>, with_links<12, 0>, fail},
+        {"how many are down is not known", "links", amd, [](Gpu& g) { g.links_up = 7; }, with_links<7, 0>, unknown},
         {"alike on all", "links", nvidia, with_links<8, 4>, with_links<8, 4>, warn},
         {"a few", "retired-pages", amd, with_retired<3>, unchanged, pass},
         {"near the limit", "retired-pages", amd, with_retired<95>, unchanged, warn},
@@ -105,6 +106,27 @@ TEST(Rules, GiveTheirVerdicts) {
         EXPECT_EQ(name_of(verdict_on_first(evidence, each.check)), name_of(each.expected))
             << each.check << ": " << each.what;
     }
+}
+
+TEST(Rules, ASlowLinkIsExcusedOnlyByAKnownLackOfLoad) {
+    config::Settings settings;
+    settings.checks.pcie.min_speed_gt_per_s = 16;
+    Evidence evidence = four_gpus(Vendor::amd);
+    Gpu& gpu = evidence.snapshot.gpus[0];
+    gpu.pcie_speed_gt_per_s = 2.5;
+    gpu.busy_percent = 0;
+    EXPECT_EQ(verdict_on_first(evidence, "pcie", settings), Verdict::skip);
+    gpu.busy_percent = 100;
+    EXPECT_EQ(verdict_on_first(evidence, "pcie", settings), Verdict::fail);
+    gpu.busy_percent = Missing::invalid;
+    EXPECT_EQ(verdict_on_first(evidence, "pcie", settings), Verdict::unknown);
+}
+
+TEST(Rules, TheHotspotBitIsExcusedOnlyByAKnownTemperature) {
+    Evidence evidence = four_gpus(Vendor::amd);
+    with_throttle<throttle::hotspot, 54>(evidence.snapshot.gpus[0]);
+    evidence.snapshot.gpus[0].temperature_junction_c = Missing::invalid;
+    EXPECT_EQ(verdict_on_first(evidence, "throttle"), Verdict::unknown);
 }
 
 TEST(Rules, GpusThatAContainerHidesAreNotLost) {
