@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "args/help.hpp"
 #include "base/safe_text.hpp"
@@ -89,25 +90,37 @@ std::string_view nagios_word(Verdict verdict) {
     return verdict == Verdict::fail ? "CRITICAL" : "UNKNOWN";
 }
 
+/// Whether the limit is a minimum, so that a lower value is worse.
+bool has_floor(const Finding& finding) {
+    if (finding.check == "pcie") return finding.rule == "width" || finding.rule == "speed";
+    if (finding.check == "links") return finding.rule == "count" || finding.rule == "peers";
+    return finding.check == "clocks";
+}
+
+/// Greater is worse. A value that was held to no limit, such as an idle GPU's clock, counts least.
+std::tuple<Verdict, bool, double> badness_of(const Finding& finding) {
+    return {finding.verdict, finding.limit.has_value(), has_floor(finding) ? -*finding.value : *finding.value};
+}
+
+std::string performance_label(const Finding& finding) {
+    const bool has_one_figure = finding.check == "kernel-log" || finding.check == finding.rule;
+    std::string label = has_one_figure ? finding.check : finding.check + "_" + finding.rule;
+    std::replace(label.begin(), label.end(), '-', '_');
+    return label;
+}
+
 /// For each rule the value of the worst GPU, so that labels do not depend on how many GPUs there are.
 std::string performance_data(const Report& report) {
     std::map<std::string, const Finding*> worst;
     for (const Finding& finding : report.findings) {
         if (!finding.value || finding.check == "gpu-count") continue;
-        std::string label = finding.check == "kernel-log" || finding.check == finding.rule
-                                ? finding.check
-                                : finding.check + "_" + finding.rule;
-        std::replace(label.begin(), label.end(), '-', '_');
-        const Finding*& kept = worst[label];
-        if (kept == nullptr || std::pair(finding.verdict, finding.value) > std::pair(kept->verdict, kept->value))
-            kept = &finding;
+        const Finding*& kept = worst[performance_label(finding)];
+        if (kept == nullptr || badness_of(finding) > badness_of(*kept)) kept = &finding;
     }
     std::string data = fmt::format("gpus={}", report.snapshot.gpus.size());
     for (const auto& [label, finding] : worst) {
         data += fmt::format(" {}={:.15g}{}", label, *finding->value, label == "memory_used" ? "B" : "");
-        const bool is_floor = finding->check == "clocks" || finding->rule == "width" || finding->rule == "speed" ||
-                              (finding->check == "links" && (finding->rule == "count" || finding->rule == "peers"));
-        if (finding->limit) data += fmt::format(";;{:.15g}{}", *finding->limit, is_floor ? ":" : "");
+        if (finding->limit) data += fmt::format(";;{:.15g}{}", *finding->limit, has_floor(*finding) ? ":" : "");
     }
     return data;
 }

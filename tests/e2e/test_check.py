@@ -117,6 +117,14 @@ def test_nagios_output(gpuward):
     assert gpuward("demo", "check", "nope", "--format", "nagios", code=3).stdout.startswith("UNKNOWN - ")
 
 
+def test_nagios_gives_the_lowest_figure_where_the_limit_is_a_minimum(gpuward, simulated, tmp_path):
+    root = simulated("--node", "idle", "--fault", "pcie")
+    (narrow,) = results(gpuward.json("--root", root, "check", "pcie", code=1), "warn")
+    config = settings(tmp_path, "checks.pcie.min_width = 1")
+    text = gpuward("--root", root, *config, "check", "pcie", "--format", "nagios").stdout
+    assert f"pcie_width={narrow['value']:g};;1:" in text.split()
+
+
 @pytest.mark.parametrize("words, said", [
     (["temprature"], 'did you mean "temperature"'),
     (["--gpus", "9"], "does not name a GPU"),
