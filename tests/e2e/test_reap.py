@@ -156,6 +156,14 @@ def test_memory_that_stays_in_use_is_reported(rig):
     assert (report["fates"], report["gpus"][0]["memory_came_back"]) == ({pid: "terminated"}, False)
 
 
+def test_a_process_whose_state_cannot_be_read_is_not_taken_for_ended(rig, tmp_path):
+    need_programs("strace")
+    pid, log = rig.start(0), tmp_path / "trace"
+    once = ["strace", "-qo", log, "-P", f"/proc/{pid}/stat", "-e", "inject=openat:error=EIO:when=1"]
+    assert rig.reap("--gpus", 0, "--all-processes", "--memory-wait=5", through=once)["fates"] == {pid: "terminated"}
+    assert "INJECTED" in log.read_text()
+
+
 def test_a_process_in_state_d_is_reported_as_stuck(rig):
     pid = rig.start(0)
     with frozen(pid) as is_frozen:

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "health/hardware.hpp"
+
 namespace gpuward::health {
 namespace {
 
@@ -13,32 +15,56 @@ const Gpu* gpu_with_id(const Snapshot& snapshot, const std::string& id) {
     return found == snapshot.gpus.end() ? nullptr : &*found;
 }
 
-Reading<bool> came_back(const Snapshot& before, const Gpu& was, const Snapshot& after, const Gpu& is,
-                        const std::vector<int>& ended_pids) {
+/// What the ended processes had on one GPU.
+struct EndedShare {
+    double known_bytes = 0;
+    bool has_unknown_part = false;
+    bool is_still_listed = false;
+};
+
+EndedShare ended_share(const Snapshot& before, const Gpu& was, const Snapshot& after, const Gpu& is,
+                       const std::vector<int>& ended_pids) {
     const auto has_ended = [&](const std::optional<int>& pid) {
         return std::find(ended_pids.begin(), ended_pids.end(), pid) != ended_pids.end();
     };
-    double held = 0;
-    bool records_gone = true;
+    EndedShare share;
     for (const Process& process : before.processes) {
         const GpuUse* use = process.use_of(was.index);
-        if (use == nullptr || !(has_ended(process.local_pid) || has_ended(process.holder_pid))) continue;
-        held += static_cast<double>(use->own_bytes());
-        records_gone =
-            records_gone && std::none_of(after.processes.begin(), after.processes.end(), [&](const Process& later) {
-                return later.pid == process.pid && later.use_of(is.index) != nullptr;
-            });
+        if (use == nullptr || (!has_ended(process.local_pid) && !has_ended(process.holder_pid))) continue;
+        const auto is_its_record = [&](const Process& later) {
+            return later.pid == process.pid && later.use_of(is.index) != nullptr;
+        };
+        share.known_bytes += static_cast<double>(use->own_bytes());
+        if (!use->memory_bytes) share.has_unknown_part = true;
+        if (std::ranges::any_of(after.processes, is_its_record)) share.is_still_listed = true;
     }
-    if (held == 0) return true;
-    if (!was.memory_used_bytes || !is.memory_used_bytes)
-        return (is.memory_used_bytes ? was : is).memory_used_bytes.reason();
-    const double slack = std::max(least_slack_bytes, held / 10);
-    const auto rise = [](const GpuNumbers::Count& from, const GpuNumbers::Count& to) {
-        return static_cast<double>(to.value_or(0)) - static_cast<double>(from.value_or(0));
-    };
-    // A neighbour may have taken more meanwhile. Then it is enough that no more is unaccounted for than before.
-    return rise(was.memory_used_bytes, is.memory_used_bytes) <= slack - held ||
-           (records_gone && rise(was.memory_unattributed_bytes, is.memory_unattributed_bytes) <= slack);
+    return share;
+}
+
+double rise(std::uint64_t from, std::uint64_t to) {
+    return static_cast<double>(to) - static_cast<double>(from);
+}
+
+/// Whether no more memory is without an owner than before.
+Reading<bool> none_was_orphaned(const Gpu& was, const Gpu& is, double slack) {
+    const GpuNumbers::Count& orphaned = is.memory_unattributed_bytes;
+    // A partition or an APU has no such figure, so its processes' records are all there is to go by.
+    if (orphaned.missing_as(Missing::unsupported) && (is.partition || is.shares_system_memory)) return true;
+    if (!orphaned) return orphaned.reason();
+    if (was.memory_unattributed_bytes) return rise(*was.memory_unattributed_bytes, *orphaned) <= slack;
+    if (rise(idle_memory_bytes(is), *orphaned) <= slack) return true;
+    return was.memory_unattributed_bytes.reason();
+}
+
+Reading<bool> came_back(const Gpu& was, const Gpu& is, const EndedShare& share) {
+    if (share.known_bytes == 0 && !share.has_unknown_part) return true;
+    if (!is.memory_used_bytes) return is.memory_used_bytes.reason();
+    const double slack = std::max(least_slack_bytes, share.known_bytes / 10);
+    const bool can_compare = was.memory_used_bytes && !share.has_unknown_part;
+    if (can_compare && rise(*was.memory_used_bytes, *is.memory_used_bytes) <= slack - share.known_bytes) return true;
+    // A neighbour may have taken more meanwhile, so that use did not fall.
+    if (share.is_still_listed) return false;
+    return none_was_orphaned(was, is, slack);
 }
 
 } // namespace
@@ -50,9 +76,12 @@ std::vector<MemoryReturn> compare_memory(const Snapshot& before, const Snapshot&
         const Gpu* was = gpu_with_id(before, id);
         const Gpu* is = gpu_with_id(after, id);
         if (was == nullptr) continue;
-        returns.push_back({was->index, id, was->memory_used_bytes,
-                           is != nullptr ? is->memory_used_bytes : Missing::gone,
-                           is != nullptr ? came_back(before, *was, after, *is, ended_pids) : Missing::gone});
+        MemoryReturn memory{was->index, id, was->memory_used_bytes, Missing::gone, Missing::gone};
+        if (is != nullptr) {
+            memory.after_bytes = is->memory_used_bytes;
+            memory.came_back = came_back(*was, *is, ended_share(before, *was, after, *is, ended_pids));
+        }
+        returns.push_back(std::move(memory));
     }
     return returns;
 }

@@ -5,12 +5,10 @@
 #include <csignal>
 #include <thread>
 
-#include "base/text.hpp"
 #include "health/occupants.hpp"
 #include "health/reap/heirs.hpp"
 #include "health/reap/memory_return.hpp"
 #include "health/reap/signal.hpp"
-#include "kernel/proc_stat.hpp"
 
 namespace gpuward::health {
 namespace {
@@ -82,12 +80,11 @@ private:
         }
     }
 
-    /// Nothing once it has ended.
+    /// Nothing once it has ended. A state that cannot be read is '?', since that is no sign of an end.
     std::optional<char> state_of(const Process& process) const {
-        const auto stat =
-            kernel::parse_proc_stat(root_.read(fmt::format("proc/{}/stat", *process.local_pid)).value_or(""));
-        if (!stat || stat->has_ended() || stat->start_ticks != *process.start_ticks) return std::nullopt;
-        return stat->state;
+        const auto state = living_state(root_.read(fmt::format("proc/{}/stat", *process.local_pid)), process);
+        if (!state && state.error().system_code == ESRCH) return std::nullopt;
+        return state.value_or('?');
     }
 
     void advance(Pursuit& pursuit) {
@@ -133,7 +130,9 @@ private:
         if (was_busy || !memory_deadline_) memory_deadline_ = deadline_after(waits_.memory_wait);
         if (was_busy) return false;
         const auto lingers = [](const Occupant& spared) { return spared.doubtful && spared.process.alive == false; };
-        const auto is_awaited = [](const MemoryReturn& memory) { return !memory.came_back.value_or(true); };
+        const auto is_awaited = [](const MemoryReturn& memory) {
+            return memory.after_bytes && !memory.came_back.value_or(false); // no figure, nothing to wait for
+        };
         const std::vector<MemoryReturn> memory = memory_returns();
         return Clock::now() >= *memory_deadline_ || (std::none_of(plan_.spared.begin(), plan_.spared.end(), lingers) &&
                                                      std::none_of(memory.begin(), memory.end(), is_awaited));

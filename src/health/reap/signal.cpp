@@ -8,7 +8,6 @@
 #include <cerrno>
 #include <csignal>
 
-#include "base/text.hpp"
 #include "health/reap/holdings.hpp"
 #include "kernel/cgroup.hpp"
 #include "kernel/proc_stat.hpp"
@@ -34,20 +33,16 @@ bool proc_is_ours(const os::Folder& root, const os::Folder& process) {
 }
 
 Result<> confirm_same_process(const os::Folder& folder, const Process& process) {
-    const int pid = *process.local_pid;
-    const auto text = folder.read("stat");
-    if (!text && (text.error() == ESRCH || text.error() == ENOENT)) return has_ended(pid);
-    const auto stat = kernel::parse_proc_stat(text.value_or(""));
-    if (!stat) return fail("cannot read /proc/{}/stat", pid);
-    if (stat->has_ended() || stat->start_ticks != *process.start_ticks) return has_ended(pid);
-    return {};
+    const auto state = living_state(folder.read("stat"), process);
+    return state ? Result<>() : pass_on(state);
 }
 
 Result<> confirm_same_owner(const os::Folder& folder, const Process& process) {
     const Ownership& owner = process.owner;
-    const auto now = kernel::parse_cgroup(folder.read("cgroup", os::ReadMode::to_end).value_or(""));
     if (owner.unknown) return {}; // then nothing was decided by it
-    const bool same = now && now->pod_uid == owner.pod_uid && now->slurm_sluid == owner.slurm_sluid &&
+    const auto now = kernel::parse_cgroup(folder.read("cgroup", os::ReadMode::to_end).value_or(""));
+    if (!now) return fail("cannot read /proc/{}/cgroup", *process.local_pid);
+    const bool same = now->pod_uid == owner.pod_uid && now->slurm_sluid == owner.slurm_sluid &&
                       (now->slurm_job.empty() || now->slurm_job == owner.slurm_job);
     return same ? Result<>() : fail("PID {} has moved to another job or pod", *process.local_pid);
 }
@@ -74,6 +69,15 @@ Result<> send_through(const os::Folder& folder, const Process& process, int sign
 }
 
 } // namespace
+
+Result<char> living_state(const os::Io<std::string>& stat_file, const Process& process) {
+    const int pid = *process.local_pid;
+    if (!stat_file && (stat_file.error() == ESRCH || stat_file.error() == ENOENT)) return has_ended(pid);
+    const auto stat = kernel::parse_proc_stat(stat_file.value_or(""));
+    if (!stat) return fail("cannot read /proc/{}/stat", pid);
+    if (stat->has_ended() || stat->start_ticks != *process.start_ticks) return has_ended(pid);
+    return stat->state;
+}
 
 Result<> signal_gpu_process(const os::Folder& root, const Snapshot& snapshot, const Process& process, int signal) {
     if (!root.is_machine() || snapshot.simulated) return fail("nothing is signalled under --root or demo");
