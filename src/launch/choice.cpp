@@ -20,8 +20,8 @@ std::optional<std::string> objection_to_health(const Gpu& gpu) {
 
 /// NVML lists each GPU's processes apart, so one lost GPU says nothing about another whose memory adds up.
 bool processes_are_known(const Gpu& gpu, const Snapshot& snapshot) {
-    return snapshot.processes_complete || (gpu.source == GpuSource::nvml && gpu.state == GpuState::active &&
-                                           gpu.memory_unattributed_bytes.value_or(GiB) < GiB);
+    const bool adds_up = gpu.memory_unattributed_bytes && *gpu.memory_unattributed_bytes < GiB;
+    return snapshot.processes_complete || (gpu.source == GpuSource::nvml && gpu.state == GpuState::active && adds_up);
 }
 
 std::optional<std::string> objection_to_memory(const Gpu& gpu, std::uint64_t wanted) {
@@ -32,15 +32,21 @@ std::optional<std::string> objection_to_memory(const Gpu& gpu, std::uint64_t wan
     return std::nullopt;
 }
 
-/// From the best to the worst. The second choice is an idle GPU that is full of leaked memory, or an integrated one.
+/// For a GPU with no process on it.
+bool may_hold_leaked_memory(const Gpu& gpu) {
+    const auto& used = gpu.memory_used_bytes;
+    if (used) return *used > std::max(GiB, gpu.memory_total_bytes.value_or(0) / 10);
+    return !used.missing_as(Missing::unsupported) && !used.missing_as(Missing::asleep);
+}
+
+/// From the best to the worst. The second choice is an idle GPU that may hold leaked memory, or an integrated one.
 enum class Grade : std::uint8_t { idle, second_choice, in_use, leased };
 
 Grade grade_of(int index, const Snapshot& snapshot, const Gpus& leased) {
     const Gpu& gpu = snapshot.gpus[index];
     if (position_in(leased, index)) return Grade::leased;
     if (!is_unused(index, snapshot)) return Grade::in_use;
-    const bool filled = gpu.memory_used_bytes.value_or(0) > std::max(GiB, gpu.memory_total_bytes.value_or(0) / 10);
-    return filled || gpu.shares_system_memory ? Grade::second_choice : Grade::idle;
+    return may_hold_leaked_memory(gpu) || gpu.shares_system_memory ? Grade::second_choice : Grade::idle;
 }
 
 /// From the closest to the widest.
@@ -141,7 +147,7 @@ std::optional<Gpus> choose(const Demand& demand, const Snapshot& snapshot, const
     for (const int gpu : usable) grades[gpu] = grade_of(gpu, snapshot, leased);
     const auto standing = [&](int gpu) {
         const std::uint64_t free = grades[gpu] == Grade::idle ? 0 : snapshot.gpus[gpu].memory_free_bytes().value_or(0);
-        return std::tuple(grades[gpu], ~free, gpu);
+        return std::tuple(grades[gpu], UINT64_MAX - free, gpu); // the roomiest first
     };
     std::sort(usable.begin(), usable.end(), [&](int left, int right) { return standing(left) < standing(right); });
     for (const Grade worst : {Grade::idle, Grade::second_choice, Grade::in_use, Grade::leased}) {

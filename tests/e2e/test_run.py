@@ -113,6 +113,12 @@ def test_leaked_memory_is_avoided_while_there_is_a_choice(plan):
     assert plan("-n", "2", "--gpus", "6,7", node=node) == [6, 7]
 
 
+def test_a_gpu_whose_memory_cannot_be_read_is_avoided_too(plan, simulated):
+    root = simulated("--node", "idle")
+    (root / "sys/bus/pci/devices/0000:03:00.0/mem_info_vram_used").write_text("garbled\n")
+    assert plan("-n", "1", "--gpus", "0,1", node=("--root", root)) == [1]
+
+
 def test_min_free_takes_the_gpu_with_most_room(gpuward, plan, stand_in):
     node = ("--root", stand_in("mi210"))
     status = gpuward.json(*node, "status")
