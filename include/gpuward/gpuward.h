@@ -47,7 +47,7 @@ enum {
     GPUWARD_COMMAND_LINES = 4     /* and their command lines */
 };
 
-/* For gpuward_check_json. */
+/* For gpuward_check_json: adds the checks for GPUs that should be empty, as `check --idle` does. */
 enum { GPUWARD_CHECK_IDLE = 1 };
 
 /* In place of a GPU's index: the processes of every GPU, once for each GPU that they are on. */

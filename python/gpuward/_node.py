@@ -20,7 +20,10 @@ def selector_of(gpus: GpuNames | None) -> str | None:
     if gpus is None:
         return None
     names: Any = gpus if isinstance(gpus, Iterable) and not isinstance(gpus, str) else [gpus]
-    return ",".join(name.id if isinstance(name, Gpu) else str(name) for name in names)
+    selector = ",".join(name.id if isinstance(name, Gpu) else str(name) for name in names)
+    if not selector:  # the library's check would take that for every GPU
+        raise _library.BadArgument("the list of GPUs is empty; None stands for all of them")
+    return selector
 
 
 class Node:

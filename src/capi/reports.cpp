@@ -13,9 +13,8 @@ static Result<health::CheckRequest> check_request_for(const gpuward_handle& hand
     for (const std::string_view name : split(checks != nullptr ? checks : "", ',')) names.emplace_back(trim(name));
     const auto named = health::find_checks(names);
     if (!named) return pass_on(named);
-    const bool use_default = names.empty();
-    return health::CheckRequest{use_default ? health::standard_checks(flags != 0) : *named,
-                                use_default ? health::CheckList() : *named, sources::state_folder_for(handle.origin)};
+    return health::CheckRequest{health::checks_to_run(*named, (flags & GPUWARD_CHECK_IDLE) != 0), *named,
+                                sources::state_folder_for(handle.origin)};
 }
 
 gpuward_status gpuward_visible_json(gpuward_handle* handle, int pid, char** json) {

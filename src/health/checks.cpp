@@ -52,9 +52,15 @@ std::span<const Check* const> all_checks() {
 }
 
 CheckList standard_checks(bool with_idle) {
+    return checks_to_run({}, with_idle);
+}
+
+CheckList checks_to_run(const CheckList& named, bool with_idle) {
     CheckList checks;
     for (const Check* check : listed_checks) {
-        if (check->set == CheckSet::standard || (with_idle && check->set == CheckSet::idle)) checks.push_back(check);
+        const bool is_asked_for =
+            named.empty() ? check->set == CheckSet::standard : std::ranges::count(named, check) > 0;
+        if (is_asked_for || (with_idle && check->set == CheckSet::idle)) checks.push_back(check);
     }
     return checks;
 }

@@ -38,6 +38,8 @@ using CheckList = std::vector<const Check*>;
 std::span<const Check* const> all_checks();
 /// The default set, with the idle checks where asked for.
 CheckList standard_checks(bool with_idle = false);
+/// The named checks, or else the default set; with the idle checks too where asked for. In the usual order.
+CheckList checks_to_run(const CheckList& named, bool with_idle);
 /// In the usual order, each once. The error is a usage error that offers the nearest name.
 Result<CheckList> find_checks(std::span<const std::string> names);
 

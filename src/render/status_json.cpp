@@ -143,7 +143,8 @@ std::string status_json(const Snapshot& snapshot, std::span<const int> gpus) {
     std::erase_if(rows, [&](const ProcessRow& row) { return !selected[row.use->gpu]; });
 
     JsonWriter json = begin_document(snapshot);
-    json.member("gpus_complete", snapshot.gpus_complete).member("processes_complete", snapshot.processes_complete);
+    json.member("gpus_complete", snapshot.gpus_complete);
+    json.member("processes_complete", snapshot.processes_complete && wants_any(snapshot.needs, all_process_needs));
     json.key("gpus").begin_array();
     for (const int index : gpus) write_gpu(json, snapshot.gpus[index], snapshot.needs);
     write_processes(json.end_array().key("processes"), rows, process_fields_read(snapshot.needs));

@@ -106,6 +106,29 @@ def test_checks_and_errors(python, simulated):
     )
 
 
+def test_idle_adds_its_checks_to_those_named(python, simulated):
+    python(
+        """
+        assert gpuward.check("ecc")
+        assert {each.check for each in gpuward.check("ecc", idle=True).problems} == {"processes", "memory"}
+    """,
+        root=simulated(),
+    )
+
+
+def test_processes_that_were_not_read_are_not_called_complete(python, simulated):
+    python(
+        """
+        from gpuward._library import PROCESSES, call_for_json, call_for_pointer
+        handle = call_for_pointer("open", None)
+        for flags, is_complete in (0, False), (PROCESSES, True):
+            snapshot = call_for_pointer("snapshot_take", handle, b"name", flags)
+            assert call_for_json("snapshot_json", snapshot)["processes_complete"] is is_complete
+    """,
+        root=simulated(),
+    )
+
+
 def test_it_serves_many_threads_and_a_forked_child_and_never_forks_itself(python, simulated, tmp_path):
     root = simulated()
     python(
@@ -266,6 +289,7 @@ def test_several_gpus_may_be_named_by_a_list(python, simulated):
         with gpuward.peak_memory(iter(gpus[2:4]), node=gpuward.Node(root)) as watch:
             assert list(watch.peak_bytes) == [2, 3]
         pytest.raises(ValueError, gpuward.processes, [])
+        pytest.raises(ValueError, gpuward.check, gpus=[])
         """,
         root=simulated(),
     )
