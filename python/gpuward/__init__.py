@@ -12,6 +12,7 @@ from ._node import GpuNames, Node, default_node
 from ._peak import PeakMemory, peak_memory
 from ._records import Finding, Gpu, GpuUse, Process, Report, Snapshot
 
+__version__ = "0.1.0"  # as in CMakeLists.txt
 __all__ = ["Error", "Finding", "Gpu", "GpuUse", "Node", "PeakMemory", "Process", "Report", "Snapshot", "check",
            "gpu_for_hip_index", "gpus", "peak_memory", "processes", "snapshot", "visible"]
 

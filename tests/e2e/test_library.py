@@ -68,6 +68,10 @@ def test_the_program_loads_only_the_c_library():
     assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
 
 
+def test_the_package_has_the_programs_version(python, gpuward):
+    assert python("print(gpuward.__version__)").stdout.strip() in gpuward("--version").stdout.split()
+
+
 def test_it_agrees_with_the_real_topologys_truth(python, stand_in):
     python(
         """
