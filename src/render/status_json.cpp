@@ -4,53 +4,47 @@
 #include <map>
 
 #include "render/devices.hpp"
+#include "render/json_record.hpp"
 
 namespace gpuward::render {
 namespace {
 
-/// Writes fields as members, and at the end the reasons for those that were missing.
-class FieldObject {
-public:
-    explicit FieldObject(JsonWriter& json) : json_(json) { json_.begin_object(); }
-
-    void add(std::string_view name, const Value& value) {
-        if (const auto* reason = std::get_if<Missing>(&value)) missing_.emplace_back(name, *reason);
-        write_value(json_.key(name), value);
-    }
-
-    void finish() {
-        json_.key("missing").begin_object();
-        for (const auto& [name, reason] : missing_) json_.member(name, name_of(reason));
-        json_.end_object().end_object();
-    }
-
-private:
-    JsonWriter& json_;
-    std::vector<std::pair<std::string_view, Missing>> missing_;
-};
+void add_field(JsonWriter& json, JsonRecord& record, std::string_view name, const Value& value) {
+    if (const auto* reason = std::get_if<Missing>(&value)) return record.add_missing(name, *reason);
+    write_value(json.key(name), value);
+}
 
 bool was_read(Needs field, Needs read) {
     return without(field, read) == Needs::nothing;
 }
 
+void write_gpu_fields(JsonWriter& json, const Gpu& gpu, std::span<const GpuField* const> fields) {
+    JsonRecord record(json);
+    for (const GpuField* field : fields) {
+        const bool whole_device = field->name == "partition" && !gpu.partition; // null, and yet nothing is missing
+        add_field(json, record, field->name, whole_device ? std::string() : field->get(gpu));
+    }
+    record.end();
+}
+
 void write_rows_of_process(JsonWriter& json, std::span<const ProcessRow> rows,
                            std::span<const ProcessField* const> fields) {
-    const auto add_fields = [&](FieldObject& object, const ProcessRow& row, ProcessScope scope) {
+    const auto add_fields = [&](JsonRecord& record, const ProcessRow& row, ProcessScope scope) {
         for (const ProcessField* field : fields) {
-            if (field->scope == scope) object.add(field->name, field->get(row));
+            if (field->scope == scope) add_field(json, record, field->name, field->get(row));
         }
     };
-    FieldObject process(json);
+    JsonRecord process(json);
     add_fields(process, rows.front(), ProcessScope::process);
     json.key("gpus").begin_array();
     for (const ProcessRow& row : rows) {
         if (row.use == nullptr) continue;
-        FieldObject use(json);
+        JsonRecord use(json);
         add_fields(use, row, ProcessScope::on_gpu);
-        use.finish();
+        use.end();
     }
     json.end_array();
-    process.finish();
+    process.end();
 }
 
 void write_lease(JsonWriter& json, const Lease& lease) {
@@ -78,20 +72,13 @@ void write_value(JsonWriter& json, const Value& value) {
         [&]<class T>(const T& content) {
             if constexpr (std::is_same_v<T, Missing>) {
                 json.null();
+            } else if (is_none(value)) {
+                json.null();
             } else {
-                is_none(value) ? json.null() : json.value(content);
+                json.value(content);
             }
         },
         value);
-}
-
-void write_gpu(JsonWriter& json, const Gpu& gpu, std::span<const GpuField* const> fields) {
-    FieldObject object(json);
-    for (const GpuField* field : fields) {
-        const bool whole_device = field->name == "partition" && !gpu.partition; // null, and yet nothing is missing
-        object.add(field->name, whole_device ? std::string() : field->get(gpu));
-    }
-    object.finish();
 }
 
 void write_gpu(JsonWriter& json, const Gpu& gpu, Needs read) {
@@ -99,13 +86,13 @@ void write_gpu(JsonWriter& json, const Gpu& gpu, Needs read) {
     for (const GpuField& field : gpu_fields()) {
         if (was_read(field.needs, read)) fields.push_back(&field);
     }
-    write_gpu(json, gpu, fields);
+    write_gpu_fields(json, gpu, fields);
 }
 
 std::string gpus_json(const Snapshot& snapshot, std::span<const int> gpus, std::span<const GpuField* const> fields) {
     JsonWriter json = begin_document(snapshot);
     json.key("gpus").begin_array();
-    for (const int index : gpus) write_gpu(json, snapshot.gpus[index], fields);
+    for (const int index : gpus) write_gpu_fields(json, snapshot.gpus[index], fields);
     return json.end_array().end_object().finish();
 }
 
@@ -115,14 +102,6 @@ std::vector<const ProcessField*> process_fields_read(Needs read) {
         if (was_read(field.needs, read | Needs::process_memory)) fields.push_back(&field);
     }
     return fields;
-}
-
-void write_process(JsonWriter& json, const Process& process, const Snapshot& snapshot) {
-    std::vector<ProcessRow> rows;
-    rows.reserve(process.gpus.size());
-    for (const GpuUse& use : process.gpus) rows.push_back({&process, &use, &snapshot.gpus[use.gpu]});
-    if (rows.empty()) rows.push_back({&process});
-    write_rows_of_process(json, rows, process_fields_read(snapshot.needs));
 }
 
 void write_processes(JsonWriter& json, std::span<const ProcessRow> rows, std::span<const ProcessField* const> fields) {

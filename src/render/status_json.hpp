@@ -20,14 +20,12 @@ std::string gpus_json(const Snapshot& snapshot, std::span<const int> gpus, std::
 /// Opens a document, with the keys that every one starts with: schema, host, time, simulated, errors and notes.
 JsonWriter begin_document(const Snapshot& snapshot);
 
+/// Null for a missing value, and for empty text.
 void write_value(JsonWriter& json, const Value& value);
 
 /// An object with the fields of these groups, and `missing`.
 void write_gpu(JsonWriter& json, const Gpu& gpu, Needs read);
-void write_gpu(JsonWriter& json, const Gpu& gpu, std::span<const GpuField* const> fields);
 
-/// An object with the fields that the snapshot has read, `gpus` and `missing`.
-void write_process(JsonWriter& json, const Process& process, const Snapshot& snapshot);
 /// An array with one object for each process of these rows, in the order of their first rows.
 void write_processes(JsonWriter& json, std::span<const ProcessRow> rows, std::span<const ProcessField* const> fields);
 

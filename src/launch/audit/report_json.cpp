@@ -1,32 +1,12 @@
-
 #include "base/json_writer.hpp"
 #include "base/rounding.hpp"
 #include "launch/audit/report_views.hpp"
+#include "render/json_record.hpp"
 
 namespace gpuward::launch::audit {
 namespace {
 
-/// Writes an object's readings, and then its `missing`.
-class ReportObject {
-public:
-    explicit ReportObject(JsonWriter& json) : json_(json) { json_.begin_object(); }
-
-    template <class T>
-    void reading(std::string_view name, const Reading<T>& value) {
-        json_.member(name, value);
-        if (!value) missing_.emplace_back(name, value.reason());
-    }
-
-    void end() {
-        json_.key("missing").begin_object();
-        for (const auto& [name, reason] : missing_) json_.member(name, name_of(reason));
-        json_.end_object().end_object();
-    }
-
-private:
-    JsonWriter& json_;
-    std::vector<std::pair<std::string_view, Missing>> missing_;
-};
+using render::JsonRecord;
 
 double to_thousandths(double value) {
     return rounded(value * 1000) / 1000;
@@ -46,29 +26,29 @@ void write_pids(JsonWriter& json, const Member& member) {
 }
 
 void write_gpu_report(JsonWriter& json, const GpuReport& gpu) {
-    ReportObject object(json);
+    JsonRecord object(json);
     json.member("index", gpu.index).member("id", gpu.id);
-    object.reading("name", gpu.name);
+    object.add("name", gpu.name);
     json.member("peak_processes", gpu.peak_processes);
-    object.reading("peak_memory_bytes", gpu.peak_memory_bytes);
-    object.reading("peak_memory_used_bytes", gpu.peak_memory_used_bytes);
-    object.reading("memory_total_bytes", gpu.memory_total_bytes);
-    object.reading("mean_busy_percent", gpu.mean_busy_percent.map(to_thousandths));
-    object.reading("energy_j", gpu.energy_j.map(to_thousandths));
+    object.add("peak_memory_bytes", gpu.peak_memory_bytes);
+    object.add("peak_memory_used_bytes", gpu.peak_memory_used_bytes);
+    object.add("memory_total_bytes", gpu.memory_total_bytes);
+    object.add("mean_busy_percent", gpu.mean_busy_percent.map(to_thousandths));
+    object.add("energy_j", gpu.energy_j.map(to_thousandths));
     object.end();
 }
 
 void write_process_report(JsonWriter& json, const ProcessReport& process) {
-    ReportObject object(json);
+    JsonRecord object(json);
     write_pids(json, process);
-    object.reading("name", process.name);
-    object.reading("peak_memory_bytes", process.peak_memory_bytes);
+    object.add("name", process.name);
+    object.add("peak_memory_bytes", process.peak_memory_bytes);
     json.key("gpus").begin_array();
     for (const UsePeak& use : process.gpus) {
-        ReportObject on_gpu(json);
+        JsonRecord on_gpu(json);
         json.member("index", use.gpu).member("id", use.gpu_id);
-        on_gpu.reading("peak_memory_bytes", use.memory_bytes);
-        on_gpu.reading("peak_queues", use.queues);
+        on_gpu.add("peak_memory_bytes", use.memory_bytes);
+        on_gpu.add("peak_queues", use.queues);
         on_gpu.end();
     }
     json.end_array();
@@ -90,11 +70,11 @@ void write_assertion(JsonWriter& json, const AssertionResult& result) {
 
 std::string report_json(const Report& report) {
     JsonWriter json;
-    ReportObject object(json);
+    JsonRecord object(json);
     json.member("schema", 1).member("simulated", report.simulated).member("method", method_name(report.method));
     json.member("exit_code", report.exit_code).member("elapsed_s", to_thousandths(report.elapsed.count()));
     json.member("sampled", true).member("interval_s", report.interval.count()).member("samples", report.samples);
-    object.reading("energy_j", report.energy_j.map(to_thousandths));
+    object.add("energy_j", report.energy_j.map(to_thousandths));
     json.member("errors", report.errors).key("gpus").begin_array();
     for (const GpuReport& gpu : report.gpus) write_gpu_report(json, gpu);
     json.end_array().key("processes").begin_array();
