@@ -13,7 +13,6 @@ from ._records import Gpu, Process, Report, Snapshot
 
 GpuName = Union[int, str, Gpu]
 GpuNames = Union[GpuName, Iterable[GpuName]]
-_MOST_GPUS = 1024
 
 
 def selector_of(gpus: GpuNames | None) -> str | None:
@@ -24,6 +23,12 @@ def selector_of(gpus: GpuNames | None) -> str | None:
     if not selector:  # the library's check would take that for every GPU
         raise _library.BadArgument("the list of GPUs is empty; None stands for all of them")
     return selector
+
+
+def _select(snapshot: ctypes.c_void_p, selector: str, gpu_count: int) -> Sequence[int]:
+    indexes, count = (ctypes.c_int * gpu_count)(), ctypes.c_size_t()
+    _library.call("select", snapshot, selector.encode(), indexes, gpu_count, ctypes.byref(count))
+    return indexes[:count.value]
 
 
 class Node:
@@ -39,19 +44,21 @@ class Node:
                  graphics: bool = True) -> Snapshot:
         """`gpus` narrows it to those GPUs and their processes. `graphics` costs a walk over all of /proc."""
         selector = selector_of(gpus)
-        always = ["state"] if isinstance(gpus, (type(None), int, Gpu)) else ["state", "hip_index"]
+        may_name_hip_index = not (gpus is None or isinstance(gpus, (int, Gpu)))
+        always = ["state", "hip_index"] if may_name_hip_index else ["state"]
         names = None if fields is None else ",".join([*fields, *always]).encode()
-        flags = (_library.PROCESSES | _library.GRAPHICS_CLIENTS * graphics) if processes else 0
+        flags = _library.PROCESSES if processes else 0
+        if processes and graphics:
+            flags |= _library.GRAPHICS_CLIENTS
         taken = _library.call_for_pointer("snapshot_take", self._handle, names, flags)
         try:
             document = _library.call_for_json("snapshot_json", taken)
-            indexes, count = (ctypes.c_int * _MOST_GPUS)(*range(_MOST_GPUS)), ctypes.c_size_t(len(document["gpus"]))
-            if selector is not None:
-                _library.call("select", taken, selector.encode(), indexes, _MOST_GPUS, ctypes.byref(count))
+            gpu_count = len(document["gpus"])
+            indexes = range(gpu_count) if selector is None else _select(taken, selector, gpu_count)
             host_pids_visible = bool(_library.library().gpuward_host_pids_visible(taken))
         finally:
             _library.library().gpuward_snapshot_free(taken)
-        chosen = [Gpu(document["gpus"][index]) for index in indexes[:count.value]]
+        chosen = [Gpu(document["gpus"][index]) for index in indexes]
         found = [Process(values) for values in document.get("processes", [])] if processes else []
         return Snapshot(document["time"], chosen, [each for each in found if any(map(each.on, chosen))],
                         processes and document["processes_complete"], host_pids_visible, document["errors"])
@@ -77,7 +84,7 @@ class Node:
         selector = selector_of(gpus)
         return Report(_library.call_for_json("check_json", self._handle, ",".join(names).encode(),
                                              None if selector is None else selector.encode(),
-                                             _library.CHECK_IDLE * idle))
+                                             _library.CHECK_IDLE if idle else 0))
 
 
 @functools.lru_cache(maxsize=8)

@@ -34,7 +34,7 @@ def assert_max_processes(gpu: GpuName, n: int, since: Snapshot | None = None) ->
             method = " (counting those that were not there at the start)" if start else ""
             names = ", ".join(f"PID {process.pid} ({process.name!r})" for process in counted)
             raise AssertionError(
-                f"GPU {each.index} ({each.id}) has {len(counted)} processes, not at most {n}" f"{method}: {names}"
+                f"GPU {each.index} ({each.id}) has {len(counted)} processes, not at most {n}{method}: {names}"
             )
         if len(counted) > n:
             raise unittest.SkipTest(

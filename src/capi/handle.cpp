@@ -7,16 +7,16 @@ using namespace gpuward;
 gpuward_handle::gpuward_handle(sources::Origin from) : origin(std::move(from)) {}
 
 gpuward_handle::~gpuward_handle() {
-    const Reading* current = reading_;
+    const Reader* current = reader_;
     if (current != nullptr && current->pid == ::getpid()) delete current;
 }
 
-gpuward_handle::Reading& gpuward_handle::reading() {
-    Reading* current = reading_;
+gpuward_handle::Reader& gpuward_handle::reader() {
+    Reader* current = reader_;
     if (current != nullptr && current->pid == ::getpid()) return *current;
-    auto fresh = std::make_unique<Reading>(sources::Collector(origin, sources::Isolation::threads));
+    auto fresh = std::make_unique<Reader>(sources::Collector(origin, sources::Isolation::threads));
     // One inherited through a fork is left as it is: its locks may be held for ever.
-    return reading_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
+    return reader_.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }
 
 Result<Snapshot> gpuward_handle::collect(Needs needs) {

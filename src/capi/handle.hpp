@@ -18,7 +18,7 @@ struct gpuward_handle {
     /// Calls take turns at the collector, so that a hung GPU never has more than one read outstanding.
     template <class Use>
     auto with_collector(Use use) {
-        Reading& current = reading();
+        Reader& current = reader();
         const std::lock_guard lock(current.turn);
         return use(current.collector);
     }
@@ -30,13 +30,13 @@ struct gpuward_handle {
 
 private:
     /// Belongs to one process. A child that the host forked has none of its threads, and so makes its own.
-    struct Reading {
+    struct Reader {
         gpuward::sources::Collector collector;
         std::mutex turn{};
         int pid = ::getpid();
     };
 
-    Reading& reading();
+    Reader& reader();
 
-    std::atomic<Reading*> reading_{nullptr};
+    std::atomic<Reader*> reader_{nullptr};
 };

@@ -1,4 +1,5 @@
-#include <cmath>
+#include <algorithm>
+#include <limits>
 #include <set>
 
 #include "base/safe_text.hpp"
@@ -32,21 +33,24 @@ struct gpuward_snapshot {
             .map([&] { return &rows[gpu + 1]; });
     }
 
-    gpuward_value to_c(const Value& value) const {
-        const auto* missing = std::get_if<Missing>(&value);
+    /// A copy that lasts as long as the snapshot.
+    const char* keep(std::string text) const {
         const std::lock_guard lock(texts_mutex);
-        const auto text =
-            texts.insert(missing != nullptr ? std::string(name_of(*missing)) : valid_utf8(as_text(value)));
-        gpuward_value result{GPUWARD_TEXT, 0, as_number(value).value_or(NAN), text.first->c_str()};
-        if (missing != nullptr) result.type = GPUWARD_MISSING;
-        if (std::holds_alternative<double>(value)) result.type = GPUWARD_NUMBER;
-        const auto set_whole = [&](gpuward_type type, const auto* whole) {
-            if (whole != nullptr) result = {type, static_cast<std::int64_t>(*whole), result.number, result.text};
-        };
-        set_whole(GPUWARD_BOOLEAN, std::get_if<bool>(&value));
-        set_whole(GPUWARD_INTEGER, std::get_if<std::int64_t>(&value));
-        set_whole(GPUWARD_INTEGER, std::get_if<std::uint64_t>(&value));
-        return result;
+        return texts.insert(std::move(text)).first->c_str();
+    }
+
+    gpuward_value to_c(const Value& value) const {
+        const double number = as_number(value).value_or(std::numeric_limits<double>::quiet_NaN());
+        if (const auto* reason = std::get_if<Missing>(&value)) {
+            return {GPUWARD_MISSING, 0, number, keep(std::string(name_of(*reason)))};
+        }
+        const char* text = keep(valid_utf8(as_text(value)));
+        if (const auto* flag = std::get_if<bool>(&value)) return {GPUWARD_BOOLEAN, *flag ? 1 : 0, number, text};
+        if (const auto* whole = std::get_if<std::int64_t>(&value)) return {GPUWARD_INTEGER, *whole, number, text};
+        if (const auto* count = std::get_if<std::uint64_t>(&value)) {
+            return {GPUWARD_INTEGER, static_cast<std::int64_t>(*count), number, text};
+        }
+        return {std::holds_alternative<double>(value) ? GPUWARD_NUMBER : GPUWARD_TEXT, 0, number, text};
     }
 
     const Snapshot data;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 
 #include "base/text.hpp"
 #include "health/inspection.hpp"

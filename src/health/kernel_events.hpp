@@ -28,7 +28,6 @@ public:
 
     const std::deque<KernelEvent>& events() const { return events_; }
     std::optional<std::uint64_t> last_sequence() const { return last_sequence_; }
-    std::size_t line_count() const { return line_count_; }
     /// Whether any line had the form of a kernel's record.
     bool looks_like_a_log() const { return looks_like_a_log_; }
 

@@ -37,8 +37,9 @@ std::string describe_processes(const std::vector<const Process*>& processes) {
 }
 
 bool has_name_among(const Process& process, std::span<const std::string> names) {
+    constexpr std::size_t kept_by_kernel = 15;
     return process.name && std::any_of(names.begin(), names.end(), [&](const std::string& name) {
-               return *process.name == name || *process.name == std::string_view(name).substr(0, 15);
+               return *process.name == name || *process.name == std::string_view(name).substr(0, kept_by_kernel);
            });
 }
 

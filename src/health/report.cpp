@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
+#include <span>
 
 namespace gpuward::health {
 namespace {
@@ -65,7 +65,10 @@ void condense_check(std::span<const Finding> findings, std::vector<Finding>& int
     GpuIds judged;
     bool has_problem = false;
     for (const Finding& finding : findings) {
-        if (finding.verdict > Verdict::pass) note_gpus(troubled, finding), has_problem = true;
+        if (finding.verdict > Verdict::pass) {
+            note_gpus(troubled, finding);
+            has_problem = true;
+        }
         if (finding.verdict > Verdict::skip || finding.remark) note_gpus(judged, finding);
     }
     std::vector<const Finding*> passes;
@@ -102,6 +105,15 @@ void write_inventory_item(JsonWriter& json, const Gpu& gpu) {
     json.member("temperature_c", gpu.temperature_c()).member("busy_percent", gpu.busy_percent).end_object();
 }
 
+void write_finding(JsonWriter& json, const Finding& finding) {
+    json.begin_object().member("check", finding.check).member("verdict", name_of(finding.verdict));
+    json.member("gpus", finding.gpus)
+        .member("ids", finding.ids)
+        .member("value", finding.value)
+        .member("limit", finding.limit);
+    json.member("message", finding.message).member("action", finding.action).member("rule", finding.rule).end_object();
+}
+
 } // namespace
 
 std::vector<Finding> condensed(const std::vector<Finding>& findings) {
@@ -125,30 +137,16 @@ std::string one_line(const Finding& finding) {
     return fmt::format("{}: {}: {}", finding.check, where_of(finding), finding.message);
 }
 
-void write_finding(JsonWriter& json, const Finding& finding) {
-    json.begin_object().member("check", finding.check).member("verdict", name_of(finding.verdict));
-    json.member("gpus", finding.gpus)
-        .member("ids", finding.ids)
-        .member("value", finding.value)
-        .member("limit", finding.limit);
-    json.member("message", finding.message).member("action", finding.action).member("rule", finding.rule).end_object();
-}
-
-void write_report_members(JsonWriter& json, const Report& report) {
+std::string report_json(const Report& report) {
     const Snapshot& snapshot = report.snapshot;
-    json.member("schema", 1).member("host", snapshot.host).member("time", format_time(snapshot.time));
+    JsonWriter json;
+    json.begin_object().member("schema", 1).member("host", snapshot.host).member("time", format_time(snapshot.time));
     json.member("simulated", snapshot.simulated).member("verdict", name_of(report.verdict()));
     json.key("inventory").begin_array();
     for (const Gpu& gpu : snapshot.gpus) write_inventory_item(json, gpu);
     json.end_array().key("results").begin_array();
     for (const Finding& finding : condensed(report.findings)) write_finding(json, finding);
-    json.end_array();
-}
-
-std::string report_json(const Report& report) {
-    JsonWriter json;
-    write_report_members(json.begin_object(), report);
-    return json.end_object().finish();
+    return json.end_array().end_object().finish();
 }
 
 } // namespace gpuward::health

@@ -29,13 +29,9 @@ std::string where_of(const Finding& finding);
 /// "ecc: GPU 5: 2 uncorrectable ECC errors". Not yet made printable.
 std::string one_line(const Finding& finding);
 
-/// One of the objects in `results`.
-void write_finding(JsonWriter& json, const Finding& finding);
-/// The report's members, into an object that the caller has begun and may add to. `results` is condensed.
-/// Each item of `inventory` has index, id, vendor, name, vbios_version, driver_version, firmware (block: version),
-/// compute_partition, memory_partition, temperature_c and busy_percent; null where unknown.
-void write_report_members(JsonWriter& json, const Report& report);
-/// One line.
+/// One line. `results` is condensed. Each item of `inventory` has index, id, vendor, name, vbios_version,
+/// driver_version, firmware (block: version), compute_partition, memory_partition, temperature_c and busy_percent;
+/// null where unknown.
 std::string report_json(const Report& report);
 
 } // namespace gpuward::health

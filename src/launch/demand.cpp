@@ -91,10 +91,11 @@ Result<> narrow_to_rank(Demand& demand, PerRank form, const Environment& environ
             rank->variable, rank->rank, ranks, gpus_text(all));
     }
     demand.rank = *rank;
-    demand.candidates = {all[rank->rank % all.size()]};
+    const int own = all[rank->rank % all.size()];
+    demand.candidates = Gpus(1, own); // g++ 12.4 warns falsely of assigning a braced list
     if (form == PerRank::first) {
         demand.peers = all;
-        std::erase(demand.peers, demand.candidates.front());
+        std::erase(demand.peers, own);
     }
     return {};
 }
@@ -115,9 +116,9 @@ Result<> keep_possible(Demand& demand, const Snapshot& snapshot) {
         const Gpu& gpu = snapshot.gpus[index];
         const bool faulty = gpu.ecc_uncorrectable.value_or(0) > 0;
         if (!faulty && !is_too_small(gpu, demand)) by_model[model_of(gpu)].push_back(index);
-        by_description[gpu.name.value_or("unknown model") + size_text(gpu) +
-                       (faulty ? ", uncorrectable ECC errors" : "")]
-            .push_back(index);
+        const std::string description =
+            gpu.name.value_or("unknown model") + size_text(gpu) + (faulty ? ", uncorrectable ECC errors" : "");
+        by_description[description].push_back(index);
     }
     std::erase_if(demand.candidates, [&](int index) {
         const Gpus& alike = by_model[model_of(snapshot.gpus[index])];

@@ -1,5 +1,7 @@
 #include "launch/env_formats.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <set>
 
@@ -20,10 +22,11 @@ void add_flag(Flags& flags, std::string_view name, std::string value) {
 
 /// By number, since the image may lack the group or give its name to another.
 void add_group_flags(Flags& flags, const std::vector<std::string>& files, const os::Folder& root) {
+    constexpr std::uint32_t read_and_write = S_IROTH | S_IWOTH;
     std::set<std::uint32_t> groups;
     for (const std::string& file : files) {
         const auto facts = root.status(file.substr(1));
-        const bool open_to_all = facts && (facts->mode & 6) == 6;
+        const bool open_to_all = facts && (facts->mode & read_and_write) == read_and_write;
         if (facts && (facts->gid != 0 || !open_to_all)) groups.insert(facts->gid);
     }
     for (const std::uint32_t group : groups) add_flag(flags, "--group-add", std::to_string(group));
@@ -78,7 +81,10 @@ void add_variable_flags(Flags& flags, const Gpus& on_rocm, const Gpus& on_cuda, 
 std::string fish_word(std::string_view text) {
     if (!text.empty() && shell_word(text) == text) return std::string(text);
     std::string word = "'";
-    for (const char letter : text) word.append(letter == '\'' || letter == '\\' ? 1 : 0, '\\').push_back(letter);
+    for (const char letter : text) {
+        if (letter == '\'' || letter == '\\') word += '\\';
+        word += letter;
+    }
     return word + "'";
 }
 

@@ -11,11 +11,9 @@ std::string plan_text(const Plan& plan, std::span<const std::string> command) {
         text += fmt::format("{:<9}{}\n", label, printable(trim(content)));
     };
     if (plan.rank) line("rank", fmt::format("{}, from {}", plan.rank->rank, plan.rank->variable));
+    const std::string_view tenure = plan.shared ? "share" : "lease";
     for (const Plan::Device& gpu : plan.gpus) {
-        line(!gpu.leased   ? "peer"
-             : plan.shared ? "share"
-                           : "lease",
-             fmt::format("GPU {}  {}  {}", gpu.index, gpu.id, gpu.name));
+        line(gpu.leased ? tenure : "peer", fmt::format("GPU {}  {}  {}", gpu.index, gpu.id, gpu.name));
     }
     for (const visibility::Change& change : plan.variables) {
         if (change.value) line("set", fmt::format("{}={}", change.name, *change.value));

@@ -106,7 +106,7 @@ Result<> Tenant::join_queue(std::span<const std::string> gpu_ids) {
     if (!board_) return {};
     // Two that arrive at the same moment may share a ticket. Neither then waits for the other.
     std::uint32_t last = 0;
-    int looks_left = 4096;
+    int looks_left = 4096; // so that a user's flood of marks cannot hold us here
     const auto note_ticket = [&](const Mark& mark) {
         last = std::max(last, mark.detail.value_or(0));
         return mark.detail.has_value();

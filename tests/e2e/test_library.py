@@ -222,24 +222,8 @@ def test_assert_max_processes_counts_newcomers_in_a_container(python, gpuward, s
     need_namespaces()
     root = simulated("--node", "idle")
     subprocess.run(["sh", "-c", holding_script(root, gpuward, [70001, 70002])], check=True)
-    container = [
-        "bwrap",
-        "--die-with-parent",
-        "--unshare-pid",
-        "--bind",
-        "/",
-        "/",
-        "--proc",
-        "/proc",
-        "--dev",
-        "/dev",
-        "--bind",
-        root / "sys",
-        "/sys",
-        "--bind",
-        root / "dev/kfd",
-        "/dev/kfd",
-    ]
+    container = ["bwrap", "--die-with-parent", "--unshare-pid", "--bind", "/", "/", "--proc", "/proc", "--dev", "/dev",
+                 "--bind", root / "sys", "/sys", "--bind", root / "dev/kfd", "/dev/kfd"]
     python(
         """
         import gpuward.testing

@@ -1,5 +1,6 @@
-#include <cmath>
+#include <algorithm>
 
+#include "base/rounding.hpp"
 #include "health/hardware.hpp"
 #include "health/inspection.hpp"
 
@@ -7,6 +8,8 @@ namespace gpuward::health {
 namespace {
 
 using Megahertz = GpuNumbers::Measure GpuNumbers::*;
+
+constexpr double power_bound_leeway = 1.5; // how many times lower a clock may be at the power cap
 
 std::string clock_action(const Gpu& gpu) {
     return "Look for a clock or power limit that a job left set, then at the throttle check." +
@@ -63,8 +66,9 @@ void judge_clocks(Subject& subject) {
         judge_minimum(subject, "core", &Gpu::core_clock_mhz, &Gpu::core_clock_application_mhz, *settings.min_core_mhz);
     } else if (is_under_load(subject, "core", &Gpu::core_clock_mhz) &&
                subject.has(&Gpu::core_clock_max_mhz, "core", "highest clock")) {
-        const double share = std::min(settings.warn_below_percent, 100.0) / (is_power_bound(gpu) ? 150 : 100);
-        const double floor = std::floor(*gpu.core_clock_max_mhz * share);
+        const double share = std::min(settings.warn_below_percent, 100.0) / 100;
+        const double floor =
+            rounded_down(*gpu.core_clock_max_mhz * share / (is_power_bound(gpu) ? power_bound_leeway : 1));
         judge_floor(subject, "core", "core clock under load", *gpu.core_clock_mhz, floor, Verdict::warn);
     }
     if (settings.min_memory_mhz) {
@@ -80,8 +84,7 @@ extern const Check clocks_check{
     "clocks",
     "a busy GPU is not stuck at a low clock",
     "An idle GPU's low clock is no fault, so clocks are judged only under load. It warns when a busy GPU runs far "
-    "below "
-    "its highest clock, or when a compute GPU is held at its lowest performance level. With min_core_mhz or "
+    "below its highest clock, or when a compute GPU is held at its lowest performance level. With min_core_mhz or "
     "min_memory_mhz it fails below them; on NVIDIA these apply to the application clocks, busy or not.",
     CheckSet::standard,
     Needs::clocks | Needs::clock_limits | Needs::busy | Needs::power | Needs::throttle,

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cerrno>
 
 #include "base/text.hpp"
 #include "health/occupants.hpp"
@@ -34,10 +35,20 @@ bool gpus_could_be_hidden(const Evidence& evidence) {
                                             [](const UnclaimedDevice& device) { return device.driver == "nvidia"; });
 }
 
-/// A GPU that is not listed is lost, unless the list itself is in doubt.
+/// A GPU that is not listed is lost, unless it could be hidden from the caller.
 Verdict verdict_for_shortfall(const Inspection& inspection) {
     if (gpus_could_be_hidden(inspection.evidence())) return inspection.verdict_without_privilege();
     return Verdict::fail;
+}
+
+Verdict verdict_for_unlisted(const Inspection& inspection, const UnclaimedDevice& device) {
+    if (device.driver.empty()) return Verdict::fail;
+    return inspection.snapshot().gpus_complete ? verdict_for_shortfall(inspection) : Verdict::unknown;
+}
+
+/// For a file beside the snapshot that could not be used.
+Verdict verdict_for_unread(const Inspection& inspection, const Error& error) {
+    return error.system_code == EACCES ? inspection.verdict_without_privilege() : Verdict::unknown;
 }
 
 void judge_unclaimed(Inspection& inspection, const UnclaimedDevice& device) {
@@ -50,10 +61,7 @@ void judge_unclaimed(Inspection& inspection, const UnclaimedDevice& device) {
     } else if (std::find(accepted.begin(), accepted.end(), address) != accepted.end()) {
         finding.message = fmt::format("{} is not in use, as acknowledged", address);
     } else {
-        const bool listed_in_full = evidence.snapshot.gpus_complete || device.driver.empty();
-        finding.verdict = !listed_in_full         ? Verdict::unknown
-                          : device.driver.empty() ? Verdict::fail
-                                                  : verdict_for_shortfall(inspection);
+        finding.verdict = verdict_for_unlisted(inspection, device);
         finding.value = device_count(evidence.snapshot);
         finding.limit = *finding.value + static_cast<double>(evidence.snapshot.unclaimed.size());
         finding.message = fmt::format("{} is on the PCI bus, but {}", address,
@@ -101,15 +109,16 @@ void judge_expected(Inspection& inspection, std::size_t found, std::size_t expec
 bool judge_gres(Inspection& inspection) {
     const auto& gres = inspection.evidence().gres;
     if (!gres) {
-        const bool denied = gres.error().system_code == EACCES;
-        inspection.add({.verdict = denied ? inspection.verdict_without_privilege() : Verdict::unknown,
+        inspection.add({.verdict = verdict_for_unread(inspection, gres.error()),
                         .message = gres.error().message,
                         .action = "Repair gres.conf, or give the count with --expect-gpus.",
                         .rule = "expected",
                         .remark = true});
         return false;
     }
-    const std::size_t listed = !*gres ? 0 : (*gres)->gpus.empty() ? (*gres)->without_file : (*gres)->gpus.size();
+    if (!gres->has_value()) return false;
+    const config::Gres& file = **gres;
+    const std::size_t listed = file.gpus.empty() ? file.without_file : file.gpus.size();
     // Slurm need not be given every GPU.
     if (listed > 0) judge_expected(inspection, inspection.snapshot().gpus.size(), listed, "gres.conf lists", true);
     return listed > 0;
@@ -146,8 +155,7 @@ void judge_acknowledged_device(Inspection& inspection, const std::string& id, co
 bool judge_acknowledged(Inspection& inspection, bool against_inventory) {
     const auto& state = inspection.evidence().acknowledged;
     if (!state) {
-        const bool denied = state.error().system_code == EACCES;
-        inspection.add({.verdict = denied ? inspection.verdict_without_privilege() : Verdict::unknown,
+        inspection.add({.verdict = verdict_for_unread(inspection, state.error()),
                         .message = "acknowledgements are not used: " + state.error().message,
                         .action = "Run gpuward check --ack to write them anew.",
                         .rule = "acknowledged",

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "base/text.hpp"
 #include "health/hardware.hpp"
@@ -42,7 +43,10 @@ kernel::FaultKind configured_kind(const KernelEvent& event, const config::Kernel
         return event.xid != 0 && std::find(xids.begin(), xids.end(), event.xid) != xids.end();
     };
     kernel::FaultKind kind = *event.fault;
-    if (lists(settings.application_xids)) kind.severity = Severity::application, kind.names_culprit = true;
+    if (lists(settings.application_xids)) {
+        kind.severity = Severity::application;
+        kind.names_culprit = true;
+    }
     if (lists(settings.warn_xids)) kind.severity = Severity::warning;
     if (lists(settings.fail_xids)) kind.severity = Severity::fatal;
     return kind;
@@ -183,10 +187,9 @@ extern const Check kernel_log_check{
     "kernel-log",
     "the driver has logged no hardware fault",
     "Reads /dev/kmsg, or a saved dmesg or journal given with --kernel-log, for amdgpu's faults and NVIDIA's Xids. "
-    "Hangs, "
-    "uncorrectable errors, failed resets and a GPU leaving the bus fail, even if that address is no longer there. A "
-    "reset that succeeded, or an Xid that gpuward does not know, warns. An application's fault, such as a bad pointer, "
-    "passes and names the process. After check --ack only later lines count.",
+    "Hangs, uncorrectable errors, failed resets and a GPU leaving the bus fail, even if that address is no longer "
+    "there. A reset that succeeded, or an Xid that gpuward does not know, warns. An application's fault, such as a "
+    "bad pointer, passes and names the process. After check --ack only later lines count.",
     CheckSet::standard,
     Needs::nothing,
     switched_on<&config::CheckSettings::kernel_log>,

@@ -112,8 +112,7 @@ extern const Check links_check{
     "links",
     "XGMI links and NVLinks are up",
     "Fails on an XGMI link that is down, and on an NVLink that is down while it is up on other GPUs of the model or "
-    "was "
-    "up at the last check --ack. Where the firmware gives no link status, it warns about a GPU that reaches fewer "
+    "was up at the last check --ack. Where the firmware gives no link status, it warns about a GPU that reaches fewer "
     "devices than the rest of its hive. With min_links it fails below that count. GPUs with no links are skipped.",
     CheckSet::standard,
     Needs::link_status | Needs::topology,

@@ -96,8 +96,7 @@ extern const Check memory_check{
     "no more memory is in use than on an idle GPU",
     "Fails when use exceeds the idle baseline by more than the allowance, and says whether any process owns it. The "
     "baseline is 300 MiB on the MI300 class, 1 GiB on a card that may drive a screen, and 16 MiB elsewhere. An APU, "
-    "and "
-    "a partition with a busy neighbour, are judged by what their own processes hold.",
+    "and a partition with a busy neighbour, are judged by what their own processes hold.",
     CheckSet::idle,
     Needs::memory | usual_process_needs,
     switched_on<&config::CheckSettings::memory>,

@@ -75,9 +75,8 @@ extern const Check pcie_check{
     "pcie",
     "the PCIe link has its full width and few errors",
     "Warns when the link is narrower than the GPU allows, since a slot can be wired so; check --ack accepts the "
-    "present "
-    "width, and min_width makes a narrow link fail. Speed drops at idle by design, so it is judged only under load and "
-    "only with min_speed_gt_per_s. Uncorrected link errors warn, as do very many replays or corrected ones.",
+    "present width, and min_width makes a narrow link fail. Speed drops at idle by design, so it is judged only under "
+    "load and only with min_speed_gt_per_s. Uncorrected link errors warn, as do very many replays or corrected ones.",
     CheckSet::standard,
     Needs::pcie | Needs::busy,
     switched_on<&config::CheckSettings::pcie>,

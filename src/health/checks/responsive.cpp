@@ -7,6 +7,12 @@
 namespace gpuward::health {
 namespace {
 
+/// A reading that shows that the device answers, or the most telling reason why there is none.
+Reading<double> any_answer(const Gpu& gpu) {
+    const auto used = gpu.device_memory_used_bytes.map([](std::uint64_t bytes) { return static_cast<double>(bytes); });
+    return gpu.temperature_c().or_else(gpu.busy_percent).or_else(used);
+}
+
 void judge_answer(Subject& subject, double timeout_s) {
     const Gpu& gpu = subject.gpu;
     const std::array sensors{gpu.temperature_c(), gpu.busy_percent};
@@ -27,11 +33,7 @@ void judge_answer(Subject& subject, double timeout_s) {
         subject.add(Verdict::unknown, {"state"}, "is being reset", "Check again in a minute; dmesg says why.");
     } else if (gpu.state == GpuState::asleep) {
         subject.add(Verdict::pass, {"state"}, "asleep, and not woken").remark = true;
-    } else if (sensor_answered ||
-               subject.has(sensors[0].or_else(sensors[1]).or_else(gpu.device_memory_used_bytes.map([](auto used) {
-                   return 1.0 * used;
-               })),
-                           "state", "sensors")) {
+    } else if (subject.has(any_answer(gpu), "state", "sensors")) {
         subject.add(Verdict::pass, {"state"}, "answers in time");
     }
 }

@@ -4,7 +4,6 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include "base/result.hpp"
 #include "health/reap/holdings.hpp"
@@ -46,12 +45,14 @@ public:
     }
 
 private:
-    std::optional<KfdHolder> kfd_holder(int pid, bool* sure = nullptr) const {
+    /// Nothing where it does not have /dev/kfd open; an error where that cannot be told.
+    os::Io<std::optional<KfdHolder>> kfd_holder(int pid) const {
         auto folder = view_.folder->open(std::to_string(pid));
-        auto holdings = folder ? read_holdings(root_, *folder) : tl::unexpected(folder.error());
-        if (sure != nullptr) *sure = holdings.has_value();
-        if (!holdings || !holdings->has(HeldKind::kfd)) return std::nullopt;
-        return KfdHolder{pid, std::move(*folder), std::move(*holdings)};
+        if (!folder) return tl::unexpected(folder.error());
+        auto holdings = read_holdings(root_, *folder);
+        if (!holdings) return tl::unexpected(holdings.error());
+        if (!holdings->has(HeldKind::kfd)) return std::optional<KfdHolder>();
+        return std::optional(KfdHolder{pid, std::move(*folder), std::move(*holdings)});
     }
 
     bool has_record(int pid) const { return root_.exists(fmt::format("sys/class/kfd/kfd/proc/{}", pid)); }
@@ -60,11 +61,14 @@ private:
     void sort_records() {
         for (Process& record : snapshot_.processes) {
             if (!record.pid || !has_record(*record.pid)) continue;
-            bool sure = record.alive == false;
-            auto holder = sure ? std::nullopt : kfd_holder(*record.pid, &sure);
-            if (holder) living_.push_back(std::move(*holder));
-            if (!holder && sure) ended_.push_back(&record);
-            all_records_known_ = all_records_known_ && sure;
+            auto holder = record.alive == false ? std::optional<KfdHolder>() : kfd_holder(*record.pid);
+            if (!holder) {
+                all_records_known_ = false;
+            } else if (holder->has_value()) {
+                living_.push_back(std::move(**holder));
+            } else {
+                ended_.push_back(&record);
+            }
         }
     }
 
@@ -80,6 +84,7 @@ private:
             for (const Holdings::Node& theirs : parent.holdings.nodes) {
                 for (const Holdings::Node& ours : child.holdings.nodes) {
                     if (!is_kfd(theirs) || !is_kfd(ours)) continue;
+                    // 0 is the same file, and an error rules nothing out.
                     if (::syscall(SYS_kcmp, child.pid, parent.pid, KCMP_FILE, ours.fd, theirs.fd) <= 0) return true;
                 }
             }
@@ -122,7 +127,7 @@ private:
     }
 
     std::optional<Process> as_heir(int pid) {
-        auto child = kfd_holder(pid);
+        auto child = kfd_holder(pid).value_or(std::nullopt);
         if (!child || has_record(pid)) return std::nullopt;
         Process heir = sources::read_identity(view_, pid, Missing::unsupported, Needs::process_identity, nullptr);
         // The open folder is readable only while its process lasts, so the PID was not reused in between.

@@ -77,6 +77,7 @@ os::Io<Holdings> holdings_in(const os::Folder& root, const os::Folder& process, 
 } // namespace
 
 bool Holdings::Node::is_of(const Gpu& gpu) const {
+    // A vendor's program may not say which node is the GPU's, and then any of its kind will do.
     if (gpu.vendor == Vendor::nvidia) return kind == Kind::nvidia && gpu.nvidia_minor.value_or(minor) == minor;
     return (kind == Kind::render && gpu.render_minor.value_or(minor) == minor) ||
            (kind == Kind::card && gpu.card.value_or(-1) == minor);

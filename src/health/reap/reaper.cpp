@@ -22,7 +22,7 @@ struct Pursuit {
     Reaped reaped;
     Deadline next_step;
     int last_signal = 0;
-    bool had_second_chance = false;
+    bool had_second_chance = false; // a SIGKILL was refused once, as it seemed to be on its way out
 
     bool is_open() const { return reaped.fate == Fate::planned; }
     bool is(const Process& process) const {
@@ -36,14 +36,14 @@ struct Pursuit {
 class Reaping {
 public:
     Reaping(sources::Collector& collector, const os::Folder& root, const Aim& aim, const config::Settings& settings)
-        : collector_(collector), root_(root), aim_(aim), settings_(settings), waits_(settings.reap) {}
+        : collector_(collector), root_(root), aim_(aim), settings_(settings), reap_(settings.reap) {}
 
     Result<ReapOutcome> run(bool dry_run) {
         if (auto seen = look(); !seen) return pass_on(seen);
         first_ = now_;
-        take_up_targets(deadline_after(waits_.wait));
-        if (dry_run || !root_.is_machine() || now_.simulated) return rehearse();
-        last_take_up_ = deadline_after(waits_.wait + most_generations * (waits_.term_wait + waits_.kill_wait));
+        take_up_targets(deadline_after(reap_.wait));
+        if (dry_run || !is_real()) return rehearse();
+        last_take_up_ = deadline_after(reap_.wait + most_generations * (reap_.term_wait + reap_.kill_wait));
         for (Seconds pause = first_pause; !step(); pause = std::min(2 * pause, longest_pause)) {
             std::this_thread::sleep_for(pause);
             if (auto seen = look(); !seen) return outcome_after(seen.error().message);
@@ -53,12 +53,14 @@ public:
     }
 
 private:
+    bool is_real() const { return root_.is_machine() && !now_.simulated; }
+
     Result<> look() {
         auto snapshot = collector_.collect({.needs = reap_needs, .timeout = settings_.read_timeout});
         if (!snapshot) return pass_on(snapshot);
         now_ = std::move(*snapshot);
         add_heirs(root_, now_, aimed_gpus(now_, aim_));
-        plan_ = plan_reap(now_, aim_, waits_);
+        plan_ = plan_reap(now_, aim_, reap_);
         return {};
     }
 
@@ -93,8 +95,9 @@ private:
         if (!state) return pursuit.close_as_ended();
         if (Clock::now() < pursuit.next_step) return;
         const Process* target = as_target(pursuit);
-        if (pursuit.last_signal == SIGKILL ||
-            (state == 'D' && pursuit.last_signal != 0 && (target == nullptr || pursuit.had_second_chance))) {
+        const bool cannot_be_signalled = target == nullptr || pursuit.had_second_chance;
+        const bool hangs_on_its_way_out = state == 'D' && pursuit.last_signal != 0 && cannot_be_signalled;
+        if (pursuit.last_signal == SIGKILL || hangs_on_its_way_out) {
             reaped.fate = Fate::stuck;
             reaped.reason = fmt::format("it is still there, in state {}{}", *state,
                                         state == 'D' ? "; it takes a GPU reset or a reboot to free it" : "");
@@ -116,7 +119,7 @@ private:
             return;
         }
         if (sent) pursuit.last_signal = signal;
-        pursuit.next_step = deadline_after(signal == SIGTERM ? waits_.term_wait : waits_.kill_wait);
+        pursuit.next_step = deadline_after(signal == SIGTERM ? reap_.term_wait : reap_.kill_wait);
     }
 
     /// Returns whether there is nothing left to wait for.
@@ -127,7 +130,7 @@ private:
             if (pursuit.is_open()) advance(pursuit);
         }
         // One more look follows the last death, as that is when an heir turns up.
-        if (was_busy || !memory_deadline_) memory_deadline_ = deadline_after(waits_.memory_wait);
+        if (was_busy || !memory_deadline_) memory_deadline_ = deadline_after(reap_.memory_wait);
         if (was_busy) return false;
         const auto lingers = [](const Occupant& spared) { return spared.doubtful && spared.process.alive == false; };
         const auto is_awaited = [](const MemoryReturn& memory) {
@@ -149,7 +152,7 @@ private:
     /// Signal 0 runs every guard, and does nothing.
     ReapOutcome rehearse() {
         for (Pursuit& pursuit : pursuits_) {
-            if (!root_.is_machine() || now_.simulated) break;
+            if (!is_real()) break;
             const auto allowed = signal_gpu_process(root_, now_, pursuit.reaped.process, 0);
             if (!allowed) pursuit.reaped = {pursuit.reaped.process, Fate::refused, allowed.error().message};
         }
@@ -194,7 +197,7 @@ private:
     const os::Folder& root_;
     const Aim& aim_;
     const config::Settings& settings_;
-    const config::ReapSettings& waits_;
+    const config::ReapSettings& reap_;
     Snapshot first_;
     Snapshot now_;
     ReapPlan plan_;

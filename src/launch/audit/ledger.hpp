@@ -44,6 +44,7 @@ private:
     void add_crowd(const Gpu& gpu, const Crowd& crowd);
 
     std::map<std::string, GpuHistory> gpus_;
+    // By host PID, or else local PID, and then start time; 0 stands for what is not known.
     std::map<std::tuple<int, int, std::uint64_t>, ProcessReport> processes_;
 };
 

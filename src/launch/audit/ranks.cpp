@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "base/environment.hpp"
 #include "base/text.hpp"
 
 namespace gpuward::launch::audit {
@@ -13,8 +14,7 @@ std::optional<int> parse_rank(std::string_view text) {
     return static_cast<int>(*number);
 }
 
-} // namespace
-
+/// The rank that torchrun, Paddle, MPI or Slurm gave a process. The innermost launcher's comes first.
 std::optional<int> rank_in(const Environment& environment) {
     for (const std::string_view name :
          {"RANK", "PADDLE_TRAINER_ID", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID",
@@ -23,6 +23,8 @@ std::optional<int> rank_in(const Environment& environment) {
     }
     return std::nullopt;
 }
+
+} // namespace
 
 std::optional<int> RankReader::rank_of(int pid) {
     if (has_hung_) return std::nullopt;

@@ -2,14 +2,10 @@
 
 #include <optional>
 
-#include "base/environment.hpp"
 #include "os/folder.hpp"
 #include "os/worker.hpp"
 
 namespace gpuward::launch::audit {
-
-/// The rank that torchrun, Paddle, MPI or Slurm gave a process. The innermost launcher's comes first.
-std::optional<int> rank_in(const Environment& environment);
 
 /// Reads ranks in a process of its own: reading an environment hangs while its process is stuck in a driver.
 class RankReader {
