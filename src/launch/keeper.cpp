@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <csignal>
 
-#include "kernel/proc_stat.hpp"
+#include "health/living_state.hpp"
 #include "os/folder.hpp"
 #include "os/worker.hpp"
 
@@ -35,10 +35,7 @@ private:
     static constexpr long pidfd_open_call = 434;
     static constexpr int poll_interval_ms = 100; // before Linux 5.3
 
-    bool is_alive() const {
-        const auto facts = kernel::parse_proc_stat(folder_.read("stat").value_or(""));
-        return facts && !facts->has_ended();
-    }
+    bool is_alive() const { return health::living_state(folder_.read("stat")).has_value(); }
 
     os::Fd pidfd_;
     os::Folder folder_;

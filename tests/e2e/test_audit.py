@@ -162,6 +162,20 @@ def test_a_running_process_is_followed_until_it_ends(gpuward, audit, node):
         assert f"PID {json.loads(job.stdout.readline())[1]} (rank 1)" in done.stderr
 
 
+def test_a_process_whose_state_cannot_be_read_is_still_followed(gpuward, node):
+    folder = node.task(7)
+    command = [gpuward.path, "--root", node.root, "audit", "--pid=7", "--log=-", "--interval=20ms"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=gpuward.environment) as auditor:
+        try:
+            auditor.stdout.readline()
+            put(folder, stat="garbled")
+            lines_of_many_samples = [auditor.stdout.readline() for _ in range(30 * len(node.gpus))]
+        finally:
+            shutil.rmtree(folder)
+        auditor.communicate(timeout=60)
+    assert all(lines_of_many_samples) and auditor.returncode == 0
+
+
 def test_in_a_container_a_pasid_names_the_process(gpuward, node):
     node.enter_container()
     for pid, parent, pasid in (8, 7, 32769), (9, 7, 32770), (20, 1, 32771):

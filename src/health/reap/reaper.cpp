@@ -5,6 +5,7 @@
 #include <csignal>
 #include <thread>
 
+#include "health/living_state.hpp"
 #include "health/occupants.hpp"
 #include "health/reap/heirs.hpp"
 #include "health/reap/memory_return.hpp"
@@ -82,11 +83,9 @@ private:
         }
     }
 
-    /// Nothing once it has ended. A state that cannot be read is '?', since that is no sign of an end.
+    /// Nothing once it has ended.
     std::optional<char> state_of(const Process& process) const {
-        const auto state = living_state(root_.read(fmt::format("proc/{}/stat", *process.local_pid)), process);
-        if (!state && state.error().system_code == ESRCH) return std::nullopt;
-        return state.value_or('?');
+        return living_state(root_.read(fmt::format("proc/{}/stat", *process.local_pid)), *process.start_ticks);
     }
 
     void advance(Pursuit& pursuit) {

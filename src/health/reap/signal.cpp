@@ -8,9 +8,9 @@
 #include <cerrno>
 #include <csignal>
 
+#include "health/living_state.hpp"
 #include "health/reap/holdings.hpp"
 #include "kernel/cgroup.hpp"
-#include "kernel/proc_stat.hpp"
 
 namespace gpuward::health {
 namespace {
@@ -33,8 +33,11 @@ bool proc_is_ours(const os::Folder& root, const os::Folder& process) {
 }
 
 Result<> confirm_same_process(const os::Folder& folder, const Process& process) {
-    const auto state = living_state(folder.read("stat"), process);
-    return state ? Result<>() : pass_on(state);
+    const int pid = *process.local_pid;
+    const auto state = living_state(folder.read("stat"), *process.start_ticks);
+    if (!state) return has_ended(pid);
+    if (state == unread_state) return fail("cannot read /proc/{}/stat", pid);
+    return {};
 }
 
 Result<> confirm_same_owner(const os::Folder& folder, const Process& process) {
@@ -69,15 +72,6 @@ Result<> send_through(const os::Folder& folder, const Process& process, int sign
 }
 
 } // namespace
-
-Result<char> living_state(const os::Io<std::string>& stat_file, const Process& process) {
-    const int pid = *process.local_pid;
-    if (!stat_file && (stat_file.error() == ESRCH || stat_file.error() == ENOENT)) return has_ended(pid);
-    const auto stat = kernel::parse_proc_stat(stat_file.value_or(""));
-    if (!stat) return fail("cannot read /proc/{}/stat", pid);
-    if (stat->has_ended() || stat->start_ticks != *process.start_ticks) return has_ended(pid);
-    return stat->state;
-}
 
 Result<> signal_gpu_process(const os::Folder& root, const Snapshot& snapshot, const Process& process, int signal) {
     if (!root.is_machine() || snapshot.simulated) return fail("nothing is signalled under --root or demo");

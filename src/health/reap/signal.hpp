@@ -6,10 +6,6 @@
 
 namespace gpuward::health {
 
-/// The state that a fresh read of its /proc/PID/stat gives. The error's system_code is ESRCH where the process has
-/// ended, or its PID is now another's. It must have a `local_pid` and `start_ticks`.
-Result<char> living_state(const os::Io<std::string>& stat_file, const Process& process);
-
 /// The one path by which a GPU's process is signalled. It opens /proc/PID, confirms through that descriptor that
 /// this is the process in the snapshot and that it holds the GPU, and signals through the same descriptor.
 /// It refuses under --root and demo, and where it is not sure; the error says why. Its system_code is ESRCH where

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "health/living_state.hpp"
 #include "kernel/proc_stat.hpp"
 
 namespace gpuward::launch::audit {
@@ -52,8 +53,7 @@ void Family::child_started(int pid) {
 }
 
 bool Family::head_has_ended() const {
-    const auto stat = stat_of(view_, *head_);
-    return !stat || stat->has_ended() || stat->start_ticks != head_start_ticks_;
+    return !health::living_state(view_.folder->read(fmt::format("{}/stat", *head_)), head_start_ticks_);
 }
 
 std::optional<bool> Family::includes(int pid, std::uint64_t start_ticks) {

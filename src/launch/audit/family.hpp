@@ -20,6 +20,7 @@ public:
     void child_started(int pid);
     /// False where the /proc in sight is a stand-in or a copy, in which the command does not show.
     bool is_in_sight() const { return in_sight_; }
+    /// Only for a family made by `of_process`.
     bool head_has_ended() const;
 
     /// Nothing where the process went before its parents could be followed.
