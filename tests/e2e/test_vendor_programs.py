@@ -93,7 +93,9 @@ def test_published_output_gives_the_right_readings(programs, shared, source, nam
         for number, readings in expected.get("gpus", {}).items():
             assert {key: gpus[number][key] for key in readings} == readings, distortion
         if not expected.keys() & {"uses", "totals"}:
-            assert status["errors"] == [], distortion
+            # The sample is also the answer to the question about processes.
+            assert [error for error in status["errors"] if "asked for its processes" not in error] == [], distortion
+            assert not status["processes_complete"]
             continue
         processes = programs.json(source, "ps", "--all")["processes"]
         if "uses" in expected:
@@ -133,6 +135,64 @@ def test_memory_is_not_called_unowned_when_processes_could_not_be_listed(program
     status = programs.json("rocm-smi")
     assert (status["gpus"][0]["memory_unattributed_bytes"], status["processes_complete"]) == (None, False)
     assert "Traceback" in status["errors"][0]
+
+
+TWO_GPUS = {
+    "amd-smi": json.dumps([{"gpu": 0, "bdf": "0000:03:00.0"}, {"gpu": 1, "bdf": "0000:04:00.0"}]),
+    "rocm-smi": json.dumps({"card0": CARD, "card1": {**CARD, "PCI Bus": "0000:04:00.0"}}),
+    "nvidia-smi": "index, pci.bus_id\n0, 00000000:03:00.0\n1, 00000000:04:00.0\n",
+}
+TWO_GPUS["hy-smi"] = TWO_GPUS["rocm-smi"]
+PROCESS_QUERY = {"amd-smi": "process", "rocm-smi": "showpids", "hy-smi": "showpids", "nvidia-smi": "apps"}
+PID_TABLE = "PID PROCESS NAME GPU(s) VRAM USED SDMA USED CU OCCUPANCY\n"
+APPS_TABLE = "gpu_bus_id, pid, used_gpu_memory [MiB]\n"
+
+
+def amd_lists(*lists):
+    return json.dumps([{"gpu": number, "process_list": items} for number, items in enumerate(lists)])
+
+
+EMPTY_LISTS = {"amd-smi": amd_lists([], [{"process_info": "No running processes detected"}]),
+               "rocm-smi": "No KFD PIDs currently running", "hy-smi": "PIDs for KFD processes:\n\n====\n",
+               "nvidia-smi": APPS_TABLE}
+
+
+def audit(programs, source, code):
+    for words in [], ["--graphics"]:
+        programs.run(source, "--read-timeout", 60, "audit", *words, "--max-procs-per-gpu", 1, "--", "true", code=code)
+
+
+@pytest.mark.parametrize("source, answer", [
+    *((source, answer) for source in VENDORS for answer in ('{"weather": "fine"}', TWO_GPUS[source])),
+    ("amd-smi", amd_lists([])), ("amd-smi", amd_lists([], "N/A")),
+    ("amd-smi", amd_lists([], [{"process_info": "N/A"}])), ("amd-smi", amd_lists([], [{"task": {"id": 7}}])),
+    ("rocm-smi", "WARNING: No JSON data to report"), ("rocm-smi", PID_TABLE + "7 python3 1"),
+    ("rocm-smi", json.dumps({"system": {"PID7": "python3, 0, 0, 0, 0", "PID8": "python3"}})),
+    ("hy-smi", "PIDs for KFD processes:\nProcess 7\n===="), ("hy-smi", "PIDs for KFD processes:\nPID: seven\n"),
+    ("nvidia-smi", APPS_TABLE + "00000000:03:00.0, [N/A], [N/A]"), ("nvidia-smi", APPS_TABLE + "00000000:03:00.0, 7")])
+def test_an_answer_that_is_no_whole_list_leaves_the_processes_unknown(programs, source, answer):
+    programs.answering(source, TWO_GPUS[source], showpidgpus=EMPTY_LISTS["rocm-smi"], **{PROCESS_QUERY[source]: answer})
+    status = programs.json(source)
+    assert (len(status["gpus"]), status["processes_complete"], len(status["errors"])) == (2, False, 1)
+    audit(programs, source, 121)
+
+
+@pytest.mark.parametrize("source", VENDORS)
+def test_an_empty_list_counts_only_from_a_program_that_succeeded(programs, source):
+    programs.answering(source, TWO_GPUS[source], **{PROCESS_QUERY[source]: EMPTY_LISTS[source]})
+    assert programs.json(source)["processes_complete"]
+    audit(programs, source, 0)
+    script = programs.folder / source
+    script.write_text(script.read_text().replace("exec cat", "cat") + "exit 1\n")
+    status = programs.json(source)
+    assert not status["processes_complete"] and "exited with 1" in status["errors"][0]
+
+
+def test_a_process_is_not_placed_on_fewer_gpus_than_it_uses(programs):
+    cards = {f"card{number}": {**CARD, "PCI Bus": f"0000:0{number + 3}:00.0"} for number in range(3)}
+    programs.answering("rocm-smi", json.dumps(cards), showpids=PID_TABLE + "7 python3 2 512 0 0",
+                       showpidgpus="PID 7 is using 2 DRM device(s):\n1")
+    assert not programs.json("rocm-smi")["processes_complete"]
 
 
 def test_rows_repeated_on_every_gpu_leave_the_split_unknown(programs, shared):
@@ -236,6 +296,17 @@ def test_what_was_said_before_a_hang_is_kept(programs):
         return done.returncode == 0 and json.loads(done.stdout)["gpus"]
     gpu, = wait_for(gpus, "a list of GPUs within the deadline")
     assert (gpu["pci"], gpu["missing"]["power_w"]) == ("0000:03:00.0", "timeout")
+
+
+def test_a_hang_that_leaves_nvidia_smi_unasked_makes_the_list_of_gpus_incomplete(programs, gpuward, no_gpus_here):
+    programs.script("amd-smi", f"[ $1 = list ] || exec sleep 600; echo '{TWO_GPUS['amd-smi']}'")
+    programs.answering("nvidia-smi", TWO_GPUS["nvidia-smi"])
+
+    def status():
+        done = gpuward("--json", "--read-timeout", 2, env=programs.env, code=None)
+        return done.returncode == 0 and json.loads(done.stdout)
+    answer = wait_for(status, "a list of GPUs within the deadline")
+    assert not answer["gpus_complete"] and "nvidia-smi: no time was left to ask it" in answer["errors"]
 
 
 def test_no_second_program_starts_while_one_is_in_uninterruptible_sleep(programs, tmp_path):

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "base/text.hpp"
 #include "sources/smi/values.hpp"
@@ -125,8 +126,13 @@ const Json* at_path(const Json& entry, std::string_view path) {
 }
 
 void add_amd_process(Report& report, int gpu, const Json& info) {
+    if (info.text.starts_with("No running processes")) return;
     ListedProcess* process = numbered_process(report, info["pid"].text);
-    if (process == nullptr) return; // such as the sentence that stands for no process
+    if (process == nullptr) {
+        // Older versions put "N/A" in place of a process that they could not read.
+        return note_unreadable_process(report,
+                                       fmt::format("GPU {}: {}", gpu, info.text.empty() ? "no PID" : info.text));
+    }
     const std::string_view path = info["name"].text;
     offer(process->name, text_in(path.substr(path.rfind('/') + 1)));
     // `mem_usage` is exact, but is 0 for a caller outside the render group, who still gets `vram_mem`.
@@ -139,7 +145,8 @@ void add_amd_process(Report& report, int gpu, const Json& info) {
 }
 
 /// False where the entry holds nothing that we know, which is never taken for a GPU with no readings.
-bool add_amd_entry(Report& report, const Json& entry) {
+/// A GPU whose entry has a list of processes is added to `with_lists`.
+bool add_amd_entry(Report& report, const Json& entry, std::set<int>& with_lists) {
     const Json* listing = entry.find("process_list");
     const Json* single = entry.find("process_info");
     const auto has = [&](const Key& key) { return at_path(entry, key.name) != nullptr; };
@@ -153,8 +160,18 @@ bool add_amd_entry(Report& report, const Json& entry) {
     if (single != nullptr) add_amd_process(report, *gpu->vendor_index, *single);
     for (const Json& item : entry["process_list"].items)
         add_amd_process(report, *gpu->vendor_index, item["process_info"]);
-    report.lists_processes |= single != nullptr || entry["process_list"].is(Json::Kind::array);
+    if (single != nullptr || entry["process_list"].is(Json::Kind::array)) with_lists.insert(*gpu->vendor_index);
     return true;
+}
+
+/// amd-smi lists processes GPU by GPU, so the list is whole only with a part for each.
+void note_amd_lists(Report& report, const std::set<int>& with_lists) {
+    if (with_lists.empty()) return;
+    report.lists_processes = true;
+    for (const auto& [number, gpu] : report.gpus) {
+        if (with_lists.contains(number) || !report.process_gap.empty()) continue;
+        report.process_gap = fmt::format("it gave no list of processes for GPU {}", number);
+    }
 }
 
 } // namespace
@@ -164,14 +181,15 @@ Result<> parse_amd_smi(std::string_view output, Report& report) {
     const auto documents = json_documents(text);
     if (!documents) return pass_on(documents);
     bool understood = false;
+    std::set<int> with_lists;
     for (const Json& document : *documents) {
         const Json& entries = document.find("gpu_data") != nullptr ? document["gpu_data"] : document;
         if (!entries.is(Json::Kind::array)) {
-            understood |= add_amd_entry(report, entries);
+            understood |= add_amd_entry(report, entries, with_lists);
             continue;
         }
         for (const Json& entry : entries.items) {
-            if (add_amd_entry(report, entry)) {
+            if (add_amd_entry(report, entry, with_lists)) {
                 understood = true;
             } else if (entry.find("gpu") != nullptr && numbered_gpu(report, entry["gpu"].text) == nullptr) {
                 return unknown_shape(text);
@@ -179,6 +197,7 @@ Result<> parse_amd_smi(std::string_view output, Report& report) {
         }
     }
     if (!understood) return unknown_shape(text);
+    note_amd_lists(report, with_lists);
     return {};
 }
 

@@ -18,10 +18,22 @@ bool may_be_partitioned(const Report& report) {
     return false;
 }
 
+Failure exit_failure(const os::ChildOutcome& outcome) {
+    return fail("it exited with {} and said {}", outcome.code, excerpt(outcome.errors + ' ' + outcome.output));
+}
+
 bool is_due(const Query& query, Needs needs, const Report& report) {
     if (query.role == Query::Role::second_try) return report.gpus.empty();
     if (query.role == Query::Role::partitions) return report.gpus.empty() || may_be_partitioned(report);
     return query.gives == Needs::nothing || wants_any(needs, query.gives);
+}
+
+/// Output can be in a known form and still not answer the question, and must not then pass for an empty list.
+Result<> check_process_list(const Report& report, const os::ChildOutcome& outcome) {
+    if (!report.process_gap.empty()) return fail("{}", report.process_gap);
+    if (!report.lists_processes) return fail("asked for its processes, it printed {}", excerpt(outcome.output));
+    if (outcome.code != 0 && report.processes.empty()) return exit_failure(outcome);
+    return {};
 }
 
 class Interviewer {
@@ -59,10 +71,14 @@ private:
 
         // The exit code is no guide: rocm-smi gives an error where just one reading is unsupported.
         Report extended = result_.report;
-        auto parsed = installed_.program->parse(outcome->output, extended);
-        if (parsed) result_.report = std::move(extended);
-        if (parsed || (outcome->code == 0 && !trim(outcome->output).empty())) return parsed;
-        return fail("it exited with {} and said {}", outcome->code, excerpt(outcome->errors + ' ' + outcome->output));
+        extended.lists_processes = false;
+        extended.process_gap.clear();
+        if (const auto parsed = installed_.program->parse(outcome->output, extended); !parsed) {
+            return outcome->code == 0 && !trim(outcome->output).empty() ? pass_on(parsed) : exit_failure(*outcome);
+        }
+        result_.report = std::move(extended);
+        if (wants_any(query.gives, all_process_needs)) return check_process_list(result_.report, *outcome);
+        return {};
     }
 
     void note_failure(const Query& query, const std::string& message) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "sources/round.hpp"
@@ -13,13 +14,13 @@ struct InstalledProgram {
     std::string path;
 };
 
-/// Asks one program, query by query, for what a round needs. The report has a GPU or an error, or both.
 struct Interview {
     Report report;
     bool timed_out = false;
-    Missing processes_unknown = Missing::unsupported; // why, where the report lists none
+    std::optional<Missing> processes_unknown; // why, where they were asked for and the report may lack some
 };
 
+/// Asks one program, query by query, for what a round needs. The report has a GPU or an error, or both.
 Interview interview(const InstalledProgram& installed, Runner& runner, const Request& request, Deadline deadline);
 
 } // namespace gpuward::sources::smi

@@ -114,7 +114,10 @@ public:
 
     bool fits() const { return cells_.size() == headings_.size(); }
     /// As opposed to a warning with a comma or two.
-    bool looks_like_data() const { return cells_.size() > std::max<std::size_t>(3, headings_.size() / 8); }
+    bool looks_like_data() const {
+        const bool starts_with_address = !cells_.empty() && PciAddress::parse(trim(cells_.front()));
+        return starts_with_address || cells_.size() > std::max<std::size_t>(3, headings_.size() / 8);
+    }
     std::optional<std::string_view> operator[](std::string_view heading) const {
         const auto found = std::ranges::find(headings_, heading);
         if (found == headings_.end()) return std::nullopt;
@@ -154,8 +157,10 @@ void take_row(const CsvRow& row, Gpu& gpu, Report& report) {
     if (gpu.retired_pages_correctable && gpu.retired_pages_uncorrectable) {
         gpu.retired_pages = *gpu.retired_pages_correctable + *gpu.retired_pages_uncorrectable;
     }
-    ListedProcess* process = numbered_process(report, row["pid"].value_or(""));
-    if (process == nullptr) return;
+    const auto pid = row["pid"];
+    if (!pid) return;
+    ListedProcess* process = numbered_process(report, *pid);
+    if (process == nullptr) return note_unreadable_process(report, fmt::format("PID {}", *pid));
     const std::string_view path = row["process_name"].value_or("");
     if (!path.starts_with('[')) offer(process->name, text_in(path.substr(path.rfind('/') + 1)));
     GpuUse& use = process->uses[*gpu.vendor_index];

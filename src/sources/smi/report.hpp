@@ -23,7 +23,8 @@ struct ListedProcess {
 struct Report {
     std::map<int, Gpu> gpus; // by the program's number
     std::map<int, ListedProcess> processes;
-    bool lists_processes = false;
+    bool lists_processes = false; // in the latest run
+    std::string process_gap;      // what that list lacks, or holds that could not be read; empty if it is whole
     bool is_hygon = false;
     bool gpus_complete = true;
     bool memory_split_known = true;

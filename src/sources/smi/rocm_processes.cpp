@@ -9,7 +9,7 @@ namespace {
 void add_sum(Report& report, std::string_view pid, std::string_view name, std::string_view gpus,
              std::string_view bytes) {
     ListedProcess* process = numbered_process(report, pid);
-    if (process == nullptr) return;
+    if (process == nullptr) return note_unreadable_process(report, fmt::format("PID {}", pid));
     offer(process->name, text_in(name));
     offer(process->total_bytes, count_in(bytes));
     if (const auto count = index_in(gpus)) process->gpu_count = *count;
@@ -29,13 +29,15 @@ bool read_process_table(Lines lines, Report& report) {
         if (words.size() >= 6 && words[0] == "PID" && words[1] == "PROCESS" && words[3].starts_with("GPU") &&
             words[4] == "VRAM") {
             figures = 1 + (words.size() - 4) / 2; // the count of GPUs, then headings of two words each
-        } else if (figures > 0 && words.size() > figures && parse_unsigned(words[0])) {
-            const std::size_t first = words.size() - figures;
-            if (!index_in(words[first]).missing_as(Missing::invalid)) {
-                add_sum(report, words[0], join(std::span(words).subspan(1, first - 1), " "), words[first],
-                        words[first + 1]);
-            }
+            continue;
         }
+        if (figures == 0 || words.empty() || !parse_unsigned(words[0])) continue;
+        if (words.size() <= figures || index_in(words[words.size() - figures]).missing_as(Missing::invalid)) {
+            note_unreadable_process(report, line);
+            continue;
+        }
+        const std::size_t first = words.size() - figures;
+        add_sum(report, words[0], join(std::span(words).subspan(1, first - 1), " "), words[first], words[first + 1]);
     }
     return figures > 0;
 }
@@ -51,7 +53,9 @@ bool read_process_places(Lines lines, Report& report) {
         if (process == nullptr || !count) continue;
         found = true;
         process->gpu_count = *count;
-        if (*count > 0 && position + 1 < lines.size()) add_places(report, *process, split_words(lines[position + 1]));
+        const std::vector<std::string_view> numbers =
+            split_words(position + 1 < lines.size() ? lines[position + 1] : "");
+        if (std::ssize(numbers) == *count) add_places(report, *process, numbers);
     }
     return found;
 }
@@ -83,13 +87,21 @@ void finish_block(const ProcessBlock& block, Report& report) {
 /// hy-smi's form: "PID: 2004092", then one indented line for each fact.
 bool read_process_blocks(Lines lines, Report& report) {
     bool found = false;
+    bool has_ended = false; // what follows the closing rule may be a warning
     ProcessBlock block;
-    for (std::string_view value : lines) {
+    for (const std::string_view line : lines) {
+        std::string_view value = line;
         const std::string key = to_lower(trim(take_until(value, ':')));
-        found |= key == "pids for kfd processes";
-        if (!found) continue;
+        if (!found) {
+            found = key == "pids for kfd processes";
+            continue;
+        }
+        has_ended |= key.starts_with("==");
         if (key == "pid") finish_block(std::exchange(block, {numbered_process(report, value)}), report);
-        if (block.process == nullptr) continue;
+        if (block.process == nullptr) {
+            if (key == "pid" || (!key.empty() && !has_ended)) note_unreadable_process(report, line);
+            continue;
+        }
         if (key.ends_with("cu index")) block.numbers = quoted_items(value);
         if (contains(key, "cu node")) block.nodes = quoted_items(value);
         if (key == "gpuid") block.gpu_ids = quoted_items(value);
@@ -106,7 +118,7 @@ bool read_process_blocks(Lines lines, Report& report) {
 void add_summed_process(Report& report, std::string_view pid, std::string_view summary) {
     constexpr std::size_t figures = 4; // GPUs, memory, copy engine time, occupancy
     const std::vector<std::string_view> parts = split(summary, ',');
-    if (parts.size() <= figures) return;
+    if (parts.size() <= figures) return note_unreadable_process(report, summary);
     const std::size_t first = parts.size() - figures;
     add_sum(report, pid, join(std::span(parts).first(first), ","), parts[first], parts[first + 1]);
     report.lists_processes = true;

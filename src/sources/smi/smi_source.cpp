@@ -62,7 +62,7 @@ void publish(Round& round, std::string_view name, Interview answer, ProcessReade
     for (const std::string& error : report.errors) round.report_error(fmt::format("{}: {}", name, error));
     for (const std::string& note : report.notes) round.note(fmt::format("{}: {}", name, note));
     const bool wants_processes = round.wants(all_process_needs);
-    const bool knows_processes = report.lists_processes && report.memory_split_known;
+    const bool knows_processes = !answer.processes_unknown && report.memory_split_known;
     round.update([&](Snapshot& snapshot) {
         snapshot.gpus_complete &= report.gpus_complete;
         snapshot.processes_complete &= knows_processes || !wants_processes;
@@ -74,8 +74,7 @@ void publish(Round& round, std::string_view name, Interview answer, ProcessReade
     for (auto& [number, gpu] : report.gpus) {
         // Memory is not called unowned where its owners could not be listed.
         if (wants_processes && !knows_processes) {
-            gpu.memory_unattributed_bytes =
-                answer.processes_unknown == Missing::timeout ? Missing::timeout : Missing::invalid;
+            gpu.memory_unattributed_bytes = answer.processes_unknown.value_or(Missing::invalid);
         }
         gpus.push_back(std::move(gpu));
     }
@@ -90,7 +89,9 @@ void ask_programs(Round& round, SourceChoice choice, Runner& runner, ProcessRead
     bool timed_out = false;
     for (const InstalledProgram& installed : found) {
         const Program& program = *installed.program;
-        if (timed_out || (has_gpus && program.source != GpuSource::nvidia_smi)) continue;
+        const bool is_nvidias = program.source == GpuSource::nvidia_smi; // the others stand in for each other
+        if (timed_out && is_nvidias) failures.push_back(fmt::format("{}: no time was left to ask it", program.name));
+        if (timed_out || (has_gpus && !is_nvidias)) continue;
         Interview answer = interview(installed, runner, round.request(), programs_deadline(round));
         timed_out = answer.timed_out;
         if (answer.report.gpus.empty()) {
@@ -106,7 +107,11 @@ void ask_programs(Round& round, SourceChoice choice, Runner& runner, ProcessRead
     }
     // A program that is installed for GPUs the node does not have is no fault.
     for (std::string& failure : failures) {
-        has_gpus && !timed_out ? round.note(std::move(failure)) : round.report_failure(std::move(failure));
+        if (has_gpus && !timed_out) {
+            round.note(std::move(failure));
+        } else {
+            round.report_failure(std::move(failure));
+        }
     }
 }
 

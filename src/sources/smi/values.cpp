@@ -179,4 +179,9 @@ ListedProcess* numbered_process(Report& report, std::string_view pid) {
     return number && *number > 0 && report.processes.size() <= process_limit ? &report.processes[*number] : nullptr;
 }
 
+void note_unreadable_process(Report& report, std::string_view entry) {
+    if (!report.process_gap.empty()) return;
+    report.process_gap = fmt::format("its list of processes has {}, which gpuward cannot read", excerpt(entry));
+}
+
 } // namespace gpuward::sources::smi

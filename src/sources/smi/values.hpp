@@ -92,5 +92,7 @@ void take_partition(Gpu& gpu, std::string_view value);
 Gpu* numbered_gpu(Report& report, std::string_view number);
 /// Likewise, by PID.
 ListedProcess* numbered_process(Report& report, std::string_view pid);
+/// For an entry of a list of processes that could not be read: it may stand for one, so the list is not whole.
+void note_unreadable_process(Report& report, std::string_view entry);
 
 } // namespace gpuward::sources::smi
