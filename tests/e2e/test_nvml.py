@@ -217,6 +217,17 @@ def test_a_gpu_that_needs_a_reset_says_so_and_keeps_its_other_readings(gpuward, 
     assert "needs a reset" in snapshot["errors"][0]
 
 
+@pytest.mark.parametrize("answer, complete", [("2/1 open 999", False), ("2 mig_mode 999", False),
+                                              ("2 mig_limit 10", False), ("2/1 open 6", True), ("2/1 open 4", True)])
+def test_a_mig_device_that_an_error_hides_makes_the_list_incomplete(gpuward, simulated, answer, complete):
+    root = simulated("--node", "nvidia-mig")
+    with open(root / "gpuward/nvml", "a") as transcript:
+        transcript.write(answer + "\n")
+    snapshot = gpuward.json("--root", root)
+    assert len(snapshot["gpus"]) < 7 and snapshot["gpus_complete"] == complete
+    assert ["MIG devices of GPU 0000:ca:00.0" in error for error in snapshot["errors"]] == ([] if complete else [True])
+
+
 @pytest.mark.parametrize("fault", [{}, {"NVML_LOST": "1"}], ids=["healthy", "lost"])
 def test_a_capture_replays_the_librarys_answers_without_its_serials(gpuward, status, toolkit, host, tmp_path, fault):
     live = status(**fault)

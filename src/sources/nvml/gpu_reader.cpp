@@ -13,7 +13,14 @@ namespace {
 struct MigDevices {
     std::vector<Device> devices;
     std::vector<Gpu> identities;
+    std::optional<int> failure; // NVML's status, where some could be missing
 };
+
+/// An empty slot, a GPU without MIG and a device that the caller was not given are refused too, and are no fault.
+bool may_hide_mig_devices(int code) {
+    const Missing reason = missing_for_status(code);
+    return code != status::success && reason != Missing::unsupported && reason != Missing::denied;
+}
 
 void identify(Device& device, Needs needs, Gpu& gpu) {
     const Answer pci = device.ask({Topic::pci});
@@ -33,14 +40,22 @@ void identify(Device& device, Needs needs, Gpu& gpu) {
 }
 
 MigDevices open_mig_devices(Device& device, Gpu& whole) {
-    constexpr int most_mig_devices = 64;
+    constexpr std::uint64_t most_mig_devices = 64;
     MigDevices found;
-    if (device.count({Topic::mig_mode}).value_or(0) != abi::device_mig_enable) return found;
+    const auto ask_number = [&](Topic topic) {
+        const Answer answer = device.ask({topic});
+        if (may_hide_mig_devices(answer.status)) found.failure = answer.status;
+        return Device::number_in(answer).value_or(0);
+    };
+    if (ask_number(Topic::mig_mode) != abi::device_mig_enable) return found;
     whole.compute_partition = std::string("MIG");
-    const int slots = std::min(device.small({Topic::mig_limit}).value_or(0), most_mig_devices);
+    const auto slots = static_cast<int>(std::min(ask_number(Topic::mig_limit), most_mig_devices));
     for (int slot = 0; slot < slots; ++slot) {
         Device mig = device.mig_device(slot);
-        if (mig.failure()) continue;
+        if (const auto code = mig.failure()) {
+            if (may_hide_mig_devices(*code)) found.failure = code;
+            continue;
+        }
         Gpu& gpu = found.identities.emplace_back(whole);
         gpu.partition = slot;
         gpu.uuid = mig.text(Topic::uuid);
@@ -122,8 +137,12 @@ void read_gpu(Round& round, Session& session, std::vector<Gpu>& gpus, const Roun
     read_links(round, session, device, whole);
     gpus = mig.devices.empty() ? std::vector{whole} : with_own_memory(mig, needs, whole);
     if (round.wants(all_process_needs)) read_processes(round, session, device, mig, gpus);
-    if (device.failure() || device.needs_reset())
+    if (device.failure() || device.needs_reset()) {
         report_trouble(round, device.failure().value_or(status::reset_required), gpus);
+    } else if (mig.failure) {
+        round.report_failure(
+            fmt::format("cannot list the MIG devices of GPU {}: {}", whole.device_id(), describe_status(*mig.failure)));
+    }
 }
 
 } // namespace gpuward::sources::nvml
