@@ -129,9 +129,11 @@ private:
 
     /// A monitor that runs until stopped waits for GPUs to appear.
     Result<> choose_gpus(const Snapshot& snapshot) {
-        if (vitals_.samples > 0) return {};
-        if (snapshot.gpus.empty() && request_.count) return fail("{}", sources::explain_no_gpus(snapshot));
-        if (request_.selectors.empty()) return {};
+        if (snapshot.gpus.empty()) {
+            if (request_.count && vitals_.samples == 0) return fail("{}", sources::explain_no_gpus(snapshot));
+            return {};
+        }
+        if (request_.selectors.empty() || filter_.is_set()) return {};
         const auto chosen = select_gpus(request_.selectors, snapshot.gpus);
         if (!chosen) return pass_on(chosen);
         filter_ = GpuFilter(snapshot.gpus, *chosen);

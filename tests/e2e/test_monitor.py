@@ -210,6 +210,15 @@ def test_gpus_limits_what_is_exported(node):
         assert named == {node.ids[2], node.ids[5]}
 
 
+def test_gpus_is_resolved_when_gpus_first_appear(node):
+    (node.root / "sys").rename(node.root / "later")
+    with node.monitor("--gpus", "2", interval="1h") as monitor:
+        assert monitor.metrics().value("gpuward_gpus") == 0
+        (node.root / "later").rename(node.root / "sys")
+        monitor.sample_now()
+        assert [gpu["id"] for gpu in monitor.json("api/status")["gpus"]] == [node.ids[2]]
+
+
 def test_it_ends_when_its_only_reader_leaves(gpuward, node):
     with running(gpuward, "--root", node.root, "monitor", "--interval", "0.05", stdout=subprocess.PIPE) as monitor:
         assert json.loads(monitor.process.stdout.readline())["type"] == "sample"

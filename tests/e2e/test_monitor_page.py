@@ -37,6 +37,10 @@ def test_the_page_follows_the_node_and_keeps_names_as_text(gpuward, simulated, b
         browser.evaluate("Object.assign(document.getElementById('filter'), {value: 'JOB 7'}).oninput()")
         assert browser.texts("#processes td:nth-child(3)") == ["bob"]
 
+        assert browser.texts(".total b")[0] == "2"
+        node.records.rename(node.root / "hidden")
+        wait_for(lambda: browser.texts(".total b")[0] == "–", "GPUs in use to be unknown")
+
         assert browser.seen("Runtime.exceptionThrown") == [] and browser.seen("Log.entryAdded") == []
         urls = {event["request"]["url"] for event in browser.seen("Network.requestWillBeSent")}
         assert all(url.startswith((monitor.url, "data:")) for url in urls)

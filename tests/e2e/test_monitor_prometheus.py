@@ -124,14 +124,14 @@ def test_64_partitions_repeat_no_series_and_count_each_device_once(gpuward):
 def test_names_cannot_forge_a_metric(node):
     forged = 'x"} 1\nforged{a="\\'
     node.start(600, {0: GIB}, name=forged.encode())
-    node.start(601, {0: GIB}, name=b"\xff\x1b[2J\r")
+    node.start(601, {0: GIB}, name=b"\xff\x1b[2J\r\xc2\x9b\xc2\xb5")
     node.start(602, {1: GIB}, pod_cgroup("f" * 32, "d" * 64))
     node.name_pod("ns", forged, "f" * 32)
     with node.monitor("--per-pid", "--names", "amd") as monitor:
         metrics = monitor.metrics()
     assert lint(metrics.text) == (0, []) and not metrics.find("forged") and repeated(metrics) == []
     assert metrics.value("gpuward_process_memory_bytes", pid="600", name=forged) == GIB
-    assert metrics.value("gpuward_process_memory_bytes", pid="601", name="\ufffd\ufffd[2J\ufffd") == GIB
+    assert metrics.value("gpuward_process_memory_bytes", pid="601", name="\ufffd\ufffd[2J\ufffd\ufffd\xb5") == GIB
 
 
 def test_node_exporter_serves_the_textfile(gpuward, node, tmp_path):

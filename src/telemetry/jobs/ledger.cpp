@@ -87,8 +87,6 @@ Ledger::Census Ledger::take_census(const Sample& sample) {
 }
 
 bool Ledger::could_be_hidden(const Entry& entry, const Snapshot& snapshot, const Census& census) {
-    const bool sees_less = entry.saw_all_processes || snapshot.errors.size() > entry.errors;
-    if (sees_less && (!snapshot.processes_complete || !snapshot.gpus_complete)) return true;
     return std::ranges::any_of(snapshot.gpus, [&](const Gpu& gpu) {
         // The kernel lists AMD's processes without asking the GPU; other sources ask it.
         const bool unlisted = gpu.source != GpuSource::sysfs && gpu.state != GpuState::active;
@@ -99,21 +97,23 @@ bool Ledger::could_be_hidden(const Entry& entry, const Snapshot& snapshot, const
 
 std::vector<LogRecord> Ledger::observe(const Sample& sample) {
     const Snapshot& snapshot = sample.snapshot();
+    const Sight sight{snapshot.processes_complete && snapshot.gpus_complete, snapshot.errors.size()};
+    const bool newcomers_are_new = last_sight_ && !last_sight_->is_worse_than(sight);
+    last_sight_ = sight;
+
     Census census = take_census(sample);
     for (auto& [key, sighting] : census.sightings) {
         sighting.sharing = census.sharing_of(sighting, snapshot);
-        Entry& entry = entries_.try_emplace(key, Entry{Account(has_observed_)}).first->second;
+        Entry& entry = entries_.try_emplace(key, Entry{Account(newcomers_are_new)}).first->second;
         entry.account.add(sighting, snapshot.time, sample.taken);
-        entry.saw_all_processes = snapshot.processes_complete && snapshot.gpus_complete;
-        entry.errors = snapshot.errors.size();
+        entry.sight = sight;
     }
-    has_observed_ = true;
 
     std::vector<LogRecord> summaries;
     std::erase_if(entries_, [&](const auto& keyed) {
         const auto& [key, entry] = keyed;
         if (census.sightings.contains(key)) return false;
-        const bool in_doubt = could_be_hidden(entry, snapshot, census);
+        const bool in_doubt = sight.is_worse_than(entry.sight) || could_be_hidden(entry, snapshot, census);
         if (in_doubt && sample.taken - entry.account.last_seen() < longest_doubt) return false;
         summaries.push_back(entry.account.summary(!in_doubt));
         return true;

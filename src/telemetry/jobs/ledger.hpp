@@ -18,10 +18,17 @@ public:
     std::vector<LogRecord> close_all();
 
 private:
+    /// How much one sample could see.
+    struct Sight {
+        bool complete = true;
+        std::size_t errors = 0;
+
+        /// A monitor without privileges never sees everything, so there only a new error counts.
+        bool is_worse_than(Sight other) const { return !complete && (other.complete || errors > other.errors); }
+    };
     struct Entry {
         Account account;
-        bool saw_all_processes = true; // at its last sighting
-        std::size_t errors = 0;
+        Sight sight{}; // at its last sighting
     };
     struct Member {
         Reading<std::uint64_t> start_ticks;
@@ -36,7 +43,7 @@ private:
 
     std::map<std::string, Entry> entries_;
     std::map<int, Member> members_; // by PID, for samples in which a cgroup cannot be read
-    bool has_observed_ = false;
+    std::optional<Sight> last_sight_;
 };
 
 } // namespace gpuward::telemetry

@@ -30,7 +30,8 @@ function ranges(numbers) {
 const gpuNames = indexes => `${indexes.length > 1 ? 'GPUs' : 'GPU'} ${ranges(indexes)}`;
 const deviceOf = gpu => gpu.id.split('/')[0];
 const deviceMemory = (gpu, which) => gpu[`${known(gpu.partition) ? 'device_' : ''}memory_${which}_bytes`];
-const memoryOf = process => sum(process.gpus.map(use => use.memory_bytes));
+const memoryOf = process => process.total_memory_bytes;
+const pidOf = process => process.pid ?? process.local_pid;
 
 function workloadOf(process) {
   if (process.slurm_job || process.slurm_sluid) return `job ${process.slurm_job ?? process.slurm_sluid}`;
@@ -48,13 +49,14 @@ function showTotals(status, devices) {
     element('div', 'panel total', element('div', 'caption', label), element('b', '', figure),
             element('span', 'caption', note));
   const inUse = new Set(status.processes.flatMap(process => process.gpus.map(use => use.index)));
+  const leastInUse = inUse.size ? `\u2265 ${inUse.size}` : '\u2013';
   const loads = readings(gpu => gpu.busy_percent);
   const used = readings(gpu => deviceMemory(gpu, 'used'));
   const heats = readings(gpu => gpu.temperature_c);
   const powers = readings(gpu => gpu.power_w);
   const of = (format, values) => known(sum(values)) ? `of ${format(sum(values))}` : '';
   byId('totals').replaceChildren(
-    total('GPUs in use', String(inUse.size), `of ${status.gpus.length}`),
+    total('GPUs in use', status.processes_complete ? String(inUse.size) : leastInUse, `of ${status.gpus.length}`),
     total('Mean load', percent(loads.length ? sum(loads) / loads.length : null), over(loads, '')),
     total('Memory', bytes(sum(used)), over(used, of(bytes, leaders.map(gpu => deviceMemory(gpu, 'total'))))),
     total('Hottest', celsius(heats.length ? Math.max(...heats) : null), over(heats, '')),
@@ -94,8 +96,9 @@ function partitionTile(gpu) {
 
 function holdersLine(gpus, status) {
   const here = process => process.gpus.some(use => gpus.some(gpu => gpu.index === use.index));
-  const nameOf = process => [process.user, workloadOf(process) || process.name].filter(Boolean).join(' \u00b7 ');
-  const names = [...new Set(status.processes.filter(here).map(process => nameOf(process) || `PID ${process.pid}`))];
+  const nameOf = process =>
+    [process.user, workloadOf(process) || process.name].filter(Boolean).join(' \u00b7 ') || `PID ${pidOf(process)}`;
+  const names = [...new Set(status.processes.filter(here).map(nameOf))];
   const nobody = status.processes_complete ? 'No processes' : 'No processes in sight';
   const text = names.length > 1 ? `${names[0]} and ${names.length - 1} more` : names[0] ?? nobody;
   return Object.assign(element('div', `holders clipped ${names.length ? '' : 'muted'}`, text), {title: names.join('\n')});
@@ -132,7 +135,7 @@ function deviceCard(id, gpus, {status, report, history}) {
 const COLUMNS = [
   {heading: 'GPU', key: p => p.gpus[0]?.index, cell: p => [ranges(p.gpus.map(use => use.index)),
     p.gpus.some(use => use.stray) && tag('warn', `stray on ${ranges(p.gpus.filter(u => u.stray).map(u => u.index))}`)]},
-  {heading: 'PID', number: true, key: p => p.pid ?? p.local_pid},
+  {heading: 'PID', number: true, key: pidOf},
   {heading: 'User', key: p => p.user ?? p.uid},
   {heading: 'Name', key: p => p.name, cell: p => [p.name ?? '\u2013', p.alive === false && tag('fail', 'ended')]},
   {heading: 'Job, pod or container', key: workloadOf},
@@ -142,7 +145,7 @@ const COLUMNS = [
 
 function showProcesses({processes, processes_complete: complete}) {
   const wanted = byId('filter').value.trim().toLowerCase();
-  const matches = p => [p.pid, p.user, p.name, workloadOf(p)].join(' ').toLowerCase().includes(wanted);
+  const matches = p => [pidOf(p), p.user, p.name, workloadOf(p)].join(' ').toLowerCase().includes(wanted);
   const key = p => COLUMNS[order.column].key(p) ?? (COLUMNS[order.column].number ? -1 : '');
   const rows = processes.filter(matches).sort((a, b) => order.direction * ((key(a) > key(b)) - (key(a) < key(b))));
   const shown = rows.slice(0, MOST_ROWS);

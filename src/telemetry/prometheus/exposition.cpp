@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/safe_text.hpp"
@@ -9,11 +10,21 @@
 namespace gpuward::telemetry {
 namespace {
 
+/// The bytes of the control character that valid UTF-8 starts with, or 0. U+0080 to U+009F take two.
+std::size_t control_length(std::string_view text) {
+    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(text[at]); };
+    if (byte(0) < ' ' || byte(0) == 0x7f) return 1;
+    return text.size() > 1 && byte(0) == 0xc2 && byte(1) < 0xa0 ? 2 : 0;
+}
+
 void append_escaped(std::string& out, std::string_view text, bool in_quotes) {
-    for (const char c : text) {
+    while (!text.empty()) {
+        const char c = text.front();
+        const std::size_t control = control_length(text);
+        text.remove_prefix(std::max<std::size_t>(control, 1));
         if (c == '\n') {
             out += "\\n";
-        } else if (static_cast<unsigned char>(c) < ' ' || c == 0x7f) {
+        } else if (control > 0) {
             out += "\uFFFD"; // the format has no escape for these, and people read it in terminals
         } else {
             if (c == '\\' || (c == '"' && in_quotes)) out += '\\';

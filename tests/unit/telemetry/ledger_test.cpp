@@ -74,6 +74,17 @@ TEST_F(LedgerTest, AMonitorThatNeverSeesEverythingStillEndsJobs) {
     EXPECT_EQ(figure(records, "shared"), AttributeValue());
 }
 
+TEST_F(LedgerTest, AJobThatShowsAfterABlindSampleWasNotSeenFromItsStart) {
+    for (const bool could_see : {false, true}) {
+        ledger = {};
+        node.processes_complete = could_see;
+        observe(0, {});
+        node.processes_complete = true;
+        observe(10, {job});
+        EXPECT_EQ(figure(observe(20, {}), "seen_from_start"), AttributeValue(could_see));
+    }
+}
+
 TEST_F(LedgerTest, AReusedPidWithAnUnreadableCgroupIsNotBilled) {
     job.start_ticks = 1;
     observe(0, {job});
