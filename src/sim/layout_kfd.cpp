@@ -1,4 +1,5 @@
 #include "sim/layout_parts.hpp"
+#include "sources/pci/chips.hpp"
 
 namespace gpuward::sim {
 namespace {
@@ -114,9 +115,9 @@ std::string gpu_properties(const KfdGpu& gpu, const Device& device) {
         "vendor_id {}\ndevice_id {}\nlocation_id {}\ndomain {}\ndrm_render_minor {}\nhive_id {}\n"
         "max_engine_clk_fcompute {}\nlocal_mem_size 0\nfw_version 92\nunique_id {}\nnum_xcc {}",
         model.compute_units / device.partitions * simds_per_unit, simds_per_unit, gfx9 ? 64 : 32,
-        (model.compute_units / model.dies + 7) / 8, model.gfx_target, pci_vendor_of(model.vendor), model.device_id,
-        location, device.pci.domain, gpu.render_minor, device.hive_id, model.top_clock_mhz, device.unique_id,
-        model.dies / device.partitions);
+        (model.compute_units / model.dies + 7) / 8, model.gfx_target, sources::pci_vendor_id(model.vendor),
+        model.device_id, location, device.pci.domain, gpu.render_minor, device.hive_id, model.top_clock_mhz,
+        device.unique_id, model.dies / device.partitions);
 }
 
 void lay_out_gpu_node(const TopologyNode& node, const Scene& scene, const KfdGpu& gpu) {

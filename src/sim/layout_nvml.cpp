@@ -2,6 +2,7 @@
 
 #include "sim/layout_parts.hpp"
 #include "sources/nvml/transcript.hpp"
+#include "sources/pci/chips.hpp"
 
 namespace gpuward::sim {
 namespace {
@@ -35,7 +36,7 @@ std::string nvidia_uuid(std::string_view kind, std::uint64_t seed) {
 
 void answer_identity(const Answers& gpu, const Device& device) {
     const Model& model = *device.model;
-    const std::uint64_t ids = model.device_id << 16 | pci_vendor_of(Vendor::nvidia);
+    const std::uint64_t ids = model.device_id << 16 | sources::pci_vendor_id(Vendor::nvidia);
     const bool old = device.condition.old_firmware;
     gpu.numbers({Topic::open});
     gpu.transcript.set(gpu.target, {Topic::pci}, {nvml::status::success, {ids, ids}, device.pci.text()});

@@ -32,7 +32,6 @@ struct Scene {
 };
 
 std::string_view driver_of(const Model& model);
-std::uint32_t pci_vendor_of(Vendor vendor);
 std::string cpu_list(const Node& node, int numa_node);
 
 /// The device's PCI function and the bridges above it. Returns its folder.

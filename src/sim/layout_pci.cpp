@@ -1,4 +1,5 @@
 #include "sim/layout_parts.hpp"
+#include "sources/pci/chips.hpp"
 
 namespace gpuward::sim {
 namespace {
@@ -70,10 +71,6 @@ std::string_view driver_of(const Model& model) {
     return model.vendor == Vendor::amd ? "amdgpu" : model.vendor == Vendor::hygon ? "hycu" : "nvidia";
 }
 
-std::uint32_t pci_vendor_of(Vendor vendor) {
-    return vendor == Vendor::amd ? 0x1002 : vendor == Vendor::hygon ? 0x1d94 : 0x10de;
-}
-
 std::string cpu_list(const Node& node, int numa_node) {
     const int first = numa_node * node.cpus_per_numa_node;
     return fmt::format("{}-{}", first, first + node.cpus_per_numa_node - 1);
@@ -82,7 +79,7 @@ std::string cpu_list(const Node& node, int numa_node) {
 Pen lay_out_pci(const Pen& top, const Node& node, const Device& device) {
     const Model& model = *device.model;
     const Function function{.address = device.pci,
-                            .vendor = pci_vendor_of(model.vendor),
+                            .vendor = sources::pci_vendor_id(model.vendor),
                             .device = model.device_id,
                             .revision = model.revision,
                             .pci_class = model.pci_class,

@@ -15,10 +15,11 @@ constexpr std::string_view gzip_magic = "\x1f\x8b";
 
 } // namespace
 
-Result<std::string> gzip(std::string_view bytes) {
+Result<std::string> gzip(std::string_view bytes, Packing packing) {
+    const int level = packing == Packing::quick ? Z_BEST_SPEED : Z_DEFAULT_COMPRESSION;
     z_stream stream{};
     if (bytes.size() > 2 * GiB ||
-        deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, gzip_window_bits, 8, Z_DEFAULT_STRATEGY) != Z_OK) {
+        deflateInit2(&stream, level, Z_DEFLATED, gzip_window_bits, 8, Z_DEFAULT_STRATEGY) != Z_OK) {
         return fail("cannot start compressing");
     }
     std::string packed(deflateBound(&stream, bytes.size()), '\0');

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -10,7 +11,9 @@ struct z_stream_s;
 
 namespace gpuward::sources {
 
-Result<std::string> gzip(std::string_view bytes);
+enum class Packing : std::uint8_t { tight, quick };
+
+Result<std::string> gzip(std::string_view bytes, Packing packing = Packing::tight);
 
 /// Hands out a gzip stream's content piece by piece, so that a small file cannot fill memory unnoticed.
 /// Input that is not compressed is handed out as it is.

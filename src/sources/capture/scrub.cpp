@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "kernel/kernel_log.hpp"
+#include "sources/pci/chips.hpp"
 #include "visibility/variables.hpp"
 
 namespace gpuward::sources {
@@ -59,7 +60,8 @@ std::string scrub_groups(std::string_view groups, const os::MemoryFileSystem& fi
 
 /// The entries of amdgpu.ids or pci.ids for this node's GPUs. The whole lists would dwarf a capture.
 std::string trim_id_list(std::string_view list, const Snapshot& snapshot) {
-    std::set<std::uint64_t> ids{0x1002, 0x10de, 0x1d94};
+    std::set<std::uint64_t> ids{pci_vendor_id(Vendor::amd), pci_vendor_id(Vendor::hygon),
+                                pci_vendor_id(Vendor::nvidia)};
     for (const Gpu& gpu : snapshot.gpus) {
         if (gpu.pci_device_id) ids.insert(*gpu.pci_device_id);
     }

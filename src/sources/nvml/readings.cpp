@@ -118,12 +118,6 @@ void read_bad_memory(Device& device, Gpu& gpu) {
     gpu.row_remap_failed = Device::number_in(rows, 3).map(is_set);
 }
 
-Reading<double> speed_of_generation(const Reading<std::uint64_t>& generation) {
-    constexpr double speeds[] = {2.5, 5, 8, 16, 32, 64, 128};
-    if (!generation) return generation.reason();
-    return *generation >= 1 && *generation <= std::size(speeds) ? Reading(speeds[*generation - 1]) : Missing::invalid;
-}
-
 void read_pcie(Device& device, Gpu& gpu) {
     gpu.pcie_width = device.count({Topic::pcie_width});
     gpu.pcie_width_max = device.count({Topic::pcie_width_max});
@@ -145,6 +139,12 @@ std::uint32_t throttle_reasons_of(std::uint64_t bits) {
     for (const auto& [mask, reason] : groups)
         if ((bits & mask) != 0) reasons |= reason;
     return reasons;
+}
+
+Reading<double> speed_of_generation(const Reading<std::uint64_t>& generation) {
+    constexpr double speeds[] = {2.5, 5, 8, 16, 32, 64, 128};
+    if (!generation) return generation.reason();
+    return *generation >= 1 && *generation <= std::size(speeds) ? Reading(speeds[*generation - 1]) : Missing::invalid;
 }
 
 void read_memory(Device& device, Gpu& gpu) {

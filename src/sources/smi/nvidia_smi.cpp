@@ -24,9 +24,7 @@ void take_upper_id(Gpu& gpu, std::string_view value) {
 
 template <auto member>
 void take_pcie_generation(Gpu& gpu, std::string_view value) {
-    constexpr double gt_per_s[] = {2.5, 5, 8, 16, 32, 64, 128};
-    offer(gpu.*member,
-          number_in(value, 1, 7).map([&](double number) { return gt_per_s[static_cast<int>(number) - 1]; }));
+    offer(gpu.*member, nvml::speed_of_generation(count_in(value)));
 }
 
 void take_clock_events(Gpu& gpu, std::string_view value) {

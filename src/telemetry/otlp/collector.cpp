@@ -1,8 +1,7 @@
 #include "telemetry/otlp/collector.hpp"
 
-#include <zlib.h>
-
 #include "base/safe_text.hpp"
+#include "sources/capture/gzip.hpp"
 #include "telemetry/otlp/encoding.hpp"
 #include "telemetry/otlp/http_client.hpp"
 
@@ -10,23 +9,6 @@ namespace gpuward::telemetry {
 namespace {
 
 constexpr std::size_t request_limit = 64 * MiB;
-
-std::optional<std::string> gzipped(const std::string& bytes) {
-    constexpr int window_with_gzip_header = 15 + 16;
-    z_stream stream{};
-    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, window_with_gzip_header, 8, Z_DEFAULT_STRATEGY) != Z_OK) {
-        return std::nullopt;
-    }
-    std::string packed(deflateBound(&stream, bytes.size()), '\0');
-    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(bytes.data()));
-    stream.avail_in = static_cast<uInt>(bytes.size());
-    stream.next_out = reinterpret_cast<Bytef*>(packed.data());
-    stream.avail_out = static_cast<uInt>(packed.size());
-    const bool whole = deflate(&stream, Z_FINISH) == Z_STREAM_END;
-    packed.resize(stream.total_out);
-    deflateEnd(&stream);
-    return whole ? std::optional(std::move(packed)) : std::nullopt;
-}
 
 std::string with_reason(const std::string& problem, std::string_view reason) {
     return reason.empty() ? problem : problem + ": " + fit_width(printable(reason.substr(0, 1024)), 300, "...");
@@ -53,9 +35,9 @@ public:
 
     Delivery deliver(const std::string& message, const std::atomic<bool>& cancelled) override {
         if (message.size() > request_limit) return {Delivery::Outcome::refused, "a request was over 64 MiB"};
-        const auto packed = gzip_ ? gzipped(message) : std::nullopt;
-        if (gzip_ && !packed) return {Delivery::Outcome::retry, "no memory to compress a request"};
-        const auto reply = client_.post(packed ? *packed : message, cancelled);
+        const auto packed = gzip_ ? sources::gzip(message, sources::Packing::quick) : std::string();
+        if (!packed) return {Delivery::Outcome::retry, packed.error().message};
+        const auto reply = client_.post(gzip_ ? *packed : message, cancelled);
         if (!reply) return {Delivery::Outcome::retry, fmt::format("{}: {}", url_, reply.error().message)};
         return judge_reply(*reply, url_);
     }

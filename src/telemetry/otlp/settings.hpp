@@ -17,8 +17,6 @@ struct OtlpEndpoint {
     Seconds timeout{10};
     bool gzip = false;
     std::string certificate{}, client_certificate{}, client_key{}; // files
-
-    bool operator==(const OtlpEndpoint&) const = default;
 };
 
 struct OtlpSettings {

@@ -12,8 +12,6 @@ namespace gpuward::telemetry {
 struct Rotation {
     std::uint64_t size_bytes = 64 * MiB; // 0 for never
     int keep = 3;
-
-    bool operator==(const Rotation&) const = default;
 };
 
 /// Appends each message, which ends in a newline, whole or not at all. "-" is standard output.

@@ -1,7 +1,6 @@
 #include "telemetry/sinks/outbox.hpp"
 
 #include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <condition_variable>
@@ -12,6 +11,7 @@
 
 #include "base/text.hpp"
 #include "os/files.hpp"
+#include "sources/capture/gzip.hpp"
 
 namespace gpuward::telemetry {
 namespace {
@@ -44,22 +44,15 @@ struct QueuedMessage {
 
     /// A sample shrinks to about a tenth, so a queue outlasts an outage ten times as long.
     void pack() {
-        uLongf size = compressBound(bytes.size());
-        std::string packed(size, '\0');
-        if (compress2(reinterpret_cast<Bytef*>(packed.data()), &size, reinterpret_cast<const Bytef*>(bytes.data()),
-                      bytes.size(), Z_BEST_SPEED) != Z_OK) {
-            return;
-        }
-        packed.resize(size);
-        unpacked_size = std::exchange(bytes, std::move(packed)).size();
+        auto packed = sources::gzip(bytes, sources::Packing::quick);
+        if (packed) unpacked_size = std::exchange(bytes, std::move(*packed)).size();
     }
 
     bool unpack() {
         if (unpacked_size == 0) return true;
-        uLongf size = std::exchange(unpacked_size, 0);
-        const std::string packed = std::exchange(bytes, std::string(size, '\0'));
-        return uncompress(reinterpret_cast<Bytef*>(bytes.data()), &size, reinterpret_cast<const Bytef*>(packed.data()),
-                          packed.size()) == Z_OK;
+        auto unpacked = sources::Gunzip(bytes).take(std::exchange(unpacked_size, 0));
+        if (unpacked) bytes = std::move(*unpacked);
+        return unpacked.has_value();
     }
 };
 

@@ -12,8 +12,6 @@ struct OutboxLimits {
     std::size_t queue_bytes = 8 * MiB;
     Seconds longest_retry{15}; // pauses between tries double up to this
     bool latest_only = false;  // a new message makes the waiting ones pointless
-
-    bool operator==(const OutboxLimits&) const = default;
 };
 
 /// Counted in messages.
