@@ -5,11 +5,26 @@
 
 #include "base/text.hpp"
 #include "sim/models.hpp"
-#include "sim/nvidia_kinds.hpp"
 #include "sim/workloads.hpp"
 
 namespace gpuward::sim {
 namespace {
+
+/// Adds a device on each of these buses, which are in probe order. Each `hive_size` of them in a row form a hive.
+void add_devices(Node& node, const Model& model, std::initializer_list<std::uint8_t> buses, int hive_size = 0) {
+    int added = 0;
+    for (const std::uint8_t bus : buses) {
+        const std::uint64_t seed = std::uint64_t{model.device_id} << 16;
+        const Device device{.model = &model,
+                            .pci = {.bus = bus},
+                            .probe_rank = static_cast<int>(node.devices.size()),
+                            .numa_node = bus * node.numa_nodes / 256,
+                            .unique_id = scramble(seed + bus),
+                            .hive_id = hive_size > 0 ? scramble(seed + 0x100 + added / hive_size) : 0};
+        node.devices.insert(std::ranges::upper_bound(node.devices, device.pci, {}, &Device::pci), device);
+        ++added;
+    }
+}
 
 Node idle_node() {
     Node node;
@@ -83,6 +98,33 @@ Node hygon_node() {
     return node;
 }
 
+Node nvidia_node() {
+    Node node;
+    add_devices(node, models::h100, {0x18, 0x2a, 0x3a, 0x5d, 0x9a, 0xab, 0xba, 0xdb}, 8);
+    add_cluster_work(node);
+    return node;
+}
+
+Node nvidia_mig_node() {
+    Node node;
+    add_devices(node, models::a100, {0x17, 0x65, 0xca});
+    node.devices[1].partitions = 2;
+    node.devices[2].partitions = 4;
+    add_cluster_work(node);
+    return node;
+}
+
+Node mixed_node() {
+    Node node;
+    add_devices(node, models::mi210, {0x43, 0x03, 0xc3, 0x83}, 4);
+    add_devices(node, models::a100, {0x21, 0x61, 0xa1, 0xe1});
+    // One job cannot use both vendors' GPUs.
+    add_training_job(node, 41207, users()[1].uid, std::vector<Place>{{0}, {2}, {4}}, 81);
+    add_training_job(node, 41211, users()[3].uid, std::vector<Place>{{1}, {3}}, 64);
+    add_single_gpu_job(node, 41213, users()[2].uid, {5}, 14, 71);
+    return node;
+}
+
 } // namespace
 
 std::span<const NodeKind> node_kinds() {
@@ -113,21 +155,6 @@ Result<Node> make_node(std::string_view kind) {
         return node;
     }
     return fail_usage("there is no simulated node '{}'; choose from {}", kind, join(names, ", "));
-}
-
-void add_devices(Node& node, const Model& model, std::initializer_list<std::uint8_t> buses, int hive_size) {
-    int added = 0;
-    for (const std::uint8_t bus : buses) {
-        const std::uint64_t seed = std::uint64_t{model.device_id} << 16;
-        const Device device{.model = &model,
-                            .pci = {.bus = bus},
-                            .probe_rank = static_cast<int>(node.devices.size()),
-                            .numa_node = bus * node.numa_nodes / 256,
-                            .unique_id = scramble(seed + bus),
-                            .hive_id = hive_size > 0 ? scramble(seed + 0x100 + added / hive_size) : 0};
-        node.devices.insert(std::ranges::upper_bound(node.devices, device.pci, {}, &Device::pci), device);
-        ++added;
-    }
 }
 
 } // namespace gpuward::sim

@@ -20,7 +20,4 @@ std::span<const NodeKind> node_kinds();
 /// Ignores case. An unknown name is a usage error that lists the kinds.
 Result<Node> make_node(std::string_view kind);
 
-/// Adds a device on each of these buses, which are in probe order. Each `hive_size` of them in a row form a hive.
-void add_devices(Node& node, const Model& model, std::initializer_list<std::uint8_t> buses, int hive_size = 0);
-
 } // namespace gpuward::sim

@@ -152,4 +152,43 @@ inline constexpr Model k100_ai{
     .has_ecc = true,
 };
 
+inline constexpr Model h100{
+    .name = "NVIDIA H100 80GB HBM3",
+    .vendor = Vendor::nvidia,
+    .device_id = 0x2330,
+    .revision = 0xa1,
+    .pci_class = 0x030200,
+    .gfx_target = 90,
+    .compute_units = 132,
+    .dies = 7,
+    .vram_bytes = 81559 * MiB,
+    .driver_bytes = 1 * MiB,
+    .idle_watts = 70,
+    .cap_watts = 700,
+    .idle_clock_mhz = 345,
+    .top_clock_mhz = 1980,
+    .memory_clock_mhz = 2619,
+    .pcie_gt_per_s = 32,
+    .has_ecc = true,
+};
+
+inline constexpr Model a100{
+    .name = "NVIDIA A100 80GB PCIe",
+    .vendor = Vendor::nvidia,
+    .device_id = 0x20b5,
+    .revision = 0xa1,
+    .pci_class = 0x030200,
+    .gfx_target = 80,
+    .compute_units = 108,
+    .dies = 7,
+    .vram_bytes = 81920 * MiB,
+    .driver_bytes = 1 * MiB,
+    .idle_watts = 43,
+    .cap_watts = 300,
+    .idle_clock_mhz = 210,
+    .top_clock_mhz = 1410,
+    .memory_clock_mhz = 1512,
+    .has_ecc = true,
+};
+
 } // namespace gpuward::sim::models

@@ -21,9 +21,9 @@ struct Model {
     std::uint32_t device_id = 0;
     std::uint32_t revision = 0;
     std::uint32_t pci_class = 0x030000;
-    int gfx_target = 0;
+    int gfx_target = 0; // on NVIDIA, the compute capability: 90 for 9.0
     int compute_units = 0;
-    int dies = 1; // more than one where it can be partitioned
+    int dies = 1; // more than one where it can be partitioned; on NVIDIA, its MIG slices
     std::uint64_t vram_bytes = 0;
     std::uint64_t shared_bytes = 0;        // an APU's share of system memory
     std::uint64_t driver_bytes = 10 * MiB; // in use with no process

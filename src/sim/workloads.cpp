@@ -26,6 +26,13 @@ std::string session_cgroup(std::uint32_t uid) {
     return fmt::format("/user.slice/user-{}.slice/session-7.scope", uid);
 }
 
+int next_pid(const Node& node) {
+    if (node.tasks.empty()) return 20417;
+    const Task& last = node.tasks.back();
+    const int highest = std::max(last.pid, last.holder_pid.value_or(0));
+    return highest + 1 + static_cast<int>(scramble(highest) % 3);
+}
+
 Task& add_task(Node& node, Task task) {
     task.pid = next_pid(node);
     task.environment.emplace("PATH", "/usr/local/bin:/usr/bin:/bin");
@@ -92,13 +99,6 @@ void add_graphics_client(Node& node, std::string_view name, std::uint64_t bytes,
 std::span<const User> users() {
     static constexpr std::array<User, 4> all{{{"root", 0}, {"alice", alice}, {"bob", bob}, {"carol", carol}}};
     return all;
-}
-
-int next_pid(const Node& node) {
-    if (node.tasks.empty()) return 20417;
-    const Task& last = node.tasks.back();
-    const int highest = std::max(last.pid, last.holder_pid.value_or(0));
-    return highest + 1 + static_cast<int>(scramble(highest) % 3);
 }
 
 void add_training_job(Node& node, int job, std::uint32_t uid, std::span<const Place> gpus, int percent) {

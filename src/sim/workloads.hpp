@@ -28,7 +28,4 @@ void replace_work(Node& node, int count);
 /// Processes that use no GPU.
 void add_bystanders(Node& node, int count);
 
-/// A PID that no task of the node has yet.
-int next_pid(const Node& node);
-
 } // namespace gpuward::sim

@@ -11,6 +11,7 @@ std::string sample_line(const Sample& sample) {
     json.key("checks").begin_object();
     for (const auto& [check, verdict] : check_verdicts(sample.report.findings)) json.member(check, name_of(verdict));
     std::string line = json.end_object().end_object().finish();
+    // Two objects become one: ours loses its closing brace, and the status its opening one.
     line.resize(line.rfind('}'));
     return line.append(",").append(render::status_json(sample.snapshot(), sample.gpus), 1);
 }

@@ -9,6 +9,7 @@
 #include "model/selector.hpp"
 #include "os/files.hpp"
 #include "telemetry/check_records.hpp"
+#include "telemetry/gpu_filter.hpp"
 #include "telemetry/http/endpoint.hpp"
 #include "telemetry/jobs/ledger.hpp"
 #include "telemetry/pacer.hpp"

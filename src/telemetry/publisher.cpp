@@ -44,29 +44,29 @@ std::vector<Publisher::Sink> Publisher::wanted_sinks(const config::MonitorSettin
     for (const std::string& path : settings.jsonl) {
         const std::string name = path == "-" ? "stdout" : "jsonl:" + path;
         if (std::ranges::count(sinks, name, &Sink::name) > 0) continue;
-        sinks.push_back(
-            {Format::json_lines, name, fmt::format("{} {} {}", queue, settings.rotate_size, settings.rotate_keep)});
+        sinks.push_back({Format::json_lines, name, path,
+                         fmt::format("{} {} {}", queue, settings.rotate_size, settings.rotate_keep)});
     }
-    if (!settings.textfile.empty()) sinks.push_back({Format::textfile, "textfile", settings.textfile});
-    if (otlp.metrics) sinks.push_back({Format::otlp_metrics, "otlp-metrics", queue + otlp.metrics->url});
-    if (otlp.logs) sinks.push_back({Format::otlp_logs, "otlp-logs", queue + otlp.logs->url});
+    if (!settings.textfile.empty()) sinks.push_back({Format::textfile, "textfile", settings.textfile, ""});
+    if (otlp.metrics) sinks.push_back({Format::otlp_metrics, "otlp-metrics", otlp.metrics->url, queue});
+    if (otlp.logs) sinks.push_back({Format::otlp_logs, "otlp-logs", otlp.logs->url, queue});
     return sinks;
 }
 
 Result<std::shared_ptr<Outbox>> Publisher::open(const Sink& sink, const config::MonitorSettings& settings,
                                                 const OtlpSettings& otlp) const {
     for (const Sink& existing : sinks_) {
-        if (existing.name == sink.name && existing.options == sink.options) return existing.outbox;
+        if (existing.format == sink.format && existing.target == sink.target && existing.options == sink.options)
+            return existing.outbox;
     }
     auto destination = [&] {
         switch (sink.format) {
-        case Format::textfile: return open_replaced_file(settings.textfile);
+        case Format::textfile: return open_replaced_file(sink.target);
         case Format::otlp_metrics: return open_otlp_collector(*otlp.metrics);
         case Format::otlp_logs: return open_otlp_collector(*otlp.logs);
         case Format::json_lines: break;
         }
-        return open_line_file(sink.name == "stdout" ? "-" : sink.name.substr(sink.name.find(':') + 1),
-                              {settings.rotate_size, static_cast<int>(settings.rotate_keep)});
+        return open_line_file(sink.target, {settings.rotate_size, static_cast<int>(settings.rotate_keep)});
     }();
     if (!destination) return pass_on(destination);
     const OutboxLimits limits{settings.queue_size, settings.longest_retry, sink.format == Format::textfile};

@@ -33,6 +33,7 @@ private:
     struct Sink {
         Format format;
         std::string name;
+        std::string target;  // a path or a URL
         std::string options; // what else would make it another sink
         std::shared_ptr<Outbox> outbox{};
     };

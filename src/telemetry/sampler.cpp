@@ -7,7 +7,7 @@
 namespace gpuward::telemetry {
 namespace {
 
-constexpr Seconds process_memory_span{60};
+constexpr Seconds process_identities_last{60};
 
 bool is_silent(const Gpu& gpu) {
     return gpu.state == GpuState::unresponsive || gpu.state == GpuState::resetting;
@@ -44,7 +44,7 @@ Result<Snapshot> Sampler::take(const Plan& plan) {
 }
 
 Result<Snapshot> Sampler::read(const Plan& plan, Needs needs) {
-    return collector_.collect({.needs = needs, .timeout = plan.timeout, .remember_for = process_memory_span});
+    return collector_.collect({.needs = needs, .timeout = plan.timeout, .remember_for = process_identities_last});
 }
 
 Result<Snapshot> Sampler::read_everything(const Plan& plan) {

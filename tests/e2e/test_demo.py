@@ -1,10 +1,10 @@
 """The simulated nodes: what they hold, how they move, and that other programs read them as we do."""
+import contextlib
 import json
-import socket
 import subprocess
-import urllib.request
 
 import pytest
+from monitor_rig import fetch, free_port
 from support import need_programs, wait_for
 
 GPU_COUNTS = {"mi210": 8, "idle": 8, "mi300x": 8, "mi300x-cpx": 64, "mi300a": 4, "radeon": 2, "apu": 1, "sriov": 2,
@@ -119,19 +119,16 @@ def test_a_tree_from_a_later_version_is_refused(gpuward, simulated):
 def test_node_exporter_reads_a_written_tree_as_we_do(gpuward, simulated):
     need_programs("prometheus-node-exporter")
     root = simulated()
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
 
     def scrape():
-        try:
-            return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{address}/metrics").read()
-        except OSError:
-            return None
+        with contextlib.suppress(OSError):
+            return fetch(f"http://{address}/metrics")
     command = ["prometheus-node-exporter", f"--path.sysfs={root}/sys", f"--web.listen-address={address}",
                "--collector.disable-defaults", "--collector.drm", "--collector.hwmon"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as exporter:
         try:
-            lines = wait_for(scrape, "node_exporter").decode().splitlines()
+            lines = wait_for(scrape, "node_exporter").splitlines()
         finally:
             exporter.kill()
 

@@ -14,11 +14,6 @@ struct ArchiveLimits {
     std::size_t entries = 2'000'000;
 };
 
-constexpr std::size_t tar_block = 512;
-
-/// The sum of a tar header's bytes, with spaces in place of the sum itself.
-unsigned tar_checksum(std::string_view header);
-
 /// A .tar.gz that any tar can unpack.
 Result<std::string> pack_archive(const os::MemoryFileSystem& files, WallTime time, ArchiveLimits limits = {});
 

@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "sources/capture/archive.hpp"
 #include "sources/capture/gzip.hpp"
+#include "sources/capture/tar_header.hpp"
 
 namespace gpuward::sources {
 namespace {
@@ -14,22 +15,28 @@ std::string_view up_to_nul(std::string_view field) {
     return field.substr(0, field.find('\0'));
 }
 
-std::optional<std::uint64_t> octal_field(std::string_view header, std::size_t offset, std::size_t width) {
-    const std::string_view digits = trim(header.substr(offset, width));
+std::optional<std::uint64_t> octal_field(std::string_view header, tar::Field field) {
+    const std::string_view digits = trim(field.in(header));
     return digits.empty() ? 0 : parse_unsigned(digits, 8);
 }
 
 os::FileStatus status_in(std::string_view header, os::FileKind kind) {
-    const auto small = [&](std::size_t offset) {
-        return static_cast<std::uint32_t>(octal_field(header, offset, 8).value_or(0));
+    const auto small = [&](tar::Field field) {
+        return static_cast<std::uint32_t>(octal_field(header, field).value_or(0));
     };
-    return {kind, small(100) & 07777, small(108), small(116), small(329), small(337)};
+    return {kind,
+            small(tar::mode) & 07777,
+            small(tar::uid),
+            small(tar::gid),
+            small(tar::device_major),
+            small(tar::device_minor)};
 }
 
 std::string name_in(std::string_view header) {
-    const bool has_prefix = header.substr(257, 6) == std::string_view("ustar\0", 6) && header[345] != '\0';
-    const std::string_view name = up_to_nul(header.substr(0, 100));
-    return has_prefix ? fmt::format("{}/{}", up_to_nul(header.substr(345, 155)), name) : std::string(name);
+    const bool is_posix = up_to_nul(tar::magic.in(header)) == "ustar"; // GNU's form has no prefix
+    const std::string_view prefix = is_posix ? up_to_nul(tar::name_prefix.in(header)) : "";
+    const std::string_view name = up_to_nul(tar::name.in(header));
+    return prefix.empty() ? std::string(name) : fmt::format("{}/{}", prefix, name);
 }
 
 /// "/sys/class" for "./sys//class/"; empty for the top.
@@ -49,10 +56,10 @@ public:
 
     Result<std::shared_ptr<os::MemoryFileSystem>> read_all() {
         for (bool first = true;; first = false) {
-            const auto header = take(tar_block);
-            if (!header) return first && consumed_ == tar_block && short_read_ ? not_an_archive() : pass_on(header);
+            const auto header = take(tar::block);
+            if (!header) return first && consumed_ == tar::block && short_read_ ? not_an_archive() : pass_on(header);
             if (header->find_first_not_of('\0') == std::string::npos) break;
-            if (octal_field(*header, 148, 8) != tar_checksum(*header)) {
+            if (octal_field(*header, tar::checksum) != tar::checksum_of(*header)) {
                 return first ? not_an_archive() : fail("one of its headers is damaged");
             }
             if (const auto added = read_member(*header); !added) return pass_on(added);
@@ -90,12 +97,12 @@ private:
     }
 
     Result<> read_member(std::string_view header) {
-        const char type = header[156];
+        const char type = header[tar::type.offset];
         const bool has_content = type < '1' || type > '6';
-        const std::uint64_t size = has_content ? octal_field(header, 124, 12).value_or(UINT64_MAX) : 0;
+        const std::uint64_t size = has_content ? octal_field(header, tar::size).value_or(UINT64_MAX) : 0;
         auto content = take(size);
         if (!content) return pass_on(content);
-        if (const auto padding = take(-size % tar_block); !padding) return pass_on(padding);
+        if (const auto padding = take(-size % tar::block); !padding) return pass_on(padding);
 
         switch (type) {
         case 'L': next_name_ = up_to_nul(*content); return {};
@@ -107,7 +114,7 @@ private:
         }
         const std::string name = next_name_.empty() ? name_in(header) : std::exchange(next_name_, {});
         const std::string link =
-            next_link_.empty() ? std::string(up_to_nul(header.substr(157, 100))) : std::exchange(next_link_, {});
+            next_link_.empty() ? std::string(up_to_nul(tar::link.in(header))) : std::exchange(next_link_, {});
         auto entry = entry_for(header, std::move(*content), link);
         if (!entry) return pass_on(entry);
         return add(name, std::move(*entry));
@@ -128,7 +135,7 @@ private:
     }
 
     Result<ArchiveEntry> entry_for(std::string_view header, std::string content, const std::string& link) {
-        switch (header[156]) {
+        switch (header[tar::type.offset]) {
         case '\0':
         case '0':
         case '7': return ArchiveEntry{status_in(header, os::FileKind::regular), std::move(content)};

@@ -1,10 +1,9 @@
 #include "sources/capture/archive.hpp"
 #include "sources/capture/gzip.hpp"
+#include "sources/capture/tar_header.hpp"
 
 namespace gpuward::sources {
 namespace {
-
-constexpr std::size_t tar_name_width = 100;
 
 struct Member {
     std::string_view name;
@@ -14,33 +13,32 @@ struct Member {
     os::FileStatus status{};
 };
 
-void append_member(std::string& tar, const Member& member, std::int64_t time) {
+void append_member(std::string& archive, const Member& member, std::int64_t time) {
     // GNU's form for what does not fit the header: a member of its own that comes first.
-    if (member.link.size() > tar_name_width) append_member(tar, {"././@LongLink", 'K', member.link}, time);
-    if (member.name.size() > tar_name_width) append_member(tar, {"././@LongLink", 'L', member.name}, time);
+    if (member.link.size() > tar::link.width) append_member(archive, {"././@LongLink", 'K', member.link}, time);
+    if (member.name.size() > tar::name.width) append_member(archive, {"././@LongLink", 'L', member.name}, time);
 
-    std::string header(tar_block, '\0');
-    const auto put = [&](std::size_t offset, std::string_view text) { header.replace(offset, text.size(), text); };
-    const auto put_small = [&](std::size_t offset, std::uint32_t number) {
-        put(offset, fmt::format("{:07o}", number & 07777777));
+    std::string header(tar::block, '\0');
+    const auto put = [&](tar::Field field, std::string_view text) { header.replace(field.offset, text.size(), text); };
+    const auto put_small = [&](tar::Field field, std::uint32_t number) {
+        put(field, fmt::format("{:07o}", number & 07777777));
     };
-    put(0, member.name.substr(0, tar_name_width));
-    put_small(100, member.status.mode & 0777);
-    put_small(108, member.status.uid);
-    put_small(116, member.status.gid);
-    put(124, fmt::format("{:011o}", member.content.size()));
-    put(136, fmt::format("{:011o}", time & 077777777777));
-    header[156] = member.type;
-    put(157, member.link.substr(0, tar_name_width));
-    put(257, "ustar  ");
-    put_small(329, member.status.device_major);
-    put_small(337, member.status.device_minor);
-    put(148, fmt::format("{:06o}", tar_checksum(header)));
-    header[155] = ' ';
+    put(tar::name, member.name.substr(0, tar::name.width));
+    put_small(tar::mode, member.status.mode & 0777);
+    put_small(tar::uid, member.status.uid);
+    put_small(tar::gid, member.status.gid);
+    put(tar::size, fmt::format("{:011o}", member.content.size()));
+    put(tar::time, fmt::format("{:011o}", time & 077777777777));
+    header[tar::type.offset] = member.type;
+    put(tar::link, member.link.substr(0, tar::link.width));
+    put(tar::magic, "ustar  ");
+    put_small(tar::device_major, member.status.device_major);
+    put_small(tar::device_minor, member.status.device_minor);
+    put(tar::checksum, fmt::format("{:06o}{} ", tar::checksum_of(header), '\0'));
 
-    tar += header;
-    tar += member.content;
-    tar.append(-member.content.size() % tar_block, '\0');
+    archive += header;
+    archive += member.content;
+    archive.append(-member.content.size() % tar::block, '\0');
 }
 
 Member member_for(std::string_view path, const os::MemoryFileSystem::Entry& entry) {
@@ -63,25 +61,18 @@ Member member_for(std::string_view path, const os::MemoryFileSystem::Entry& entr
 
 } // namespace
 
-unsigned tar_checksum(std::string_view header) {
-    unsigned sum = 0;
-    for (std::size_t at = 0; at < header.size(); ++at) {
-        sum += at >= 148 && at < 156 ? ' ' : static_cast<unsigned char>(header[at]);
-    }
-    return sum;
-}
-
 Result<std::string> pack_archive(const os::MemoryFileSystem& files, WallTime time, ArchiveLimits limits) {
-    std::string tar;
+    std::string archive;
     for (const auto& [path, entry] : files.entries()) {
-        if (path.size() > 1) append_member(tar, member_for(path, entry), std::chrono::system_clock::to_time_t(time));
-        if (tar.size() + 2 * tar_block > limits.bytes || files.entries().size() > limits.entries) {
+        if (path.size() > 1)
+            append_member(archive, member_for(path, entry), std::chrono::system_clock::to_time_t(time));
+        if (archive.size() + 2 * tar::block > limits.bytes || files.entries().size() > limits.entries) {
             return fail("this node's files exceed a capture's limit of {} or {} entries", format_bytes(limits.bytes),
                         limits.entries);
         }
     }
-    tar.append(2 * tar_block, '\0');
-    return gzip(tar);
+    archive.append(2 * tar::block, '\0');
+    return gzip(archive);
 }
 
 } // namespace gpuward::sources

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "sources/smi/output.hpp"
 #include "sources/smi/values.hpp"
 
 // `amd-smi list|static|metric|process --json`.

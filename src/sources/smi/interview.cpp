@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "model/gpu_fields.hpp"
-#include "sources/smi/values.hpp"
+#include "sources/smi/output.hpp"
 
 namespace gpuward::sources::smi {
 namespace {

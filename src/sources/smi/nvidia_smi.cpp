@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "sources/nvml/readings.hpp"
+#include "sources/smi/output.hpp"
 #include "sources/smi/values.hpp"
 
 // `nvidia-smi --query-gpu=... --format=csv` and `--query-compute-apps`, read by their headings.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "sources/smi/output.hpp"
 
 namespace gpuward::sources::smi {
 namespace {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "sources/smi/output.hpp"
 #include "sources/smi/rocm_smi.hpp"
 
 namespace gpuward::sources::smi {

@@ -1,10 +1,10 @@
 #include "sources/smi/values.hpp"
 
-#include <algorithm>
 #include <climits>
 
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
+#include "sources/smi/output.hpp"
 
 namespace gpuward::sources::smi {
 namespace {
@@ -32,48 +32,16 @@ std::string_view take_digits(std::string_view& value) {
     return digits;
 }
 
-bool opens_json(std::string_view text) {
-    if (!text.starts_with('{') && !text.starts_with('[')) return false;
-    const std::size_t next = text.find_first_not_of(" \t\r\n", 1);
-    return next == std::string_view::npos || contains(text[0] == '{' ? "\"}" : "{]", text.substr(next, 1));
+/// "GPU-" and 16 digits, from a unique ID in hex.
+Reading<std::string> uuid_in(std::string_view value) {
+    if (const auto reason = absence_in(value)) return *reason;
+    const auto id = parse_unsigned(value, 16);
+    if (!id) return Missing::invalid;
+    if (*id == 0) return Missing::unsupported;
+    return fmt::format("GPU-{:016x}", *id);
 }
 
 } // namespace
-
-std::string plain_text(std::string_view output) {
-    return strip_terminal_codes(strip_byte_order_mark(output));
-}
-
-std::string excerpt(std::string_view output) {
-    const std::string start = plain_text(trim(output).substr(0, 16 * KiB));
-    std::vector<std::string_view> words = split_words(start);
-    std::erase_if(words, [](std::string_view word) { return word.find_first_not_of("=-") == std::string_view::npos; });
-    return words.empty() ? "nothing"
-                         : fmt::format("\"{}\"", fit_width(printable(join(words, " ")), longest_text, "..."));
-}
-
-Failure unknown_shape(std::string_view output) {
-    if (trim(output).empty()) return fail("it printed nothing");
-    return fail("it printed {}, which is in no form that gpuward knows", excerpt(output));
-}
-
-Result<std::vector<Json>> json_documents(std::string_view text) {
-    constexpr std::size_t most_documents = 2 * gpu_limit;
-    std::vector<Json> documents;
-    while (!text.empty() && documents.size() < most_documents) {
-        text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-        if (!opens_json(text)) {
-            take_line(text);
-            continue;
-        }
-        std::string_view rest;
-        auto document = parse_json(text, &rest);
-        if (!document) return fail("it printed {}, which is broken JSON: {}", excerpt(text), document.error().message);
-        documents.push_back(std::move(*document));
-        text = rest;
-    }
-    return documents;
-}
 
 Reading<std::string> text_in(std::string_view value) {
     if (const auto reason = absence_in(value)) return *reason;
@@ -118,14 +86,6 @@ Reading<std::uint32_t> hex_in(std::string_view value) {
     const auto number = parse_unsigned(value.substr(negative ? 1 : 0), 16);
     if (!number || *number > 0xffff) return Missing::invalid;
     return static_cast<std::uint32_t>(negative ? -*number & 0xffff : *number);
-}
-
-Reading<std::string> uuid_in(std::string_view value) {
-    if (const auto reason = absence_in(value)) return *reason;
-    const auto id = parse_unsigned(value, 16);
-    if (!id) return Missing::invalid;
-    if (*id == 0) return Missing::unsupported;
-    return fmt::format("GPU-{:016x}", *id);
 }
 
 void take_name(Gpu& gpu, std::string_view value) {

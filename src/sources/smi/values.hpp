@@ -2,22 +2,11 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "base/json.hpp"
 #include "sources/smi/report.hpp"
 
 // How the vendors' programs spell values, and spell that there is none.
 namespace gpuward::sources::smi {
-
-/// Without colour codes and a byte-order mark.
-std::string plain_text(std::string_view output);
-/// The start of some output, on one line, for an error message.
-std::string excerpt(std::string_view output);
-Failure unknown_shape(std::string_view output);
-
-/// The JSON objects and arrays of objects that start a line; other lines are warnings. A broken one is an error.
-Result<std::vector<Json>> json_documents(std::string_view text);
 
 Reading<std::string> text_in(std::string_view value);
 /// The number in "41.0c", "(500Mhz)" or "631.95 W". Outside `least` to `most` it is `invalid`.
@@ -27,8 +16,6 @@ Reading<int> index_in(std::string_view value);
 /// "2566 MiB", or a bare number of `unit`.
 Reading<std::uint64_t> bytes_in(std::string_view value, std::string_view unit);
 Reading<std::uint32_t> hex_in(std::string_view value);
-/// "GPU-" and 16 digits, from a unique ID in hex.
-Reading<std::string> uuid_in(std::string_view value);
 
 template <class T>
 void offer(Reading<T>& reading, const Reading<T>& more) {
