@@ -8,10 +8,20 @@ import pytest
 from hanging_file import hanging_file
 from node_copy import NodeCopy
 from support import need_programs, wait_for
+from terminal_rig import terminal
 
 FIRST = "0000:03:00.0"
-READING_COMMANDS = [["status"], ["status", "--json"], ["ps", "--all"], ["ids"], ["topo"], ["visible"], ["check"],
-                    ["query", "state,power_w,ecc_correctable,throttle_reasons,pcie_width,compute_partition"]]
+ONE_PUSH = "--once --push-interval 1 --collect-interval 1 --interval 0"
+READING_COMMANDS = [
+    "gpuward status", "gpuward status --json", "gpuward ps --all", "gpuward ids", "gpuward topo", "gpuward visible",
+    "gpuward query state,power_w,ecc_correctable,throttle_reasons,pcie_width,compute_partition",
+    "gpuward check", "gpuward check --idle", "gpuward slurm health --dry-run",
+    "gpuward monitor --count 3 --interval 10ms --slow-interval 1h", "gpuward capture node.tar.gz",
+    "gpuward audit --graphics -- true", "gpuward env --gpus all", "gpuward run --gpus all --bind --dry-run -- true",
+    "gpuward reap --gpus all --job 999999 --dry-run",  # no process is in that job
+    "nvidia-smi", "nvidia-smi -L", "nvidia-smi --query-gpu=name,power.draw,temperature.gpu,clocks.sm --format=csv",
+    f"gcm rocm_monitor {ONE_PUSH}",
+    "health_checks check-amd-smi c1 nagios -c gpu_num -c clock_freq -c gpu_mem_usage -c running_procs"]
 REACHES_HARDWARE = re.compile(r"hwmon|gpu_metrics|busy_percent|pp_dpm|power_dpm|_link_(speed|width)|pcie_replay|"
                               r"_err_count|aca_|current_\w+_partition|/config")
 
@@ -21,30 +31,47 @@ def node(gpuward, stand_in, tmp_path):
     return NodeCopy(gpuward, stand_in("mi210"), tmp_path / "node")
 
 
-@pytest.fixture
-def opened(gpuward, shared, tmp_path):
-    """Runs a command with a node's files in place of the machine's, and returns each (path, flags) that it opens."""
-    need_programs("strace", "bwrap")
+class Tracer:
+    """Runs the program under any of its names, with a node's files in place of the machine's."""
 
-    def trace(root, *words):
-        for earlier in tmp_path.glob("trace.*"):
-            earlier.unlink()
-        gpuward(*words, "--read-timeout", "60", code=None,
-                prefix=["strace", "-ff", "-ttt", "-y", "-s", "300", "-e", "trace=open,openat,openat2,execve", "-o",
-                        tmp_path / "trace", shared / "tools/on-node", root])
-        lines = sorted(line for path in tmp_path.glob("trace.*") for line in path.read_text().splitlines())
-        text = "\n".join(lines).split(f'execve("{gpuward.path}"', 1)[1]  # what came before set up the namespace
+    def __init__(self, gpuward, shared, folder):
+        self.environment, self.on_node, self.folder = gpuward.environment, shared / "tools/on-node", folder
+        (folder / "links").mkdir()
+        for name in "gpuward", "nvidia-smi", "gcm", "health_checks":
+            (folder / "links" / name).symlink_to(gpuward.path)
+
+    def command(self, root, name, *words):
+        patience = ["--read-timeout", "60"] if name == "gpuward" else []
+        return ["strace", "-ff", "-ttt", "-y", "-s", "300", "-e", "trace=open,openat,openat2,execve", "-o",
+                self.folder / "trace", self.on_node, root, self.folder / "links" / name, *patience, *words]
+
+    def calls(self):
+        """Each (path, flags) that it opened."""
+        lines = sorted(line for path in self.folder.glob("trace.*") for line in path.read_text().splitlines())
+        text = "\n".join(lines).split(f'execve("{self.folder}/links/', 1)[1]  # what came before set up the namespace
         calls = re.findall(r'^\S+ open\w*\((?:\w+<([^>]*)>, )?"([^"]*)", ([^)]*)\)(?: += \d+<([^>]*)>)?', text,
                            re.MULTILINE)
         return [(found or (name if name.startswith("/") else f"{base}/{name}"), flags)
                 for base, name, flags, found in calls]
-    return trace
+
+    def opened_by(self, root, command_line):
+        subprocess.run(self.command(root, *command_line.split()), env=self.environment, cwd=self.folder, timeout=120)
+        return self.calls()
 
 
-@pytest.mark.parametrize("words", READING_COMMANDS, ids=" ".join)
-def test_no_reading_command_opens_a_gpu_writes_to_sysfs_or_wakes_a_sleeper(node, opened, words):
+@pytest.fixture
+def tracer(gpuward, shared, tmp_path):
+    need_programs("strace", "bwrap")
+    return Tracer(gpuward, shared, tmp_path)
+
+
+@pytest.fixture
+def with_sleeper(node):
     node.write(node.device(FIRST) / "power/runtime_status", "suspended")
-    calls = opened(node.root, *words)
+    return node.root
+
+
+def assert_harmless(calls):
     paths = [path for path, _ in calls]
     assert any(path.endswith(f"{FIRST}/power/runtime_status") for path in paths)
     assert not [path for path in paths if re.match(r"/dev/(kfd|mkfd|dri/.|nvidia)", path)]
@@ -53,16 +80,36 @@ def test_no_reading_command_opens_a_gpu_writes_to_sysfs_or_wakes_a_sleeper(node,
     assert not [path for path in paths if re.search(r"/(xgmi_error|pcie_bw|sdma_\d+)$|libnvidia", path)]
 
 
-def test_each_file_of_a_partitioned_device_is_read_once_in_a_sample(stand_in, opened):
-    calls = opened(stand_in("mi300-cpx", 0, 0), "status", "--json")
+@pytest.mark.parametrize("command_line", READING_COMMANDS)
+def test_no_reading_command_opens_a_gpu_writes_to_sysfs_or_wakes_a_sleeper(tracer, with_sleeper, command_line):
+    assert_harmless(tracer.opened_by(with_sleeper, command_line))
+
+
+def test_nor_does_top_on_the_sleepers_own_page(tracer, with_sleeper):
+    def samples():
+        return sum(path.endswith(f"{FIRST}/power/runtime_status") for path, _ in tracer.calls())
+    with terminal(tracer.command(with_sleeper, "gpuward", "top", "--interval", "0.2"), tracer.environment) as top:
+        top.shows("asleep")
+        top.press("Right")
+        top.shows("GPU 0 ─")
+        before = samples()
+        wait_for(lambda: samples() >= before + 3, "more samples")
+        top.press("q")
+        assert top.exit_code == 0
+    assert_harmless(tracer.calls())
+
+
+def test_each_file_of_a_partitioned_device_is_read_once_in_a_sample(stand_in, tracer):
+    calls = tracer.opened_by(stand_in("mi300-cpx", 0, 0), "gpuward status --json")
     counts = collections.Counter(path for path, flags in calls
                                  if path.startswith("/sys/devices/pci") and "O_DIRECTORY" not in flags)
     assert sum(path.endswith("/gpu_metrics") for path in counts) == 8
     assert [path for path, count in counts.items() if count > 1] == []
 
 
-def test_a_query_opens_only_the_files_that_its_fields_need(node, opened):
-    paths = [path for path, flags in opened(node.root, "query", "index,busy_percent") if "O_DIRECTORY" not in flags]
+def test_a_query_opens_only_the_files_that_its_fields_need(node, tracer):
+    calls = tracer.opened_by(node.root, "gpuward query index,busy_percent")
+    paths = [path for path, flags in calls if "O_DIRECTORY" not in flags]
     assert sorted(path.rsplit("/", 1)[1] for path in paths if FIRST in path) == ["gpu_busy_percent", "runtime_status"]
 
 
