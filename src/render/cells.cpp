@@ -43,8 +43,23 @@ Line value_cell(const Value& value, std::string_view unit) {
     }
     const auto number = as_number(value);
     if (number && unit == "seconds") return Line(format_duration(Seconds(*number)));
-    if (number && unit == "percent") return Line(fmt::format("{:.0f}%", *number));
+    if (number && unit == "percent") return percent_cell(*number);
     return Line(as_text(value));
+}
+
+Line bytes_cell(const Gpu::Count& bytes) {
+    return bytes ? Line(format_bytes(*bytes)) : missing_cell(bytes.reason());
+}
+
+Tone verdict_tone(Verdict verdict) {
+    switch (verdict) {
+    case Verdict::skip: return Tone::dim;
+    case Verdict::pass: return Tone::good;
+    case Verdict::fail: return Tone::bad;
+    case Verdict::warn:
+    case Verdict::unknown: break;
+    }
+    return Tone::caution;
 }
 
 Line bar(std::optional<double> fraction, std::size_t width, Tone tone, const Display& display) {
@@ -65,7 +80,7 @@ Tone fullness_tone(std::optional<double> fraction) {
 }
 
 Line share_cell(const Gpu::Count& used, const Gpu::Count& total) {
-    if (!total) return used ? Line(format_bytes(*used)) : missing_cell(used.reason());
+    if (!total) return bytes_cell(used);
     const bool small = *total < 4 * GiB;
     const auto amount = [&](std::uint64_t bytes) {
         return small ? std::to_string(bytes / MiB) : fmt::format("{:.1f}", static_cast<double>(bytes) / GiB);
@@ -76,7 +91,7 @@ Line share_cell(const Gpu::Count& used, const Gpu::Count& total) {
     return cell.add(fmt::format("/{} {}", capacity, small ? "MiB" : "GiB"), Tone::dim);
 }
 
-Line busy_cell(const Gpu::Measure& percent) {
+Line percent_cell(const Gpu::Measure& percent) {
     return percent ? Line(fmt::format("{:.0f}%", *percent)) : missing_cell(percent.reason());
 }
 
@@ -119,9 +134,13 @@ Line state_cell(GpuState state) {
     return Line("active");
 }
 
-Line pid_cell(const Process& process) {
+std::string pid_text(const Process& process) {
     const std::optional<int> pid = process.pid ? process.pid : process.local_pid;
-    return pid ? Line(std::to_string(*pid)) : Line("?", Tone::dim);
+    return pid ? std::to_string(*pid) : "?";
+}
+
+Line pid_cell(const Process& process) {
+    return Line(pid_text(process), process.pid || process.local_pid ? Tone::plain : Tone::dim);
 }
 
 Line user_cell(const Process& process) {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "model/finding.hpp"
 #include "model/process_fields.hpp"
 #include "render/styled_text.hpp"
 
@@ -13,6 +14,14 @@ Line missing_cell(Missing reason);
 /// In a form that suits its unit; "-" for none.
 Line value_cell(const Value& value, std::string_view unit);
 
+template <class Whole>
+Line number_cell(const Reading<Whole>& number) {
+    return number ? Line(std::to_string(*number)) : missing_cell(number.reason());
+}
+Line bytes_cell(const Gpu::Count& bytes);
+
+Tone verdict_tone(Verdict verdict);
+
 /// An empty line where the fraction is not known, so that it cannot be taken for zero.
 Line bar(std::optional<double> fraction, std::size_t width, Tone tone, const Display& display);
 std::optional<double> fraction_of(const Gpu::Count& used, const Gpu::Count& total);
@@ -20,7 +29,7 @@ Tone fullness_tone(std::optional<double> fraction);
 
 /// "5.0/64.0 GiB".
 Line share_cell(const Gpu::Count& used, const Gpu::Count& total);
-Line busy_cell(const Gpu::Measure& percent);
+Line percent_cell(const Gpu::Measure& percent);
 Line temperature_cell(const Gpu& gpu, const Display& display);
 Line power_cell(const Gpu& gpu);
 /// The device's name, less the profile that a MIG instance's ends with.
@@ -30,6 +39,8 @@ Line name_cell(const Gpu& gpu, std::size_t room);
 /// Why a GPU that is not active has no readings.
 Line state_cell(GpuState state);
 
+/// The host's PID, else the caller's namespace's, else "?".
+std::string pid_text(const Process& process);
 Line pid_cell(const Process& process);
 Line user_cell(const Process& process);
 Line process_name_cell(const Process& process);

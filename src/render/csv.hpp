@@ -8,14 +8,13 @@
 
 namespace gpuward::render {
 
-/// Any bytes as one RFC 4180 cell on one line. Text that a spreadsheet would run as a formula gets a leading quote
-/// mark.
+/// Whether a spreadsheet would run this text.
+bool looks_like_formula(std::string_view text);
+
+/// Any bytes as one RFC 4180 cell on one line. What looks like a formula gets a leading quote mark.
 std::string csv_text(std::string_view text);
 
-/// Empty where the value is missing.
-std::string csv_cell(const Value& value);
-
-/// The cells, commas between them, and a newline.
+/// The cells, commas between them, and a newline. A missing value is an empty cell.
 std::string csv_line(std::span<const Value> values);
 
 } // namespace gpuward::render

@@ -62,7 +62,8 @@ std::optional<double> Device::memory_fraction() const {
 
 Line Device::memory_cell() const {
     const Gpu::Measure& percent = lead().memory_used_percent_reported;
-    return !memory_used() && percent ? busy_cell(percent) : share_cell(memory_used(), memory_total());
+    return Line(lead().shares_system_memory ? "VRAM " : "", Tone::dim)
+        .add(!memory_used() && percent ? percent_cell(percent) : share_cell(memory_used(), memory_total()));
 }
 
 Line Device::memory_bar(std::size_t width, const Display& display) const {

@@ -15,6 +15,8 @@ struct Device {
     /// The one whose sensors speak for the device.
     const Gpu& lead() const;
     bool partitioned() const { return gpus.front()->partition.has_value(); }
+    /// An APU that is awake has a second row, for the system memory that it maps.
+    bool shows_gtt() const { return lead().shares_system_memory && lead().state == GpuState::active; }
     std::vector<int> indexes() const;
     Gpu::Count memory_used() const;
     Gpu::Count memory_total() const;

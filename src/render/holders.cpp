@@ -32,7 +32,7 @@ Holder process_holder(const ProcessRow& row, const Snapshot& snapshot, const Dis
     if (row.gpu->shares_system_memory) {
         // An APU's driver serves large requests from system memory, and then both counters have the same bytes.
         const bool same_bytes = use.gtt_bytes.value_or(0) > 0 && use.gtt_bytes == use.memory_bytes;
-        gtt = same_bytes ? Line("all in GTT", Tone::dim) : Line("GTT ", Tone::dim).add(share_cell(use.gtt_bytes, {}));
+        gtt = same_bytes ? Line("all in GTT", Tone::dim) : Line("GTT ", Tone::dim).add(bytes_cell(use.gtt_bytes));
     }
     const std::string age = process.age_s ? format_duration(Seconds(*process.age_s)) : "";
     return {"",

@@ -48,7 +48,7 @@ std::string GpuQuery::csv(const Snapshot& snapshot, std::span<const int> gpus, b
 }
 
 std::string GpuQuery::table(const Snapshot& snapshot, std::span<const int> gpus, bool with_heading,
-                            Display display) const {
+                            const Display& display) const {
     std::vector<Column> columns;
     columns.reserve(items_.size());
     for (const Item& item : items_) {

@@ -17,7 +17,8 @@ public:
 
     Needs needs() const;
     std::string csv(const Snapshot& snapshot, std::span<const int> gpus, bool with_heading) const;
-    std::string table(const Snapshot& snapshot, std::span<const int> gpus, bool with_heading, Display display) const;
+    std::string table(const Snapshot& snapshot, std::span<const int> gpus, bool with_heading,
+                      const Display& display) const;
     std::string json(const Snapshot& snapshot, std::span<const int> gpus) const;
 
 private:

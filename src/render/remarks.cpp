@@ -11,10 +11,6 @@ namespace {
 
 constexpr std::size_t most_pids_named = 16;
 
-std::string pid_text(const Process& process) {
-    return pid_cell(process).text({});
-}
-
 std::string some_of(std::vector<std::string> names) {
     if (names.size() > most_pids_named + 1) {
         const std::size_t more = names.size() - most_pids_named;

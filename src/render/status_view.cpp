@@ -27,14 +27,9 @@ std::vector<Cell> device_cells(const Device& device, DeviceLayout layout, const 
         cells.push_back(Cell::running_on(state_cell(gpu.state)));
         return cells;
     }
-    cells.insert(cells.end(), {device.memory_bar(layout.bar_width, display),
-                               Line(gpu.shares_system_memory ? "VRAM " : "", Tone::dim).add(device.memory_cell()),
-                               busy_cell(gpu.busy_percent), temperature_cell(gpu, display), power_cell(gpu)});
+    cells.insert(cells.end(), {device.memory_bar(layout.bar_width, display), device.memory_cell(),
+                               percent_cell(gpu.busy_percent), temperature_cell(gpu, display), power_cell(gpu)});
     return cells;
-}
-
-bool shows_gtt(const Device& device) {
-    return device.lead().shares_system_memory && device.lead().state == GpuState::active;
 }
 
 std::vector<Cell> gtt_cells(const Gpu& gpu, DeviceLayout layout, const Display& display) {
@@ -56,7 +51,7 @@ Table device_table(std::span<const Device> devices, std::size_t index_width, Dev
                  {"POWER", true, 0, 2}});
     for (const Device& device : devices) {
         table.add_row(device_cells(device, layout, display));
-        if (shows_gtt(device)) table.add_row(gtt_cells(device.lead(), layout, display));
+        if (device.shows_gtt()) table.add_row(gtt_cells(device.lead(), layout, display));
     }
     return table;
 }
@@ -86,7 +81,7 @@ std::string status_view(const Snapshot& snapshot, std::span<const int> gpus, con
     std::vector<Line> lines{headline(snapshot, devices, display), {}, *row++};
     for (std::size_t i = 0; i < devices.size(); ++i) {
         lines.push_back(*row++);
-        if (shows_gtt(devices[i])) lines.push_back(*row++);
+        if (devices[i].shows_gtt()) lines.push_back(*row++);
         lines.insert(lines.end(), holders[i].begin(), holders[i].end());
     }
     const std::vector<Line> remarks = remark_lines(remarks_on(snapshot, gpus), display);

@@ -36,10 +36,6 @@ std::string_view escape_of(Tone tone) {
     return {};
 }
 
-bool is_plain_ascii(std::string_view text) {
-    return std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; });
-}
-
 } // namespace
 
 Display display_of(int fd, bool color) {
@@ -70,10 +66,6 @@ void Line::append(Span span, std::size_t width) {
 }
 
 Line& Line::add(std::string_view text, Tone tone) {
-    if (is_plain_ascii(text)) {
-        append({std::string(text), tone}, text.size());
-        return *this;
-    }
     std::string safe = printable(text);
     const std::size_t width = display_width(safe);
     append({std::move(safe), tone}, width);

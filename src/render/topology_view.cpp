@@ -73,7 +73,7 @@ private:
         for (const Device& peer : devices)
             cells.push_back(&peer == &device ? Cell(".", Tone::dim) : link_cell(gpu, peer));
         cells.push_back(hive_cell(gpu));
-        cells.push_back(gpu.numa_node ? Cell(std::to_string(*gpu.numa_node)) : missing_cell(gpu.numa_node.reason()));
+        cells.emplace_back(number_cell(gpu.numa_node));
         cells.push_back(gpu.local_cpus ? Cell(*gpu.local_cpus) : missing_cell(gpu.local_cpus.reason()));
         cells.emplace_back(gpu.device_id(), Tone::dim);
         table_.add_row(std::move(cells));

@@ -34,9 +34,8 @@ render::Line key_hints(render::Line line, std::initializer_list<KeyHint> hints, 
 render::Line signal_question(const ViewState& state, const render::Display& display) {
     const Process& process = *state.chosen.process;
     const render::Line answers = key_hints({}, {{"y", "yes"}, {"n", "no"}, {"Tab", "other signal"}}, display);
-    render::Line question(
-        fmt::format("Send {} to {} (", signal_choices[state.signal].name, render::pid_cell(process).text({})),
-        render::Tone::bad);
+    render::Line question(fmt::format("Send {} to {} (", signal_choices[state.signal].name, render::pid_text(process)),
+                          render::Tone::bad);
     question.add(render::user_cell(process))
         .add(", ")
         .add(render::process_name_cell(process))
@@ -83,10 +82,7 @@ render::Line condition_of(const Scene& scene, const ViewState& state) {
         return render::Line(format_duration(scene.age) + " old", Tone::bad);
     if (!scene.findings) return {};
     const Verdict verdict = overall_verdict(*scene.findings);
-    return render::Line("checks ", Tone::dim)
-        .add(name_of(verdict), verdict == Verdict::fail  ? Tone::bad
-                               : verdict > Verdict::pass ? Tone::caution
-                                                         : Tone::good);
+    return render::Line("checks ", Tone::dim).add(name_of(verdict), render::verdict_tone(verdict));
 }
 
 render::Line top_line(const Scene& scene, const ViewState& state, render::Display display) {

@@ -4,7 +4,6 @@
 
 #include "base/text.hpp"
 #include "render/cells.hpp"
-#include "render/remarks.hpp"
 #include "render/table.hpp"
 #include "tui/chart.hpp"
 
@@ -28,7 +27,7 @@ Line partition_strip(const Device& device, const render::Display& display) {
     Line strip;
     for (const Gpu* gpu : device.gpus) {
         const auto fraction = render::fraction_of(gpu->memory_used_bytes, gpu->memory_total_bytes);
-        if (fraction > 0.0) {
+        if (fraction.value_or(0) > 0) {
             strip.add(level_glyph(fraction, display), render::fullness_tone(fraction));
         } else {
             strip.add(fraction ? display.glyph("·", "-") : "?", Tone::dim);
@@ -53,10 +52,9 @@ std::vector<Cell> device_row(const Scene& scene, const Device& device, RowLayout
     cells.insert(cells.end(),
                  {layout.load_as_history ? area_chart(busy, layout.graph_width, 1, Tone::accent, display).front()
                                          : render::bar(busy.back(), layout.graph_width, Tone::accent, display),
-                  render::busy_cell(gpu.busy_percent), device.memory_bar(layout.graph_width, display),
-                  Line(gpu.shares_system_memory ? "VRAM " : "", Tone::dim).add(device.memory_cell()),
-                  render::temperature_cell(gpu, display), render::power_cell(gpu), layout.roomy ? clock : Line(),
-                  device.partitioned() ? partition_strip(device, display) : Line()});
+                  render::percent_cell(gpu.busy_percent), device.memory_bar(layout.graph_width, display),
+                  device.memory_cell(), render::temperature_cell(gpu, display), render::power_cell(gpu),
+                  layout.roomy ? clock : Line(), device.partitioned() ? partition_strip(device, display) : Line()});
     return cells;
 }
 
@@ -80,7 +78,6 @@ render::Table gpu_table(const Scene& scene, std::span<const Device> devices, Row
     render::Table table({{"GPU", true},
                          {"NAME", false, 8},
                          {layout.roomy ? "PCI" : "", false, 0, 7},
-
                          {"", false, 0, 2},
                          {"BUSY", true},
                          {"", false, 0, 3},
@@ -91,7 +88,8 @@ render::Table gpu_table(const Scene& scene, std::span<const Device> devices, Row
                          {partitions ? "PARTS" : "", false, 0, 5}});
     for (const Device& device : devices) {
         table.add_row(device_row(scene, device, layout, display));
-        if (const Gpu& gpu = device.lead(); gpu.shares_system_memory && gpu.state == GpuState::active) {
+        if (device.shows_gtt()) {
+            const Gpu& gpu = device.lead();
             table.add_row(memory_row("", "shared", "GTT ", gpu.gtt_used_bytes, gpu.gtt_total_bytes, layout, display));
         }
         if (devices.size() > 1 || !device.partitioned()) continue;

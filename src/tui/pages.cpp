@@ -24,12 +24,7 @@ render::Line topic(std::string_view text, render::Tone tone) {
 }
 
 render::Line verdict_topic(Verdict verdict) {
-    using render::Tone;
-    const Tone tone = verdict == Verdict::fail   ? Tone::bad
-                      : verdict == Verdict::pass ? Tone::good
-                      : verdict == Verdict::skip ? Tone::dim
-                                                 : Tone::caution;
-    return topic(name_of(verdict), tone);
+    return topic(name_of(verdict), render::verdict_tone(verdict));
 }
 
 std::vector<Finding> worst_first(const Scene& scene) {
@@ -88,11 +83,9 @@ Lines process_uses(const Snapshot& snapshot, const Process& process, const rende
     render::Table table({{"GPU", true}, {"ID"}, {"MEMORY", true}, {"GTT", true}, {"QUEUES", true}, {}});
     for (const GpuUse& use : process.gpus) {
         const ProcessRow row{&process, &use, &snapshot.gpus[use.gpu]};
-        table.add_row(
-            {std::to_string(use.gpu), row.gpu->id(), render::share_cell(use.memory_bytes, {}),
-             render::share_cell(use.gtt_bytes, {}),
-             use.queues ? render::Line(std::to_string(*use.queues)) : render::missing_cell(use.queues.reason()),
-             render::marks_cell(row, snapshot)});
+        table.add_row({std::to_string(use.gpu), row.gpu->id(), render::bytes_cell(use.memory_bytes),
+                       render::bytes_cell(use.gtt_bytes), render::number_cell(use.queues),
+                       render::marks_cell(row, snapshot)});
     }
     return table.lines(display);
 }
@@ -113,7 +106,7 @@ Lines details_page(const Scene& scene, const ViewState& state, const render::Dis
     const bool gone = current == living.end();
     const Process& process = gone ? *state.chosen.process : *current;
 
-    render::Line title("Process " + render::pid_cell(process).text({}) + " ", render::Tone::heading);
+    render::Line title("Process " + render::pid_text(process) + " ", render::Tone::heading);
     title.add(render::process_name_cell(process)).add(gone ? " has left the GPUs" : "", render::Tone::caution);
     Lines lines{ruled(std::move(title), display)};
     append(lines, process_facts(process, display));

@@ -16,7 +16,7 @@ bool matches_filter(const ProcessRow& row, const Snapshot& snapshot, std::span<c
     if (words.empty()) return true;
     const Process& process = *row.process;
     const std::string text = to_lower(fmt::format(
-        "{} {} {} {} {} {}", render::pid_cell(process).text({}), render::user_cell(process).text({}), *process.name,
+        "{} {} {} {} {} {}", render::pid_text(process), render::user_cell(process).text({}), *process.name,
         *process.command, render::owner_cell(process.owner).text({}), render::marks_cell(row, snapshot).text({})));
     return std::ranges::all_of(words, [&](std::string_view word) { return contains(text, word); });
 }

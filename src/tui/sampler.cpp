@@ -167,7 +167,7 @@ void Sampler::send_signal(Chosen chosen, SignalChoice signal) {
     const auto job = [shared = shared_.get(), chosen = std::move(chosen), signal] {
         const auto sent =
             health::signal_gpu_process(shared->plan.origin.root, *chosen.snapshot, *chosen.process, signal.number);
-        const std::string pid = render::pid_cell(*chosen.process).text({});
+        const std::string pid = render::pid_text(*chosen.process);
         Notice notice =
             sent ? Notice{fmt::format("Sent {} to {}.", signal.name, pid), render::Tone::good}
                  : Notice{fmt::format("Not sent to {}: {}.", pid, sent.error().message), render::Tone::caution};

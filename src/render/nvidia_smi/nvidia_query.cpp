@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "model/selector.hpp"
 #include "render/cells.hpp"
+#include "render/csv.hpp"
 
 namespace gpuward::render {
 namespace {
@@ -16,8 +17,7 @@ constexpr std::string_view old_reasons = "clocks_throttle_reasons.", new_reasons
 std::string unquoted_cell(std::string_view text) {
     std::string cell;
     for (const char c : printable(text)) cell += c == ',' ? "\\x2c" : c == '"' ? "\\x22" : std::string(1, c);
-    const bool formula = trim(cell).find_first_of("=+-@") == 0 && !parse_decimal(cell);
-    return formula ? "'" + cell : cell;
+    return looks_like_formula(cell) && !parse_decimal(cell) ? "'" + cell : cell;
 }
 
 std::string last_word(const std::string& text) {

@@ -49,7 +49,8 @@ TEST(Csv, QuotesTextAndDisarmsFormulasButNotNumbers) {
         {std::string(" -2"), "' -2"},    {std::string("a;=1"), "\"a;=1\""},           {std::int64_t{-1}, "-1"},
         {Missing::denied, ""},
     };
-    for (const auto& [value, cell] : cases) EXPECT_EQ(csv_cell(value), cell);
+    for (const auto& [value, cell] : cases)
+        EXPECT_EQ(csv_line(std::vector<Value>{value, std::int64_t{7}}), std::string(cell) + ",7\n");
 }
 
 } // namespace
