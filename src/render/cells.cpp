@@ -165,6 +165,18 @@ Line owner_cell(const Ownership& owner) {
     return {};
 }
 
+std::string memory_sum_text(std::span<const ProcessRow> rows) {
+    std::uint64_t bytes = 0;
+    std::size_t known = 0;
+    for (const ProcessRow& row : rows) {
+        if (!row.use->memory_bytes) continue;
+        bytes += row.use->own_bytes();
+        ++known;
+    }
+    if (known == rows.size()) return format_bytes(bytes);
+    return known == 0 ? "unknown memory" : "at least " + format_bytes(bytes);
+}
+
 bool is_foreign(const Process& process, const Snapshot& snapshot) {
     return !snapshot.host_pids_visible && !process.local_pid && process.alive != false;
 }

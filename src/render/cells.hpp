@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "model/finding.hpp"
@@ -51,6 +52,9 @@ Line marks_cell(const ProcessRow& row, const Snapshot& snapshot);
 
 /// The owner, then the marks, within `room` as far as the owner can be cut. Room allowing, a stray names its main GPU.
 Line standing_cell(const ProcessRow& row, const Snapshot& snapshot, std::size_t room, const Display& display);
+
+/// What these rows hold together: "at least 2.0 GiB" where some are unknown, and no figure where all are.
+std::string memory_sum_text(std::span<const ProcessRow> rows);
 
 /// A host PID that the caller's PID namespace has no sure match for.
 bool is_foreign(const Process& process, const Snapshot& snapshot);

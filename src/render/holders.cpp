@@ -41,10 +41,8 @@ Holder process_holder(const ProcessRow& row, const Snapshot& snapshot, const Dis
 }
 
 Holder overflow_holder(std::span<const ProcessRow> rows) {
-    std::uint64_t bytes = 0;
-    for (const ProcessRow& row : rows) bytes += row.use->own_bytes();
     return holder_text(Line(fmt::format("and {} more with {}: see gpuward ps --gpus {}", rows.size(),
-                                        format_bytes(bytes), rows.front().use->gpu),
+                                        memory_sum_text(rows), rows.front().use->gpu),
                             Tone::dim));
 }
 

@@ -27,6 +27,7 @@ LinkNames names_of(LinkKind kind) {
 }
 
 const PeerLink* best_link(const Gpu& from, const Gpu& to) {
+    if (!from.peers) return nullptr;
     const std::string device = to.device_id();
     const PeerLink* best = nullptr;
     for (const PeerLink& link : *from.peers) {
@@ -106,6 +107,7 @@ private:
 };
 
 void write_links(JsonWriter& json, const Gpu& gpu, const std::map<std::string, int>& index_of) {
+    if (!gpu.peers) return;
     for (const PeerLink& link : *gpu.peers) {
         const auto peer = index_of.find(link.peer_id);
         if (peer == index_of.end()) continue;
@@ -121,7 +123,8 @@ void write_links(JsonWriter& json, const Gpu& gpu, const std::map<std::string, i
 std::string topology_view(const Snapshot& snapshot, std::span<const int> gpus, const Display& display) {
     const std::vector<Device> devices = devices_of(snapshot, gpus);
     Matrix matrix(devices, false);
-    if (matrix.table().lines(display).back().width() > display.width) matrix = Matrix(devices, true);
+    const auto too_wide = [&](const Line& line) { return line.width() > display.width; };
+    if (std::ranges::any_of(matrix.table().lines(display), too_wide)) matrix = Matrix(devices, true);
     return matrix.table().text(display) + matrix.legend(display);
 }
 
@@ -133,7 +136,8 @@ std::string topology_json(const Snapshot& snapshot, std::span<const int> gpus) {
         write_gpu(json, snapshot.gpus[index], Needs::topology);
         index_of[snapshot.gpus[index].id()] = index;
     }
-    json.end_array().key("links").begin_array();
+    const auto links_known = [&](int index) { return snapshot.gpus[index].peers.known(); };
+    json.end_array().member("links_complete", std::ranges::all_of(gpus, links_known)).key("links").begin_array();
     for (const int index : gpus) write_links(json, snapshot.gpus[index], index_of);
     return json.end_array().end_object().finish();
 }

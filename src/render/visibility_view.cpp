@@ -4,6 +4,7 @@
 
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
+#include "render/cells.hpp"
 
 namespace gpuward::render {
 namespace {
@@ -118,9 +119,8 @@ std::string use_lines(const sources::ProcessView& process, const Display& displa
     if (process.uses->empty()) return "No GPU: it has no memory and no queue on any.\n";
     Table table({{"GPU", true}, {"Id"}, {"Memory", true}, {"Queues", true}});
     for (const GpuUse& use : *process.uses) {
-        table.add_row({std::to_string(use.gpu), process.view.machine[use.gpu].id,
-                       use.memory_bytes ? format_bytes(*use.memory_bytes) : "-",
-                       use.queues ? std::to_string(*use.queues) : "-"});
+        table.add_row({std::to_string(use.gpu), process.view.machine[use.gpu].id, bytes_cell(use.memory_bytes),
+                       number_cell(use.queues)});
     }
     return table.text(display);
 }

@@ -55,9 +55,10 @@ void put_in_groups(ProcessList& list, Grouping grouping) {
             gpus.insert(row.use->gpu);
             bytes += row.use->own_bytes();
         }
-        list.groups.push_back({label, 0, processes.size(), bytes, {gpus.begin(), gpus.end()}});
+        list.groups.push_back(
+            {label, 0, processes.size(), bytes, render::memory_sum_text(rows), {gpus.begin(), gpus.end()}});
     }
-    std::ranges::stable_sort(list.groups, std::greater<>(), &ProcessGroup::memory_bytes);
+    std::ranges::stable_sort(list.groups, std::greater<>(), &ProcessGroup::known_bytes);
     list.rows.clear();
     for (ProcessGroup& group : list.groups) {
         group.first = list.rows.size();

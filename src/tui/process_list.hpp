@@ -9,7 +9,8 @@ struct ProcessGroup {
     std::string label;
     std::size_t first = 0; // its first row
     std::size_t processes = 0;
-    std::uint64_t memory_bytes = 0;
+    std::uint64_t known_bytes = 0; // for ranking
+    std::string memory_text;
     std::vector<int> gpus;
 };
 

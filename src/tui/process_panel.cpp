@@ -43,7 +43,7 @@ render::Line list_title(const Scene& scene, const ViewState& state, const Proces
 
 render::Line group_line(const ProcessGroup& group) {
     return render::Line(group.label, render::Tone::heading)
-        .add(fmt::format(": {}, {} on GPU{} {}", counted(group.processes, "process"), format_bytes(group.memory_bytes),
+        .add(fmt::format(": {}, {} on GPU{} {}", counted(group.processes, "process"), group.memory_text,
                          group.gpus.size() > 1 ? "s" : "", format_number_list(group.gpus)));
 }
 

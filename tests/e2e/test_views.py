@@ -226,6 +226,12 @@ def test_topo_links_gpus_of_one_hive_by_xgmi(gpuward, stand_in):
     assert matrix.count("XGMI") == len(fabric)
 
 
+def test_topo_tells_unread_links_from_none(gpuward):
+    assert gpuward.json("demo", "topo")["links_complete"]
+    denied = gpuward.json("demo", "--fault", "denied", "topo")
+    assert not denied["links_complete"] and 5 not in {link["from"] for link in denied["links"]}
+
+
 def test_query_knows_every_listed_field_and_agrees_with_status(gpuward, simulated):
     root = simulated()
     names = [field["name"] for field in gpuward.json("query", "--list")["fields"]]

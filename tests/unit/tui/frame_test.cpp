@@ -4,6 +4,7 @@
 #include <rapidcheck.h>
 
 #include "base/safe_text.hpp"
+#include "base/text.hpp"
 #include "render/devices.hpp"
 #include "tui/chart.hpp"
 #include "tui/controls.hpp"
@@ -58,6 +59,15 @@ TEST(Frame, FillsAnyScreenExactlyAfterAnyKeys) {
                 RC_ASSERT(display_width(line.text({})) <= screen.display.width);
         }
     }));
+}
+
+TEST(Frame, AGroupsUnknownMemoryIsNotZero) {
+    Scene scene = scene_of(1, 1, {10});
+    Snapshot unread = *scene.snapshot;
+    unread.processes[0].gpus[0].memory_bytes = Missing::denied;
+    scene.snapshot = std::make_shared<Snapshot>(std::move(unread));
+    const std::string text = render::text_of(compose(scene, {.grouping = Grouping::job}, {}).lines, {});
+    EXPECT_TRUE(contains(text, "no job: 1 process, unknown memory on GPU 0")) << text;
 }
 
 TEST(Controls, TheCursorFollowsItsProcessWhenTheListMoves) {
