@@ -10,8 +10,6 @@
 namespace gpuward::render {
 namespace {
 
-constexpr std::size_t shortest_uuid = 20;
-
 struct Numbering {
     std::string_view heading;
     std::string_view prefix;
@@ -38,43 +36,72 @@ bool applies_to(const Numbering& numbering, const Gpu& gpu) {
     return (gpu.*numbering.member).known();
 }
 
+/// "-" where the GPU has no such number or is hidden from that runtime, and "?" where it could not be read.
+Cell numbering_cell(const Numbering& numbering, const Gpu& gpu) {
+    const Reading<int>& number = gpu.*numbering.member;
+    if (number) return fmt::format("{}{}", numbering.prefix, *number);
+    return {number.missing_as(Missing::unsupported) || number.missing_as(Missing::denied) ? "-" : "?", Tone::dim};
+}
+
+/// Neighbouring columns, with a row for each GPU.
+struct ColumnGroup {
+    std::vector<Column> columns;
+    std::vector<std::vector<Cell>> rows;
+
+    template <class CellOf>
+    void add(Column column, std::span<const Gpu* const> gpus, CellOf cell_of) {
+        columns.push_back(std::move(column));
+        rows.resize(gpus.size());
+        for (std::size_t row = 0; row < gpus.size(); ++row) rows[row].emplace_back(cell_of(*gpus[row]));
+    }
+
+    Table table() const {
+        Table whole(columns);
+        for (const std::vector<Cell>& row : rows) whole.add_row(row);
+        return whole;
+    }
+};
+
+ColumnGroup index_column(std::span<const Gpu* const> gpus) {
+    ColumnGroup group;
+    group.add({"GPU", true}, gpus, [](const Gpu& gpu) { return Cell(std::to_string(gpu.index), Tone::heading); });
+    return group;
+}
+
+ColumnGroup number_columns(std::span<const Gpu* const> gpus) {
+    ColumnGroup group = index_column(gpus);
+    group.add({"ID"}, gpus, [](const Gpu& gpu) { return gpu.id(); });
+    for (const Numbering& numbering : numberings) {
+        if (std::ranges::none_of(gpus, [&](const Gpu* gpu) { return applies_to(numbering, *gpu); })) continue;
+        group.add({std::string(numbering.heading), numbering.prefix.empty()}, gpus,
+                  [&](const Gpu& gpu) { return numbering_cell(numbering, gpu); });
+    }
+    group.add({"FILE"}, gpus, device_file);
+    return group;
+}
+
+/// People copy the UUID, so it is never cut. The columns after it go where there is no room.
+Table with_uuids(ColumnGroup group, std::span<const Gpu* const> gpus, const Display& display) {
+    group.add({"UUID"}, gpus,
+              [](const Gpu& gpu) { return gpu.uuid ? Line(*gpu.uuid) : missing_cell(gpu.uuid.reason()); });
+    group.add({"NAME", false, 12, 1}, gpus, [&](const Gpu& gpu) { return name_cell(gpu, display.width / 5); });
+    group.add({"GUID", true, 0, 2}, gpus, [](const Gpu& gpu) {
+        return gpu.kfd_gpu_id ? Cell(std::to_string(*gpu.kfd_gpu_id)) : Cell("-", Tone::dim);
+    });
+    return group.table();
+}
+
 } // namespace
 
-std::string ids_view(const Snapshot& snapshot, std::span<const int> gpus, const Display& display) {
-    std::vector<Numbering> shown;
-    std::vector<Column> columns{{"GPU", true}, {"ID"}};
-    for (const Numbering& numbering : numberings) {
-        if (std::ranges::none_of(gpus, [&](int index) { return applies_to(numbering, snapshot.gpus[index]); }))
-            continue;
-        shown.push_back(numbering);
-        columns.push_back({std::string(numbering.heading), numbering.prefix.empty()});
-    }
-    columns.push_back({"FILE"});
-
-    std::vector<std::vector<Cell>> rows;
-    Table numbers(columns);
-    for (const int index : gpus) {
-        const Gpu& gpu = snapshot.gpus[index];
-        std::vector<Cell> cells{Cell(std::to_string(index), Tone::heading), gpu.id()};
-        for (const Numbering& numbering : shown) {
-            const Reading<int>& number = gpu.*numbering.member;
-            cells.push_back(number ? Cell(fmt::format("{}{}", numbering.prefix, *number)) : Cell("-", Tone::dim));
-        }
-        cells.push_back(device_file(gpu));
-        numbers.add_row(cells);
-        cells.push_back(gpu.uuid ? Cell(*gpu.uuid) : missing_cell(gpu.uuid.reason()));
-        cells.emplace_back(name_cell(gpu, display.width / 5));
-        cells.push_back(gpu.kfd_gpu_id ? Cell(std::to_string(*gpu.kfd_gpu_id)) : Cell("-", Tone::dim));
-        rows.push_back(std::move(cells));
-    }
-
-    // People copy the UUID, so the columns after it go before it is cut.
-    const std::size_t room = display.width - std::min(display.width, numbers.natural_width() + 2);
-    const std::size_t uuid_width = std::max(room, shortest_uuid);
-    columns.insert(columns.end(), {{"UUID", false, uuid_width, 1}, {"NAME", false, 12, 2}, {"GUID", true, 0, 3}});
-    Table table(std::move(columns));
-    for (std::vector<Cell>& cells : rows) table.add_row(std::move(cells));
-    return table.text(display);
+std::string ids_view(const Snapshot& snapshot, std::span<const int> indexes, const Display& display) {
+    std::vector<const Gpu*> gpus;
+    gpus.reserve(indexes.size());
+    for (const int index : indexes) gpus.push_back(&snapshot.gpus[index]);
+    const ColumnGroup numbers = number_columns(gpus);
+    const Table all = with_uuids(numbers, gpus, display);
+    // A pipe keeps one line for each GPU, for grep. On a terminal such a line would wrap inside the UUID.
+    if (!display.terminal || all.fits(display)) return all.text(display);
+    return numbers.table().text(display) + '\n' + with_uuids(index_column(gpus), gpus, display).text(display);
 }
 
 std::string ids_json(const Snapshot& snapshot, std::span<const int> gpus) {

@@ -26,6 +26,10 @@ std::size_t Table::natural_width() const {
     return total_width(natural_widths(true));
 }
 
+bool Table::fits(const Display& display) const {
+    return total_width(fitted_widths(display.width, true)) <= display.width;
+}
+
 Table::Widths Table::natural_widths(bool with_heading) const {
     Widths widths;
     for (const Column& column : columns_) widths.push_back(with_heading ? display_width(column.heading) : 0);

@@ -40,6 +40,8 @@ public:
     std::size_t size() const { return rows_.size(); }
     /// What it takes when nothing is cut or dropped.
     std::size_t natural_width() const;
+    /// Whether cutting and dropping what the columns allow is enough.
+    bool fits(const Display& display) const;
 
     /// One line for each row, after the heading's.
     std::vector<Line> lines(const Display& display, bool with_heading = true) const;

@@ -123,8 +123,7 @@ void write_links(JsonWriter& json, const Gpu& gpu, const std::map<std::string, i
 std::string topology_view(const Snapshot& snapshot, std::span<const int> gpus, const Display& display) {
     const std::vector<Device> devices = devices_of(snapshot, gpus);
     Matrix matrix(devices, false);
-    const auto too_wide = [&](const Line& line) { return line.width() > display.width; };
-    if (std::ranges::any_of(matrix.table().lines(display), too_wide)) matrix = Matrix(devices, true);
+    if (!matrix.table().fits(display)) matrix = Matrix(devices, true);
     return matrix.table().text(display) + matrix.legend(display);
 }
 

@@ -261,13 +261,11 @@ def test_wrong_usage_names_its_cause(gpuward, words, message):
     assert message in done.stderr and done.stdout == ""
 
 
-def test_ids_drops_the_name_before_it_cuts_a_uuid(gpuward):
-    node = ("demo", "--node", "nvidia")
-    table = gpuward(*node, "ids").stdout
-    assert [line.split()[-1] for line in table.splitlines()[1:]] == [
-        gpu["uuid"] for gpu in gpuward.json(*node, "ids")["gpus"]]
-    mixed = gpuward("demo", "--node", "mixed", "ids").stdout
-    assert "UUID" in mixed and max(map(len, (table + mixed).splitlines())) <= 80
+@pytest.mark.parametrize("kind", ["nvidia", "nvidia-mig", "mixed"])
+def test_ids_never_cuts_a_uuid(gpuward, kind):
+    words = ["demo", "--node", kind, "ids"]
+    uuids = [gpu["uuid"] for gpu in gpuward.json(*words)["gpus"]]
+    assert [line.split()[-1] for line in gpuward(*words).stdout.splitlines()[1:]] == uuids
 
 
 def test_demo_takes_gpus_as_the_bare_program_does(gpuward):

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "render/devices.hpp"
+#include "render/ids_view.hpp"
 #include "render/status_view.hpp"
 
 namespace gpuward::render {
@@ -29,6 +30,17 @@ TEST(StatusView, ASumDoesNotCountUnknownMemoryAsZero) {
     EXPECT_THAT(crowded_status(30), HasSubstr("and 6 more with 6.0 GiB:"));
     EXPECT_THAT(crowded_status(26), HasSubstr("and 6 more with at least 2.0 GiB:"));
     EXPECT_THAT(crowded_status(0), HasSubstr("and 6 more with unknown memory:"));
+}
+
+TEST(IdsView, ANarrowTerminalGetsTheUuidsInATableOfTheirOwn) {
+    Snapshot snapshot = node_with_one_gpu();
+    snapshot.gpus[0].uuid = std::string("GPU-0e57d413-f453-4da4-c6bb-a08056f51eaf");
+    EXPECT_EQ(ids_view(snapshot, all_indexes(snapshot), {.width = 50, .terminal = true}),
+              "GPU  ID            FILE\n"
+              "  0  0000:03:00.0  -\n"
+              "\n"
+              "GPU  UUID\n"
+              "  0  GPU-0e57d413-f453-4da4-c6bb-a08056f51eaf\n");
 }
 
 } // namespace
