@@ -36,12 +36,15 @@ std::string take_logical_line(std::string_view& text, int& number) {
 Result<GresLine> parse_pairs(std::string_view line) {
     GresLine pairs;
     while (!(line = trim(line)).empty()) {
-        if (!contains(line, "=")) return fail("expected KEY=VALUE");
-        const std::string key = to_lower(trim(take_until(line, '=')));
+        const bool has_equals = contains(line, "=");
+        const std::vector<std::string_view> before = split_words(take_until(line, '='));
+        if (before.empty()) return fail("expected KEY=VALUE, not '='");
+        if (!has_equals || before.size() > 1) return fail("expected KEY=VALUE, not '{}'", before.front());
         line = trim(line);
         const bool quoted = line.starts_with('"');
         if (quoted) line.remove_prefix(1);
-        pairs[key] = quoted ? take_until(line, '"') : take_word(line);
+        if (quoted && !contains(line, "\"")) return fail("the value of {} has no closing quote", before.front());
+        pairs[to_lower(before.front())] = quoted ? take_until(line, '"') : take_word(line);
     }
     return pairs;
 }
@@ -83,7 +86,11 @@ private:
             if (std::find(names->begin(), names->end(), node_) == names->end()) return {};
         }
         note_autodetect(to_lower(value_in(*pairs, "autodetect")), !nodes.empty());
-        return equal_ignoring_case(value_in(*pairs, "name"), "gpu") ? add_gpus(*pairs) : Result<>();
+        // Passing over a line whose Name is mistyped would leave its GPUs out of the count.
+        const std::string_view name = value_in(*pairs, "name");
+        if (contains(name, "=")) return fail("Name must be one word, such as gpu, not '{}'", name);
+        if (name.empty() && pairs->contains("file")) return fail("a line with File needs a Name, such as Name=gpu");
+        return equal_ignoring_case(name, "gpu") ? add_gpus(*pairs) : Result<>();
     }
 
     Result<> include(std::string_view path, const std::string& from) {
@@ -106,8 +113,10 @@ private:
         const std::string_view list =
             !several.empty() ? several : value_in(line, line.contains("file") ? "file" : "files");
         if (list.empty()) {
-            gres.without_file +=
-                std::min<std::uint64_t>(parse_unsigned(value_in(line, "count")).value_or(1), gpu_limit);
+            const std::string_view written = line.contains("count") ? value_in(line, "count") : "1";
+            const auto count = parse_unsigned(written);
+            if (!count) return fail("Count must be a whole number, not '{}'", written);
+            gres.without_file += std::min<std::uint64_t>(*count, gpu_limit);
             return {};
         }
         auto files = expand_host_list(list);

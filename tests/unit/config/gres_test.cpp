@@ -46,7 +46,13 @@ TEST(Gres, TheNodesOwnAutodetectWins) {
 TEST(Gres, AMistakeNamesItsLine) {
     const std::pair<std::string_view, std::string_view> cases[] = {
         {"\nName=gpu File=/dev/nvidia[0-", "gres.conf:2: "},
-        {"Name=gpu stray", "gres.conf:1: expected KEY=VALUE"},
+        {"Name=gpu stray", "gres.conf:1: expected KEY=VALUE, not 'stray'"},
+        {"Name=gpu a100 File=/dev/nvidia[0-7]", "expected KEY=VALUE, not 'a100'"},
+        {"Name=gpu Type=\"a100 File=/dev/nvidia[0-7]", "the value of Type has no closing quote"},
+        {"Name= File=/dev/nvidia[0-7]", "Name must be one word"},
+        {"Name=\"gpu File=/dev/nvidia[0-7]\"", "Name must be one word"},
+        {"Type=a100 File=/dev/nvidia[0-7]", "needs a Name"},
+        {"Name=gpu Count=eight", "Count must be a whole number, not 'eight'"},
         {"Name=gpu File=/dev/nvidia[0-2000]", "more than 1024 GPUs"},
         {"Include gres.conf", "more than 32 Include lines"},
         {"Include /absent", "cannot read /absent"},
