@@ -7,7 +7,7 @@
 #include "model/process.hpp"
 #include "model/snapshot.hpp"
 
-// nvidia-smi's names for our readings, and its way of writing each.
+// nvidia-smi's names for our readings.
 namespace gpuward::render {
 
 /// A line of nvidia-smi's output. It lists a MIG device once, where we list its instances.
