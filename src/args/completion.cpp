@@ -40,7 +40,7 @@ std::string bash_case(std::string_view command, const std::vector<Option>& optio
     std::string values;
     for (const Option& option : options) {
         names += fmt::format(" --{}", option.name);
-        if (option.value.empty() || option.value.starts_with('[')) continue;
+        if (!option.needs_value()) continue;
         values += fmt::format(" --{}) words='{}' ;;", option.name, join(choices_of(option), " "));
     }
     return fmt::format("    {}) case $previous in{} *) words='{}'; [[ $current == -* ]] && words='{}' ;; esac ;;\n",
@@ -51,13 +51,10 @@ std::string zsh_options(const std::vector<Option>& options) {
     std::string text;
     for (const Option& option : options) {
         const auto choices = choices_of(option);
-        const bool optional = option.value.starts_with('[');
-        std::string spec = fmt::format("*--{}{}[{}]", option.name,
-                                       option.value.empty() ? ""
-                                       : optional           ? "=-"
-                                                            : "=",
-                                       backslashed(option.help, "[]:\\"));
-        if (!option.value.empty()) {
+        const bool optional = option.value_is_optional();
+        const char* joiner = option.needs_value() ? "=" : optional ? "=-" : "";
+        std::string spec = fmt::format("*--{}{}[{}]", option.name, joiner, backslashed(option.help, "[]:\\"));
+        if (!option.is_flag()) {
             spec += fmt::format("{}value:{}", optional ? "::" : ":",
                                 choices.empty() ? "_files" : '(' + join(choices, " ") + ')');
         }
@@ -75,7 +72,7 @@ std::string fish_options(std::string_view prefix, const std::vector<Option>& opt
     for (const Option& option : options) {
         text += fmt::format("{} -l {}", prefix, option.name);
         if (option.letter != 0) text += fmt::format(" -s {}", option.letter);
-        if (!option.value.empty() && !option.value.starts_with('[')) text += " -r";
+        if (option.needs_value()) text += " -r";
         if (const auto choices = choices_of(option); !choices.empty())
             text += " -f -a " + fish_text(join(choices, " "));
         text += " -d " + fish_text(option.help) + '\n';

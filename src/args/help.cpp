@@ -8,7 +8,7 @@ namespace gpuward::args {
 
 std::vector<std::string_view> choices_of(const Option& option) {
     std::string_view value = option.value;
-    if (value.starts_with('[')) value = value.substr(1, value.size() - 2);
+    if (option.value_is_optional()) value = value.substr(1, value.size() - 2);
     const bool has_placeholder = to_lower(value) != value;
     return contains(value, "|") && !has_placeholder ? split(value, '|') : std::vector<std::string_view>();
 }
@@ -35,7 +35,7 @@ std::string option_lines(std::span<const Option> options) {
     for (const Option& option : options) {
         if (option.help.empty()) continue;
         std::string usage = option.letter != 0 ? fmt::format("  -{}, ", option.letter) : std::string(6, ' ');
-        usage += fmt::format("--{}{}{}", option.name, option.value.empty() ? "" : " ", option.value);
+        usage += fmt::format("--{}{}{}", option.name, option.is_flag() ? "" : " ", option.value);
         const bool fits = usage.size() + 2 <= help_column;
         usage += fits ? std::string(help_column - usage.size(), ' ') : '\n' + std::string(help_column, ' ');
         text += usage + wrap(option.help, help_column) + '\n';

@@ -61,7 +61,7 @@ private:
         const Option* option =
             find([&](const Option& each) { return !name.empty() && (each.name == name || each.alias == name); });
         if (option == nullptr) return unknown(name);
-        if (has_value && option->value.empty()) return fail_usage("--{} takes no value", name);
+        if (has_value && option->is_flag()) return fail_usage("--{} takes no value", name);
         return has_value ? accept(*option, word) : accept_next(*option);
     }
 
@@ -71,7 +71,7 @@ private:
             if (option == nullptr) return fail_usage("unknown option -{}", letters.front());
             letters.remove_prefix(1);
             if (letters.empty()) return accept_next(*option);
-            if (!option->value.empty()) return accept(*option, letters.substr(letters.starts_with('=') ? 1 : 0));
+            if (!option->is_flag()) return accept(*option, letters.substr(letters.starts_with('=') ? 1 : 0));
             arguments_.options.emplace_back(option->name, "");
         }
     }
@@ -84,15 +84,15 @@ private:
     }
 
     bool next_is_value(const Option& option) const {
-        if (words_.empty() || option.value.empty()) return false;
-        if (!option.value.starts_with('[')) return words_.front() != "--";
+        if (words_.empty() || option.is_flag()) return false;
+        if (option.needs_value()) return words_.front() != "--";
         if (choices_of(option).empty()) return parse_duration(words_.front()).has_value();
         return choice_for(option, words_.front()).has_value();
     }
 
     Result<> accept_next(const Option& option) {
         if (next_is_value(option)) return accept(option, take());
-        if (!option.value.empty() && !option.value.starts_with('[')) {
+        if (option.needs_value()) {
             return fail_usage("--{} needs a value: {}", option.name, option.value);
         }
         arguments_.options.emplace_back(option.name, "");

@@ -12,6 +12,10 @@ struct Option {
     std::string_view value;   // "FILE"; "[WHEN]" where it may be left out; "a|b" for choices; empty for a flag
     std::string_view help;    // empty hides the option
     std::string_view alias{}; // a second long name
+
+    constexpr bool is_flag() const { return value.empty(); }
+    constexpr bool value_is_optional() const { return value.starts_with('['); }
+    constexpr bool needs_value() const { return !is_flag() && !value_is_optional(); }
 };
 
 struct Example {
