@@ -9,14 +9,14 @@ template <auto check, auto member>
 constexpr auto in_check = slot_at<&Settings::checks, check, member>;
 
 template <auto check>
-constexpr Key kill_switch(std::string_view name) {
+constexpr Key enabled_key(std::string_view name) {
     return {name, in_check<check, &Switch::enabled>, "With false, the check is skipped."};
 }
 
 using All = CheckSettings;
 
 constexpr std::array check_rows{
-    kill_switch<&All::gpu_count>("checks.gpu-count.enabled"),
+    enabled_key<&All::gpu_count>("checks.gpu-count.enabled"),
     Key{"checks.gpu-count.expect_gpus", in_check<&All::gpu_count, &GpuCountSettings::expect_gpus>,
         "How many GPUs the node must have, counting each partition."},
     Key{"checks.gpu-count.expect_devices", in_check<&All::gpu_count, &GpuCountSettings::expect_devices>,
@@ -24,15 +24,15 @@ constexpr std::array check_rows{
     Key{"checks.gpu-count.use_gres_conf", in_check<&All::gpu_count, &GpuCountSettings::use_gres_conf>,
         "Whether Slurm's gres.conf gives the count where none is set."},
 
-    kill_switch<&All::responsive>("checks.responsive.enabled"),
+    enabled_key<&All::responsive>("checks.responsive.enabled"),
 
-    kill_switch<&All::temperature>("checks.temperature.enabled"),
+    enabled_key<&All::temperature>("checks.temperature.enabled"),
     Key{"checks.temperature.max_c", in_check<&All::temperature, &TemperatureSettings::max_c>,
         "Fail above this, in place of the GPU's own limit for its main sensor."},
     Key{"checks.temperature.warn_margin_c", in_check<&All::temperature, &TemperatureSettings::warn_margin_c>,
         "Warn when a sensor is closer than this to the GPU's own limit."},
 
-    kill_switch<&All::clocks>("checks.clocks.enabled"),
+    enabled_key<&All::clocks>("checks.clocks.enabled"),
     Key{"checks.clocks.min_core_mhz", in_check<&All::clocks, &ClockSettings::min_core_mhz>,
         "Fail when a busy GPU's core clock, or an NVIDIA application clock, is lower."},
     Key{"checks.clocks.min_memory_mhz", in_check<&All::clocks, &ClockSettings::min_memory_mhz>,
@@ -43,11 +43,11 @@ constexpr std::array check_rows{
         "Warn when a busy GPU's core clock is below this share of its maximum, or two thirds of that at the power "
         "cap."},
 
-    kill_switch<&All::throttle>("checks.throttle.enabled"),
+    enabled_key<&All::throttle>("checks.throttle.enabled"),
     Key{"checks.throttle.warn_thermal_percent", in_check<&All::throttle, &ThrottleSettings::warn_thermal_percent>,
         "Warn when heat has slowed the GPU for more than this share of the time."},
 
-    kill_switch<&All::ecc>("checks.ecc.enabled"),
+    enabled_key<&All::ecc>("checks.ecc.enabled"),
     Key{"checks.ecc.max_uncorrectable", in_check<&All::ecc, &EccSettings::max_uncorrectable>,
         "Fail above this many uncorrectable errors."},
     Key{"checks.ecc.warn_correctable", in_check<&All::ecc, &EccSettings::warn_correctable>,
@@ -55,13 +55,13 @@ constexpr std::array check_rows{
     Key{"checks.ecc.max_correctable", in_check<&All::ecc, &EccSettings::max_correctable>,
         "Fail above this many correctable errors."},
 
-    kill_switch<&All::retired_pages>("checks.retired-pages.enabled"),
+    enabled_key<&All::retired_pages>("checks.retired-pages.enabled"),
     Key{"checks.retired-pages.max_pages", in_check<&All::retired_pages, &RetiredPageSettings::max_pages>,
         "Fail above this many retired pages, in place of the driver's limit."},
     Key{"checks.retired-pages.warn_percent", in_check<&All::retired_pages, &RetiredPageSettings::warn_percent>,
         "Warn above this share of the driver's limit."},
 
-    kill_switch<&All::pcie>("checks.pcie.enabled"),
+    enabled_key<&All::pcie>("checks.pcie.enabled"),
     Key{"checks.pcie.min_width", in_check<&All::pcie, &PcieSettings::min_width>,
         "Fail when the link has fewer lanes. Unset, a narrow link only warns."},
     Key{"checks.pcie.min_speed_gt_per_s", in_check<&All::pcie, &PcieSettings::min_speed_gt_per_s>,
@@ -69,19 +69,19 @@ constexpr std::array check_rows{
     Key{"checks.pcie.warn_replays", in_check<&All::pcie, &PcieSettings::warn_replays>,
         "Warn above this many replays, or corrected link errors."},
 
-    kill_switch<&All::links>("checks.links.enabled"),
+    enabled_key<&All::links>("checks.links.enabled"),
     Key{"checks.links.min_links", in_check<&All::links, &LinkSettings::min_links>,
         "Fail when fewer XGMI links or NVLinks are up."},
     Key{"checks.links.warn_errors", in_check<&All::links, &LinkSettings::warn_errors>,
         "Warn above this many link errors."},
 
-    kill_switch<&All::firmware>("checks.firmware.enabled"),
+    enabled_key<&All::firmware>("checks.firmware.enabled"),
     Key{"checks.firmware.vbios", in_check<&All::firmware, &FirmwareSettings::vbios>,
         "Fail on any other VBIOS version. Unset, a difference among GPUs of one model only warns."},
     Key{"checks.firmware.driver", in_check<&All::firmware, &FirmwareSettings::driver>,
         "Fail on any other driver version."},
 
-    kill_switch<&All::kernel_log>("checks.kernel-log.enabled"),
+    enabled_key<&All::kernel_log>("checks.kernel-log.enabled"),
     Key{"checks.kernel-log.max_age", in_check<&All::kernel_log, &KernelLogSettings::max_age>,
         "Leave out what the node's own log recorded longer ago than this."},
     Key{"checks.kernel-log.application_xids", in_check<&All::kernel_log, &KernelLogSettings::application_xids>,
@@ -92,17 +92,17 @@ constexpr std::array check_rows{
     Key{"checks.kernel-log.ignore", in_check<&All::kernel_log, &KernelLogSettings::ignore>,
         "Leave out messages that contain any of these."},
 
-    kill_switch<&All::processes>("checks.processes.enabled"),
+    enabled_key<&All::processes>("checks.processes.enabled"),
     Key{"checks.processes.ignore", in_check<&All::processes, &ProcessSettings::ignore>,
         "Names of processes that may stay on an idle GPU, unless they are in a Slurm job."},
 
-    kill_switch<&All::memory>("checks.memory.enabled"),
+    enabled_key<&All::memory>("checks.memory.enabled"),
     Key{"checks.memory.baseline", in_check<&All::memory, &MemorySettings::baseline>,
         "What an idle GPU uses. Unset, it goes by the model."},
     Key{"checks.memory.allowance", in_check<&All::memory, &MemorySettings::allowance>,
         "Fail when use exceeds the baseline by more than this."},
 
-    kill_switch<&All::contexts>("checks.contexts.enabled"),
+    enabled_key<&All::contexts>("checks.contexts.enabled"),
     Key{"checks.contexts.max_procs_per_gpu", in_check<&All::contexts, &ContextSettings::max_procs_per_gpu>,
         "Fail when more processes than this are on one GPU."},
 };

@@ -28,17 +28,10 @@ constexpr std::array reap_rows{
 
 } // namespace
 
-std::span<const Key> general_keys() {
-    return general_rows;
-}
-
-std::span<const Key> reap_keys() {
-    return reap_rows;
-}
-
 std::vector<const Key*> all_keys() {
     std::vector<const Key*> keys;
-    for (const auto table : {general_keys(), check_keys(), reap_keys(), slurm_keys(), monitor_keys()}) {
+    const std::span<const Key> tables[] = {general_rows, check_keys(), reap_rows, slurm_keys(), monitor_keys()};
+    for (const auto table : tables) {
         for (const Key& key : table) keys.push_back(&key);
     }
     return keys;

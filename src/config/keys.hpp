@@ -26,9 +26,7 @@ struct Key {
     std::string_view choices{}; // "a|b", for text and lists of text
 };
 
-std::span<const Key> general_keys();
 std::span<const Key> check_keys();
-std::span<const Key> reap_keys();
 std::span<const Key> slurm_keys();
 std::span<const Key> monitor_keys();
 

@@ -77,10 +77,8 @@ std::optional<ProcStatus> parse_proc_status(std::string_view text) {
             status.thread_group = parse_pid(trim(value));
         } else if (key == "Uid") {
             const auto real = parse_bounded<std::uint32_t>(take_word(value));
-            const auto effective = parse_bounded<std::uint32_t>(take_word(value));
-            has_uid = real && effective;
+            has_uid = real && !take_word(value).empty(); // the next UID shows that this one is whole
             status.uid = real.value_or(0);
-            status.effective_uid = effective.value_or(0);
         } else if (key == "NSpid") {
             status.namespace_pids = parse_pid_row(value);
         } else if (key == "VmRSS") {

@@ -30,8 +30,7 @@ std::optional<ProcStat> parse_proc_stat(std::string_view text);
 
 struct ProcStatus {
     std::string name;
-    std::uint32_t uid = 0; // the real one
-    std::uint32_t effective_uid = 0;
+    std::uint32_t uid = 0;           // the real one
     std::optional<int> thread_group; // differs from the folder's name where that is a thread's id
     std::optional<std::uint64_t> resident_bytes;
     std::vector<int> namespace_pids; // from the namespace of this /proc inwards; empty before Linux 4.1

@@ -46,12 +46,12 @@ void diagnose_control(const Diagnosis& diagnosis, const DeviceFile& file) {
 /// Losing some GPUs to a container or a job is as intended. Losing all is a problem.
 void diagnose_devices(const Diagnosis& diagnosis, Stack stack) {
     const Machine& machine = diagnosis.machine;
-    auto& remarks = machine.reachable(stack).empty() ? diagnosis.problems : diagnosis.notes;
+    const bool all_lost = machine.reachable(stack).empty();
+    auto& remarks = all_lost ? diagnosis.problems : diagnosis.notes;
     const auto tell = [&](Access access, std::string_view why, std::string_view fix) {
         const Gpus gpus = with_access(machine, stack, access);
         if (gpus.empty()) return;
-        remarks.push_back(
-            {"", fmt::format("{} {}", gpus_text(gpus), why), std::string(&remarks == &diagnosis.problems ? fix : "")});
+        remarks.push_back({"", fmt::format("{} {}", gpus_text(gpus), why), std::string(all_lost ? fix : "")});
     };
     tell(Access::absent, "cannot be opened: the device file is missing, as in a container that was not given it.",
          "gpuward env --format docker # on the host");
@@ -68,7 +68,7 @@ void diagnose_devices(const Diagnosis& diagnosis, Stack stack) {
                       stack == Stack::rocm ? "and one such render node makes ROCr fail for every GPU, hidden or not"
                                            : "so that GPU cannot be used");
     if (refused.size() > 1) remark.message += fmt::format(" This holds for {}.", gpus_text(refused));
-    if (stack == Stack::rocm && !machine.reachable(stack).empty()) {
+    if (stack == Stack::rocm && !all_lost) {
         remark.message += " `gpuward run --isolate` hides such nodes from a command.";
     }
     diagnosis.problems.push_back(std::move(remark));

@@ -28,16 +28,7 @@ public:
         if (reachable_.empty()) return;
         check_override();
         if (rocr_value_) check_rocr();
-        // Behind a list that hides everything, nothing else matters.
-        if (rocr_value_ != "" && diagnosis_.value_of(hip_name_) == "") {
-            check_empty_hip();
-        } else if (rocr_value_ != "") {
-            if (!hip_name_.empty()) check_hip();
-            check_ignored_lists();
-            check_pytorch();
-            if (!found_.empty()) complete_fix();
-            check_ordinal();
-        }
+        if (rocr_value_ != "") check_after_rocr(); // behind a list that hides everything, nothing else matters
         for (auto& [variable, message] : found_) diagnosis_.problem(variable, std::move(message), fix_);
         if (found_.empty() && !diagnosis_.layers.hip.empty()) add_notes();
     }
@@ -95,6 +86,15 @@ private:
                intent.gpus.empty() ? std::nullopt : std::optional(positions_text(intent.gpus, reachable_)));
     }
 
+    void check_after_rocr() {
+        if (diagnosis_.value_of(hip_name_) == "") return check_empty_hip();
+        if (!hip_name_.empty()) check_hip();
+        check_ignored_lists();
+        check_pytorch();
+        if (!found_.empty()) complete_fix();
+        check_ordinal();
+    }
+
     void check_hip() {
         const std::string_view value = *prepared_for_hip(diagnosis_.environment, hip_name_);
         const Gpus& offered = diagnosis_.layers.rocr.empty() ? rocr_meant_ : diagnosis_.layers.rocr;
@@ -124,9 +124,9 @@ private:
 
     void check_empty_hip() {
         report(hip_name_,
-               fmt::format("It is set but empty, which is not the same as unset. That hides every GPU from HIP since "
-                           "ROCm 5.6, but older releases such as 5.2 take it as unset and use them all. Unset it to "
-                           "use the GPUs; the fix below hides them in every release."));
+               "It is set but empty, which is not the same as unset. That hides every GPU from HIP since "
+               "ROCm 5.6, but older releases such as 5.2 take it as unset and use them all. Unset it to "
+               "use the GPUs; the fix below hides them in every release.");
         change(rocr_variable, "");
     }
 

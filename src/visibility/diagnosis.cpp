@@ -98,21 +98,21 @@ std::string describe_miscount(const Machine& machine, const Intent& intent, cons
 void diagnose_unread_variables(const Diagnosis& diagnosis) {
     const bool has_rocm = !diagnosis.machine.all_of(Stack::rocm).empty();
     const std::string_view real = has_rocm ? rocr_variable : cuda_variable;
-    const auto tell_unread = [&](std::string_view name, std::string_view meant, std::string message) {
+    const auto tell_unread = [&](std::string_view name, std::string message) {
         const auto value = diagnosis.value_of(name);
         if (!value) return;
         Changes fix{{name, std::nullopt}};
         const Gpus offered = diagnosis.machine.reachable(has_rocm ? Stack::rocm : Stack::cuda);
         const Gpus gpus = guess_intent(*value, diagnosis.machine, offered, offered).gpus;
-        if (!gpus.empty() && !diagnosis.value_of(meant)) fix.push_back({meant, positions_text(gpus, offered)});
+        if (!gpus.empty() && !diagnosis.value_of(real)) fix.push_back({real, positions_text(gpus, offered)});
         diagnosis.problem(name, std::move(message), fix);
     };
     for (const auto name : misspelt_variables) {
-        tell_unread(name, real, fmt::format("No runtime reads a variable of this name; {} is the one.", real));
+        tell_unread(name, fmt::format("No runtime reads a variable of this name; {} is the one.", real));
     }
     if (!has_rocm && !diagnosis.value_of(cuda_variable)) {
         for (const auto name : {rocr_variable, hip_variable, ordinal_variable}) {
-            tell_unread(name, cuda_variable, "CUDA ignores this variable, and the node has no AMD or Hygon GPU.");
+            tell_unread(name, "CUDA ignores this variable, and the node has no AMD or Hygon GPU.");
         }
     }
     for (const auto name : container_variables) {

@@ -95,7 +95,8 @@ bool override_is_malformed(const Environment& environment) {
     const auto parts = split(*value, '.');
     const auto at_most = [&](std::size_t part, std::uint64_t most) {
         const std::string_view text = parts[part];
-        return !text.empty() && text.back() >= '0' && parse_unsigned(text).value_or(most + 1) <= most;
+        const bool ends_in_digit = !text.empty() && text.back() >= '0'; // parse_unsigned would forgive white space
+        return ends_in_digit && parse_unsigned(text).value_or(most + 1) <= most;
     };
     return parts.size() != 3 || !at_most(0, 63) || !at_most(1, 255) || !at_most(2, 255);
 }

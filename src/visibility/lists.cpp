@@ -40,14 +40,14 @@ Match match_only(const Gpus& found) {
     return refused(found.empty() ? Fault::unknown_uuid : Fault::ambiguous_uuid);
 }
 
-std::string_view without(std::string_view text, std::string_view padding) {
-    const auto first = text.find_first_not_of(padding);
+std::string_view without_outer_spaces(std::string_view text) {
+    const auto first = text.find_first_not_of(' ');
     if (first == std::string_view::npos) return {};
-    return text.substr(first, text.find_last_not_of(padding) - first + 1);
+    return text.substr(first, text.find_last_not_of(' ') - first + 1);
 }
 
 Match match_as_rocr(std::string_view written, const Machine& machine, const Gpus& offered) {
-    const std::string entry = to_lower(without(written, " \t\n\v\f\r"));
+    const std::string entry = to_lower(trim(written));
     if (entry.empty()) return refused(Fault::empty);
     if (entry.front() == 'g') {
         if (entry.size() < 5 || entry.size() > 20) return refused(Fault::malformed);
@@ -81,7 +81,7 @@ Match match_as_hip(std::string_view entry, const Machine& machine, const Gpus& o
 }
 
 Match match_as_cuda(std::string_view written, const Machine& machine, const Gpus& offered) {
-    const std::string entry(without(written, " \t\n\v\f\r"));
+    const std::string entry(trim(written));
     if (entry.empty()) return refused(Fault::empty);
     const Gpus numbered = cuda_numbered(machine, offered);
     if (entry.starts_with("GPU-")) {
@@ -148,7 +148,7 @@ std::optional<std::string_view> prepared_for_hip(const Environment& environment,
     const auto value = find_variable(environment, name);
     if (!value) return std::nullopt;
     if (value->empty()) return " ";
-    const std::string_view bare = without(*value, " ");
+    const std::string_view bare = without_outer_spaces(*value);
     if (bare.size() < 2 || bare.front() != '"' || bare.back() != '"') return value;
     if (bare.size() == 2) return std::nullopt;
     return bare.substr(1, bare.size() - 2);
