@@ -54,6 +54,8 @@ bool take_utf8_locale() {
 }
 
 bool start_curses() {
+    // Unless it finds a handler, curses ignores SIGTSTP while it draws, and a Ctrl-Z that comes just then is lost.
+    ::signal(SIGTSTP, [](int) {});
     // A terminal that this node has no description of is nearly always like xterm.
     for (const char* type : {static_cast<const char*>(nullptr), "xterm-256color", "xterm", "vt100"}) {
         if (::newterm(type, stdout, stdin) != nullptr) return true;
