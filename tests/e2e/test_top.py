@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -41,7 +42,9 @@ def test_the_demo_moves_unless_paused(top):
         loads = set()
         wait_for(lambda: loads.add(tuple(re.findall(r"\d+/300 W", shown.shows("MI210")))) or len(loads) > 2)
         shown.press("Space")
-        shown.shows("paused")
+        paused = shown.shows("paused", "/300 W", "q quit")
+        time.sleep(1)  # ten samples
+        assert re.findall(r"\d+/300 W", shown.screen()) == re.findall(r"\d+/300 W", paused)
 
 
 def test_resizing_adds_charts_and_no_size_is_too_small(top):
