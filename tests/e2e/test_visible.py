@@ -91,6 +91,8 @@ def test_ray_wants_the_hip_variable_too(look):
 def test_a_kfd_node_number_in_both_variables(gpuward, shared, tmp_path):
     """An old WX4100 at KFD node 1 and an MI100 at node 2."""
     root = Node(shared, "vega", tmp_path / "node").root
+    (root / "usr/share/libdrm").mkdir(parents=True, exist_ok=True)  # or the name would come from this machine's lists
+    (root / "usr/share/libdrm/amdgpu.ids").write_text("738C,\t00,\tAMD Instinct MI100\n")
     for number, device, target in ((1, 0x67e3, 80003), (2, 0x738c, 90008)):
         properties = root / f"sys/class/kfd/kfd/topology/nodes/{number}/properties"
         text = re.sub(r"(?m)^device_id \d+", f"device_id {device}", properties.read_text())
