@@ -6,7 +6,8 @@
 #include "cli/command.hpp"
 #include "cli/settings.hpp"
 #include "health/reap/numbering.hpp"
-#include "health/reap/outcome.hpp"
+#include "health/reap/outcome_views.hpp"
+#include "health/reap/reaper.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::cli {

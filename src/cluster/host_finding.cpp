@@ -6,6 +6,7 @@
 #include "base/host_list.hpp"
 #include "base/safe_text.hpp"
 #include "os/files.hpp"
+#include "render/verdict_tone.hpp"
 
 namespace gpuward::cluster {
 namespace {
@@ -49,21 +50,12 @@ void write_check_members(JsonWriter& json, std::span<const HostFinding> findings
     json.end_array();
 }
 
-render::Tone tone_of(Verdict verdict) {
-    switch (verdict) {
-    case Verdict::pass: return render::Tone::good;
-    case Verdict::skip: return render::Tone::dim;
-    case Verdict::fail: return render::Tone::bad;
-    default: return render::Tone::caution;
-    }
-}
-
 std::string findings_text(std::span<const HostFinding> findings, const render::Display& display) {
     const std::string indent(finding_indent, ' ');
     std::string text;
     for (const HostFinding& finding : findings) {
-        text += render::paint(fmt::format("{:<{}}", name_of(finding.verdict), finding_indent), tone_of(finding.verdict),
-                              display);
+        text += render::paint(fmt::format("{:<{}}", name_of(finding.verdict), finding_indent),
+                              render::tone_of(finding.verdict), display);
         if (!finding.hosts.empty()) {
             text += render::paint(printable(compress_host_list(finding.hosts)), render::Tone::heading, display) + "\n" +
                     indent;

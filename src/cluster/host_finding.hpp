@@ -23,7 +23,6 @@ void sort_worst_first(std::vector<HostFinding>& findings);
 /// The members that a `check` report has, into an object that the caller has begun. Results gain `hosts`.
 void write_check_members(JsonWriter& json, std::span<const HostFinding> findings);
 
-render::Tone tone_of(Verdict verdict);
 /// A paragraph for each: the verdict and hosts, the message, and what to do.
 std::string findings_text(std::span<const HostFinding> findings, const render::Display& display);
 

@@ -1,32 +1,12 @@
 #include "gcm/job_fields.hpp"
 
-#include <atomic>
-
 #include "base/environment.hpp"
 #include "base/text.hpp"
-#include "os/task_pool.hpp"
 
 namespace gpuward::gcm {
 namespace {
 
 constexpr Seconds environment_wait{5};
-
-/// Empty where the read hangs. That costs one thread of the pool, and the process is not read again meanwhile.
-std::string environment_entries(os::TaskPool& pool, const os::Folder& root, std::string_view pid) {
-    struct Answer {
-        std::string entries;
-        std::atomic<bool> ready{false};
-    };
-    const auto answer = std::make_shared<Answer>();
-    pool.begin(true);
-    pool.submit(std::string(pid), [answer, root, path = fmt::format("proc/{}/environ", pid)] {
-        answer->entries = root.read(path, os::ReadMode::head).value_or("");
-        answer->ready = true;
-    });
-    pool.wait(deadline_after(environment_wait));
-    pool.abandon();
-    return answer->ready ? answer->entries : "";
-}
 
 template <class T>
 telemetry::AttributeValue known_or_absent(const std::optional<T>& value) {
@@ -39,20 +19,10 @@ std::optional<std::int64_t> certain_job_of(const Process& process) {
     return process.owner.job_from_environment ? std::nullopt : parse_signed(process.owner.slurm_job);
 }
 
-JobDescriber::JobDescriber(const os::Folder& root) {
-    os::TaskPool pool; // only the worker's copy gets threads
-    const auto read_environment = [&](std::string_view pid) { return environment_entries(pool, root, pid); };
-    if (auto worker = os::Worker::start(read_environment, {root.tree_descriptor()}))
-        worker_.emplace(std::move(*worker));
-}
+JobDescriber::JobDescriber(const os::Folder& root) : environments_(root, environment_wait) {}
 
 Record JobDescriber::describe(std::int64_t job, const Process& process) {
-    Environment environment;
-    if (worker_ && process.local_pid) {
-        const auto entries = worker_->ask(std::to_string(*process.local_pid), deadline_after(2 * environment_wait));
-        if (entries) environment = parse_environment(*entries);
-        if (!entries) worker_.reset();
-    }
+    Environment environment = process.local_pid ? environments_.of(*process.local_pid) : Environment();
     const auto text = [&](std::string_view name) {
         return std::optional<std::string>(find_variable(environment, name));
     };

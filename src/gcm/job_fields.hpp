@@ -5,7 +5,7 @@
 #include "gcm/sink.hpp"
 #include "model/process.hpp"
 #include "os/folder.hpp"
-#include "os/worker.hpp"
+#include "sources/environment_reader.hpp"
 
 namespace gpuward::gcm {
 
@@ -21,7 +21,7 @@ public:
     Record describe(std::int64_t job, const Process& process);
 
 private:
-    std::optional<os::Worker> worker_;
+    sources::EnvironmentReader environments_;
 };
 
 } // namespace gpuward::gcm

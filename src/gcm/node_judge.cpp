@@ -8,6 +8,7 @@
 #include "cluster/slurm/job_gpus.hpp"
 #include "health/checker.hpp"
 #include "health/reap/numbering.hpp"
+#include "health/reap/outcome_views.hpp"
 #include "health/reap/reaper.hpp"
 #include "os/files.hpp"
 

@@ -7,6 +7,7 @@
 #include "args/help.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
+#include "render/verdict_tone.hpp"
 
 namespace gpuward::health {
 namespace {
@@ -16,12 +17,6 @@ using render::Tone;
 constexpr std::size_t verdict_width = 8;
 constexpr std::size_t check_width = 14;
 constexpr std::size_t nagios_summary_width = 300;
-
-Tone tone_of(Verdict verdict) {
-    if (verdict == Verdict::skip) return Tone::dim;
-    if (verdict == Verdict::pass) return Tone::good;
-    return verdict == Verdict::fail ? Tone::bad : Tone::caution;
-}
 
 /// Problems stand out in capitals, with or without colour.
 std::string word_for(Verdict verdict) {
@@ -49,7 +44,7 @@ std::string finding_lines(const Finding& finding, const Snapshot& snapshot, cons
     };
     const std::string head = fmt::format("{:<{}}", word_for(finding.verdict), verdict_width);
     std::string lines =
-        render::paint(head, tone_of(finding.verdict), display) +
+        render::paint(head, render::tone_of(finding.verdict), display) +
         fmt::format("{:<{}}{}\n", finding.check, check_width, fitted(place_of(finding, snapshot) + finding.message));
     if (finding.verdict > Verdict::pass && !finding.action.empty()) {
         lines += std::string(indent, ' ') + render::paint(fitted(finding.action), Tone::accent, display) + "\n";
@@ -133,7 +128,7 @@ std::string report_text(const Report& report, const render::Display& display) {
     for (const Finding& finding : condensed(report.findings)) text += finding_lines(finding, snapshot, display);
     return text + fmt::format("\n{}{}: {} on {}; {}\n", printable(snapshot.host),
                               snapshot.simulated ? " (simulated)" : "",
-                              render::paint(word_for(report.verdict()), tone_of(report.verdict()), display),
+                              render::paint(word_for(report.verdict()), render::tone_of(report.verdict()), display),
                               counted(report.judged_gpus, "GPU"), tally_of(report.findings));
 }
 

@@ -28,9 +28,4 @@ bool Newcomers::includes(const Process& process) const {
     return process.pid && !std::ranges::binary_search(there_at_start_, *process.pid);
 }
 
-std::size_t Newcomers::count_on(const Snapshot& now, int gpu) const {
-    return std::ranges::count_if(
-        now.processes, [&](const Process& process) { return includes(process) && process.use_of(gpu) != nullptr; });
-}
-
 } // namespace gpuward

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <vector>
 
 #include "model/snapshot.hpp"
@@ -16,8 +15,6 @@ public:
     /// Forgets those that have left, as their PIDs may come back.
     void update(const Snapshot& now);
     bool includes(const Process& process) const;
-    /// How many of them have memory or a queue on the GPU with this index.
-    std::size_t count_on(const Snapshot& now, int gpu) const;
 
 private:
     std::vector<int> there_at_start_; // sorted

@@ -10,6 +10,8 @@
 namespace gpuward::os {
 
 constexpr const char* worker_name = "gpuward-reader";
+/// What a worker gets beyond the deadline of its reads, to put its answer together.
+constexpr Seconds reply_allowance{2};
 
 /// A forked process that answers questions. A thread stuck in a driver keeps its process from ending and its pipes
 /// from closing, so reads that can hang happen in here, where none of the program's descriptors are open.

@@ -12,9 +12,6 @@
 namespace gpuward::sources {
 namespace {
 
-/// What the worker gets beyond the deadline to put its answer together.
-constexpr Seconds reply_allowance{2};
-
 Result<Snapshot> within_limits(Snapshot snapshot) {
     if (snapshot.gpus.size() > gpu_limit) {
         return fail("this node has {} GPUs, and the limit is {}", snapshot.gpus.size(), gpu_limit);
@@ -57,7 +54,7 @@ struct Collector::State {
     Result<Snapshot> read_in_worker(const Request& request, bool last) {
         if (const auto started = worker ? Result<>() : start_worker(); !started) return pass_on(started);
         const std::string_view question(reinterpret_cast<const char*>(&request), sizeof request);
-        const auto answer = worker->ask(question, deadline_after(request.timeout + reply_allowance), last);
+        const auto answer = worker->ask(question, deadline_after(request.timeout + os::reply_allowance), last);
         if (answer) return decode_snapshot(*answer);
         worker.reset();
         return pass_on(answer);

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from hanging_file import hanging_file
 from process_rig import GIB, MIB, Node, put
 from support import need_namespaces, wait_for
 
@@ -190,6 +191,22 @@ def test_in_a_container_a_pasid_names_the_process(gpuward, node):
     assert (auditor.returncode, report["method"]) == (120, "pasid")
     assert [(each["pid"], each["local_pid"], each["rank"]) for each in report["processes"]] == [
         (1008, 8, 0), (1009, 9, 1)]
+
+
+def test_an_environment_that_hangs_costs_only_its_own_rank(gpuward, node):
+    node.task(7, "torchrun")
+    for pid in 8, 9:
+        node.record(pid, {0: GIB})
+        node.task(pid, parent=7, fds=node.runtime(pid * 10), environment={"RANK": pid - 8},
+                  cgroup="/system.slice/slurmstepd.scope/job_5/step_0/user/task_0")
+    words = ["--root", node.root, "--json", "--read-timeout=2", "audit", "--pid=7", "--log=-"]
+    with hanging_file(node.root / "proc/8/environ") as hang:
+        with subprocess.Popen([*hang.prefix, gpuward.path, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                              env=gpuward.environment) as auditor:
+            auditor.stdout.readline()
+            auditor.terminate()
+            report = json.loads(auditor.communicate(timeout=60)[1])
+    assert [(each["pid"], each["rank"]) for each in report["processes"]] == [(8, None), (9, 1)]
 
 
 class TestAsIfStartedDirectly:

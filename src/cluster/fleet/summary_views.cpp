@@ -3,6 +3,7 @@
 #include "base/host_list.hpp"
 #include "base/text.hpp"
 #include "cluster/fleet/summary.hpp"
+#include "render/verdict_tone.hpp"
 
 namespace gpuward::cluster {
 namespace {
@@ -64,7 +65,7 @@ std::string fleet_text(const FleetSummary& summary, const render::Display& displ
     for (const auto& [verdict, hosts] : summary.hosts_by_verdict) {
         if (!hosts.empty())
             counts.push_back(
-                render::paint(fmt::format("{} {}", hosts.size(), name_of(verdict)), tone_of(verdict), display));
+                render::paint(fmt::format("{} {}", hosts.size(), name_of(verdict)), render::tone_of(verdict), display));
     }
     if (!summary.silent.empty()) counts.push_back(fmt::format("{} did not answer", summary.silent.size()));
     std::string text = findings_text(for_a_screen(summary.findings), display);

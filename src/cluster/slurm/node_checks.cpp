@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "cluster/slurm/scontrol.hpp"
 #include "health/reap/numbering.hpp"
+#include "health/reap/outcome_views.hpp"
 #include "health/reap/reaper.hpp"
 
 namespace gpuward::cluster {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "health/reap/reaper.hpp"
+#include "health/reap/outcome.hpp"
+#include "model/snapshot.hpp"
 
 namespace gpuward::health {
 

@@ -1,60 +1,14 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
+#include "health/reap/outcome.hpp"
 #include "health/reap/plan.hpp"
 #include "sources/collector.hpp"
 
 namespace gpuward::health {
 
-enum class Fate : std::uint8_t {
-    planned,    // a dry run: it would be signalled
-    exited,     // by itself, during the wait
-    terminated, // after SIGTERM
-    killed,     // after SIGKILL
-    released,   // it left the GPU, and lives on
-    stuck,      // still there after SIGKILL, as in state D
-    refused,    // meant, but not signalled: no permission, or not surely the process
-    spared,
-};
-
-std::string_view name_of(Fate fate);
-
-constexpr bool has_left(Fate fate) {
-    return fate >= Fate::exited && fate <= Fate::released;
-}
-
-struct Reaped {
-    Process process;
-    Fate fate = Fate::spared;
-    std::string reason;    // for stuck, refused and spared
-    bool doubtful = false; // spared only for want of certainty
-};
-
-struct MemoryReturn {
-    int gpu = 0;
-    std::string id;
-    Reading<std::uint64_t> before_bytes, after_bytes;
-    Reading<bool> came_back; // what the ended processes held is free again
-};
-
-struct ReapOutcome {
-    bool dry_run = false;
-    std::vector<Reaped> processes;
-    std::vector<MemoryReturn> memory;
-    std::vector<std::string> doubts; // why something that was meant could be left unseen
-
-    /// Every process that was meant is gone, and its memory is back.
-    bool clean() const;
-};
-
 /// Waits, sends SIGTERM, then SIGKILL, and confirms that the memory came back, each for as long as `settings.reap`
 /// says. Under --root and demo it is always a dry run.
 Result<ReapOutcome> reap(sources::Collector& collector, const os::Folder& root, const Aim& aim,
                          const config::Settings& settings, bool dry_run = false);
-
-/// "killed python3 (PID 4242, job 41000)": one line for a log. Not yet made printable.
-std::string describe(const Reaped& reaped);
 
 } // namespace gpuward::health

@@ -14,7 +14,7 @@ std::optional<int> parse_rank(std::string_view text) {
     return static_cast<int>(*number);
 }
 
-/// The rank that torchrun, Paddle, MPI or Slurm gave a process. The innermost launcher's comes first.
+/// From torchrun, Paddle, MPI or Slurm. The innermost launcher's comes first.
 std::optional<int> rank_in(const Environment& environment) {
     for (const std::string_view name :
          {"RANK", "PADDLE_TRAINER_ID", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID",
@@ -27,20 +27,8 @@ std::optional<int> rank_in(const Environment& environment) {
 } // namespace
 
 std::optional<int> RankReader::rank_of(int pid) {
-    if (has_hung_) return std::nullopt;
-    if (!worker_) {
-        const auto answer = [this](std::string_view asked) {
-            const auto entries = root_.read(fmt::format("proc/{}/environ", asked), os::ReadMode::head);
-            const auto rank = rank_in(parse_environment(entries.value_or("")));
-            return rank ? std::to_string(*rank) : std::string();
-        };
-        auto started = os::Worker::start(answer, {root_.tree_descriptor()});
-        if (!started) return std::nullopt;
-        worker_.emplace(std::move(*started));
-    }
-    const auto answer = worker_->ask(std::to_string(pid), deadline_after(timeout_));
-    has_hung_ = !answer;
-    return answer ? parse_rank(*answer) : std::nullopt;
+    if (!environments_) environments_.emplace(root_, timeout_);
+    return rank_in(environments_->of(pid));
 }
 
 } // namespace gpuward::launch::audit

@@ -3,11 +3,11 @@
 #include <optional>
 
 #include "os/folder.hpp"
-#include "os/worker.hpp"
+#include "sources/environment_reader.hpp"
 
 namespace gpuward::launch::audit {
 
-/// Reads ranks in a process of its own: reading an environment hangs while its process is stuck in a driver.
+/// Tells the rank that its launcher gave a process.
 class RankReader {
 public:
     RankReader(os::Folder root, Seconds timeout) : root_(std::move(root)), timeout_(timeout) {}
@@ -17,8 +17,7 @@ public:
 private:
     os::Folder root_;
     Seconds timeout_;
-    std::optional<os::Worker> worker_;
-    bool has_hung_ = false;
+    std::optional<sources::EnvironmentReader> environments_; // started for the first GPU process
 };
 
 } // namespace gpuward::launch::audit

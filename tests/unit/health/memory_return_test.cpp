@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "health/reap/plan.hpp"
 #include "model/attribution.hpp"
 
 namespace gpuward::health {

@@ -1,6 +1,5 @@
 #include <gtest/gtest.h>
 
-#include "model/newcomers.hpp"
 #include "os/memory_file_system.hpp"
 #include "os/task_pool.hpp"
 #include "sources/processes/process_reader.hpp"
@@ -96,17 +95,6 @@ TEST_F(ProcessesOverTime, AProcessThatAVendorReportsTwiceIsCountedOnce) {
     ASSERT_EQ(snapshot.processes.size(), 1U);
     EXPECT_EQ(snapshot.processes[0].memory_bytes(), Reading(GiB));
     EXPECT_EQ(snapshot.processes[0].owner.slurm_job, "9");
-}
-
-TEST_F(ProcessesOverTime, APidThatLeftAndCameBackIsANewcomer) {
-    add_record(100);
-    Newcomers newcomers(sample());
-    add_record(200);
-    EXPECT_EQ(newcomers.count_on(sample(), 0), 1U);
-    files->remove("/sys/class/kfd/kfd/proc/100");
-    newcomers.update(sample());
-    add_record(100);
-    EXPECT_EQ(newcomers.count_on(sample(), 0), 2U);
 }
 
 } // namespace

@@ -1,0 +1,41 @@
+#include "sources/environment_reader.hpp"
+
+#include <atomic>
+
+#include "os/task_pool.hpp"
+
+namespace gpuward::sources {
+namespace {
+
+std::string environment_entries(os::TaskPool& pool, const os::Folder& root, std::string_view pid, Seconds timeout) {
+    struct Answer {
+        std::string entries;
+        std::atomic<bool> ready{false};
+    };
+    const auto answer = std::make_shared<Answer>();
+    pool.begin(true);
+    pool.submit(std::string(pid), [answer, root, path = fmt::format("proc/{}/environ", pid)] {
+        answer->entries = root.read(path, os::ReadMode::head).value_or("");
+        answer->ready = true;
+    });
+    pool.wait(deadline_after(timeout));
+    pool.abandon();
+    return answer->ready ? answer->entries : "";
+}
+
+} // namespace
+
+EnvironmentReader::EnvironmentReader(const os::Folder& root, Seconds timeout) : timeout_(timeout) {
+    os::TaskPool pool; // only the worker's copy gets threads
+    const auto read = [&](std::string_view pid) { return environment_entries(pool, root, pid, timeout); };
+    if (auto worker = os::Worker::start(read, {root.tree_descriptor()})) worker_.emplace(std::move(*worker));
+}
+
+Environment EnvironmentReader::of(int pid) {
+    if (!worker_) return {};
+    const auto entries = worker_->ask(std::to_string(pid), deadline_after(timeout_ + os::reply_allowance));
+    if (!entries) worker_.reset();
+    return parse_environment(entries.value_or(""));
+}
+
+} // namespace gpuward::sources
