@@ -193,6 +193,7 @@ def test_a_process_is_not_placed_on_fewer_gpus_than_it_uses(programs):
     programs.answering("rocm-smi", json.dumps(cards), showpids=PID_TABLE + "7 python3 2 512 0 0",
                        showpidgpus="PID 7 is using 2 DRM device(s):\n1")
     assert not programs.json("rocm-smi")["processes_complete"]
+    audit(programs, "rocm-smi", 121)
 
 
 def test_rows_repeated_on_every_gpu_leave_the_split_unknown(programs, shared):

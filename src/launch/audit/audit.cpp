@@ -70,7 +70,10 @@ public:
 private:
     void notice_gaps(const Snapshot& snapshot) {
         // Other users' graphics clients are hidden from most callers, and are none of the command's.
-        const bool may_lack_some = !snapshot.processes_complete && (!plan_.graphics || !snapshot.errors.empty());
+        const auto is_from_kernel = [](const Gpu& gpu) { return gpu.source == GpuSource::sysfs; };
+        const bool lacks_only_those =
+            plan_.graphics && snapshot.errors.empty() && std::ranges::all_of(snapshot.gpus, is_from_kernel);
+        const bool may_lack_some = !snapshot.processes_complete && !lacks_only_those;
         if (snapshot.gpus.empty()) {
             note_error(sources::explain_no_gpus(snapshot));
             doubt("no GPU was found");
