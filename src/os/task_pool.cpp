@@ -10,6 +10,8 @@
 #include <list>
 #include <mutex>
 
+#include "os/eager_lock.hpp"
+
 namespace gpuward::os {
 namespace {
 
@@ -52,11 +54,17 @@ struct TaskPool::Shared : std::enable_shared_from_this<Shared> {
     std::size_t stalled = 0;
     std::size_t left_over = 0;
     std::size_t wanted = 1;
-    bool a_task_ended = false; // since stalled threads were last looked for
+    bool a_task_ended = false;  // since stalled threads were last looked for
+    bool keeps_threads = false; // from one batch to the next
     bool closing = false;
     StuckReaders stuck;
 
     std::size_t working() const { return threads.size() - std::min(stalled, threads.size()); }
+
+    bool has_use_for_thread() const {
+        if (closing) return false;
+        return !queue.empty() || (working() <= wanted && (unfinished > 0 || keeps_threads));
+    }
 
     bool add_thread() {
         if (threads.size() >= most_threads) return false;
@@ -80,8 +88,8 @@ struct TaskPool::Shared : std::enable_shared_from_this<Shared> {
     static void* thread_main(void* argument) {
         auto& thread = *static_cast<Thread*>(argument);
         const std::shared_ptr<Shared> pool = std::move(thread.pool);
-        std::unique_lock lock(pool->mutex);
-        while (!pool->closing && (!pool->queue.empty() || pool->working() <= pool->wanted)) {
+        auto lock = lock_eagerly(pool->mutex);
+        while (pool->has_use_for_thread()) {
             if (pool->queue.empty()) {
                 ++pool->waiting;
                 pool->has_work.wait(lock);
@@ -103,14 +111,19 @@ struct TaskPool::Shared : std::enable_shared_from_this<Shared> {
         lock.unlock();
         task();
         task = nullptr;
-        lock.lock();
+        lock = lock_eagerly(mutex);
         thread.busy = false;
         a_task_ended = true;
         if (std::exchange(thread.announced, false)) StuckReaders::withdraw(thread.handle);
         if (std::exchange(thread.left_over, false)) {
             --left_over;
         } else if (--unfinished == 0) {
+            // Idle threads leave now, beside the caller's work, so that the process need not wait for them at its end.
+            const bool dismisses_idle = !keeps_threads;
+            lock.unlock();
             batch_ended.notify_one();
+            if (dismisses_idle) has_work.notify_all();
+            lock.lock();
         }
     }
 
@@ -153,13 +166,14 @@ TaskPool::~TaskPool() {
 void TaskPool::begin(bool thrifty) {
     const std::lock_guard lock(shared_->mutex);
     shared_->wanted = thrifty ? 1 : std::min(usable_cores(), most_working_threads);
+    shared_->keeps_threads = thrifty;
     shared_->stuck.look();
     shared_->stalled = shared_->left_over;
 }
 
 void TaskPool::submit(std::string key, std::function<void()> task) {
     Shared& pool = *shared_;
-    const std::lock_guard lock(pool.mutex);
+    const auto lock = lock_eagerly(pool.mutex);
     if (pool.is_stuck(key)) return;
     pool.queue.push_back({std::move(key), std::move(task)});
     ++pool.unfinished;
@@ -169,7 +183,7 @@ void TaskPool::submit(std::string key, std::function<void()> task) {
 
 void TaskPool::wait(Deadline deadline) {
     Shared& pool = *shared_;
-    std::unique_lock lock(pool.mutex);
+    auto lock = lock_eagerly(pool.mutex);
     // The first task is about to make others, and this thread has time to get a second one ready for them.
     if (pool.threads.size() == 1 && pool.wanted > 1 && pool.unfinished > 0) pool.add_thread();
     while (pool.unfinished > 0 && Clock::now() < deadline) {

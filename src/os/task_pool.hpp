@@ -18,7 +18,8 @@ public:
     TaskPool& operator=(const TaskPool&) = delete;
     ~TaskPool();
 
-    /// Comes before each batch of tasks. `thrifty` takes one core, which is slower but costs less CPU time in all.
+    /// Comes before each batch of tasks. `thrifty` takes one thread and keeps it for the next batch, which is slower
+    /// but costs less CPU time in all.
     void begin(bool thrifty = false);
     /// Does nothing while a task with this key is left over from an earlier batch or an earlier command.
     void submit(std::string key, std::function<void()> task);

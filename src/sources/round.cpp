@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "model/gpu_fields.hpp"
+#include "os/eager_lock.hpp"
 #include "os/task_pool.hpp"
 
 namespace gpuward::sources {
@@ -57,7 +58,7 @@ Round::Round(os::TaskPool& pool, os::Folder root, Request request)
 }
 
 void Round::run(std::string key, Task task, Edit if_late) {
-    const std::lock_guard lock(mutex_);
+    const auto lock = os::lock_eagerly(mutex_);
     if (over_) return;
     const std::optional<std::size_t> slot = if_late ? std::optional(if_late_.size()) : std::nullopt;
     if (slot) if_late_.push_back(std::move(if_late));
@@ -97,7 +98,7 @@ void Round::add_gpus(std::vector<Gpu> gpus) {
 }
 
 void Round::update(const Edit& edit) {
-    const std::lock_guard lock(mutex_);
+    const auto lock = os::lock_eagerly(mutex_);
     if (!over_) edit(snapshot_);
 }
 

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <set>
 
+#include "os/eager_lock.hpp"
 #include "sources/processes/evidence.hpp"
 #include "sources/round.hpp"
 
@@ -66,7 +67,7 @@ private:
     /// Runs `change` with the evidence to itself, unless the round is over.
     template <class Change>
     void publish(const Change& change) {
-        const std::lock_guard lock(mutex_);
+        const auto lock = os::lock_eagerly(mutex_);
         if (!over_) change();
     }
 
