@@ -13,6 +13,9 @@ namespace gpuward {
 std::string_view trim(std::string_view text);
 std::string_view strip_byte_order_mark(std::string_view text);
 
+/// What follows a path's last slash, or all of it.
+std::string_view last_name(std::string_view path);
+
 /// Removes and returns the text before the first `separator`, or all of it.
 std::string_view take_until(std::string_view& text, char separator);
 /// Removes and returns the first line, without its LF or CRLF.

@@ -1,6 +1,7 @@
-#include <csignal>
+#include <cstdlib>
 #include <string_view>
 
+#include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/nvidia_smi.hpp"
 #include "cli/slurm.hpp"
@@ -19,7 +20,6 @@ struct LinkName {
 
 // clang-format off
 constexpr LinkName link_names[] = {
-    {"gpuward", gpuward::cli::dispatch},
     {"gpuward-prolog", gpuward::cli::slurm_hook_main<gpuward::cluster::Hook::prolog>},
     {"gpuward-epilog", gpuward::cli::slurm_hook_main<gpuward::cluster::Hook::epilog>},
     {"gpuward-health", gpuward::cli::slurm_hook_main<gpuward::cluster::Hook::health>},
@@ -29,17 +29,19 @@ constexpr LinkName link_names[] = {
 };
 // clang-format on
 
+int run(std::string_view called_as, std::vector<std::string> words) {
+    Context context;
+    // slurm.conf names a program, and gives it no arguments.
+    if (words.empty() && called_as == "gpuward" && gpuward::cluster::is_started_by_slurmd()) words = {"slurm"};
+    for (const LinkName& link : link_names) {
+        if (called_as == link.name) return link.run(context, words);
+    }
+    return gpuward::cli::dispatch(context, words);
+}
+
 } // namespace
 
 int main(int argc, char** argv) {
-    const std::string_view path = argc > 0 ? argv[0] : "";
-    std::vector<std::string> words(argv + (argc > 0 ? 1 : 0), argv + argc);
-    Context context;
-    // slurm.conf names a program, and gives it no arguments.
-    const bool is_plain = words.empty() && path.substr(path.rfind('/') + 1) == "gpuward";
-    if (is_plain && gpuward::cluster::is_started_by_slurmd()) words = {"slurm"};
-    for (const LinkName& link : link_names) {
-        if (path.substr(path.rfind('/') + 1) == link.name) return link.run(context, words);
-    }
-    return gpuward::cli::dispatch(context, words);
+    // Output is unbuffered and no static object holds anything, so the exit handlers would only take time.
+    std::_Exit(argc > 0 ? run(gpuward::last_name(argv[0]), {argv + 1, argv + argc}) : run("", {}));
 }

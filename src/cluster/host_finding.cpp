@@ -6,7 +6,7 @@
 #include "base/host_list.hpp"
 #include "base/safe_text.hpp"
 #include "os/files.hpp"
-#include "render/verdict_tone.hpp"
+#include "render/cells.hpp"
 
 namespace gpuward::cluster {
 namespace {
@@ -55,7 +55,7 @@ std::string findings_text(std::span<const HostFinding> findings, const render::D
     std::string text;
     for (const HostFinding& finding : findings) {
         text += render::paint(fmt::format("{:<{}}", name_of(finding.verdict), finding_indent),
-                              render::tone_of(finding.verdict), display);
+                              render::verdict_tone(finding.verdict), display);
         if (!finding.hosts.empty()) {
             text += render::paint(printable(compress_host_list(finding.hosts)), render::Tone::heading, display) + "\n" +
                     indent;

@@ -7,7 +7,7 @@
 #include "args/help.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
-#include "render/verdict_tone.hpp"
+#include "render/cells.hpp"
 
 namespace gpuward::health {
 namespace {
@@ -44,7 +44,7 @@ std::string finding_lines(const Finding& finding, const Snapshot& snapshot, cons
     };
     const std::string head = fmt::format("{:<{}}", word_for(finding.verdict), verdict_width);
     std::string lines =
-        render::paint(head, render::tone_of(finding.verdict), display) +
+        render::paint(head, render::verdict_tone(finding.verdict), display) +
         fmt::format("{:<{}}{}\n", finding.check, check_width, fitted(place_of(finding, snapshot) + finding.message));
     if (finding.verdict > Verdict::pass && !finding.action.empty()) {
         lines += std::string(indent, ' ') + render::paint(fitted(finding.action), Tone::accent, display) + "\n";
@@ -126,10 +126,10 @@ std::string report_text(const Report& report, const render::Display& display) {
     const Snapshot& snapshot = report.snapshot;
     std::string text;
     for (const Finding& finding : condensed(report.findings)) text += finding_lines(finding, snapshot, display);
-    return text + fmt::format("\n{}{}: {} on {}; {}\n", printable(snapshot.host),
-                              snapshot.simulated ? " (simulated)" : "",
-                              render::paint(word_for(report.verdict()), render::tone_of(report.verdict()), display),
-                              counted(report.judged_gpus, "GPU"), tally_of(report.findings));
+    return text +
+           fmt::format("\n{}{}: {} on {}; {}\n", printable(snapshot.host), snapshot.simulated ? " (simulated)" : "",
+                       render::paint(word_for(report.verdict()), render::verdict_tone(report.verdict()), display),
+                       counted(report.judged_gpus, "GPU"), tally_of(report.findings));
 }
 
 std::string report_nagios(const Report& report) {

@@ -57,7 +57,7 @@ std::string layer_table(const View& view, const Display& display) {
     for (int gpu = 0; gpu < std::ssize(view.machine.devices); ++gpu) {
         const visibility::Device& device = view.machine[gpu];
         std::vector<Cell> cells{std::to_string(gpu), device.id, without_maker(device.name),
-                                device.file.path.substr(device.file.path.rfind('/') + 1)};
+                                std::string(last_name(device.file.path))};
         if (has_rocm) cells.emplace_back(device.kfd_node ? std::to_string(*device.kfd_node) : "");
         for (const visibility::Layer& layer : view.layers) cells.push_back(layer_cell(view, layer, gpu));
         table.add_row(std::move(cells));

@@ -1,3 +1,4 @@
+#include "base/text.hpp"
 #include "sim/layout_parts.hpp"
 #include "sources/pci/chips.hpp"
 
@@ -18,10 +19,6 @@ struct Function {
     int width = 16;
     bool asleep = false;
 };
-
-std::string_view last_name(std::string_view path) {
-    return path.substr(path.rfind('/') + 1);
-}
 
 void lay_out_identity(const Pen& folder, const Function& function) {
     for (const std::string_view prefix : {"", "subsystem_"}) {

@@ -75,7 +75,7 @@ private:
     void name_operation(std::string_view rest) {
         std::string_view program = take_word(rest);
         if (program.ends_with("_perf")) program.remove_suffix(5);
-        run_.operation = program.substr(program.rfind('/') + 1);
+        run_.operation = last_name(program);
     }
 
     void read_bounds(const std::vector<std::string_view>& words) {

@@ -6,7 +6,7 @@
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "cluster/collectives/views.hpp"
-#include "render/verdict_tone.hpp"
+#include "render/cells.hpp"
 
 namespace gpuward::cluster {
 namespace {
@@ -38,13 +38,13 @@ std::string_view result_word(const Run& run) {
 Cell matrix_cell(const Run& run) {
     const Verdict verdict = run.judgement.verdict;
     if (verdict == Verdict::pass) return bandwidth_text(run.average);
-    if (run.outcome == Outcome::complete) return {"*" + bandwidth_text(run.average), render::tone_of(verdict)};
+    if (run.outcome == Outcome::complete) return {"*" + bandwidth_text(run.average), render::verdict_tone(verdict)};
     const bool wrong = run.outcome == Outcome::wrong_data;
     return {verdict == Verdict::unknown    ? "?"
             : wrong                        ? "wrong"
             : run.outcome == Outcome::hung ? "hung"
                                            : "crash",
-            render::tone_of(verdict)};
+            render::verdict_tone(verdict)};
 }
 
 /// Where most pairs were run and every host gets a column.
@@ -122,7 +122,7 @@ std::string table_of(const CollectivesReport& report, const render::Display& dis
                        run->ranks > 0 ? std::to_string(run->ranks) : "-",
                        bandwidth_text(run->average),
                        bandwidth_text(run->peak),
-                       {std::string(result_word(*run)), render::tone_of(run->judgement.verdict)}});
+                       {std::string(result_word(*run)), render::verdict_tone(run->judgement.verdict)}});
     }
     return table.text(display) + (note.empty() ? "" : render::paint(note, Tone::dim, display) + "\n");
 }
@@ -159,7 +159,7 @@ std::string collectives_text(const CollectivesReport& report, const render::Disp
     const std::string suspects = report.suspects.empty() ? "none" : compress_host_list(report.suspects);
     return text + fmt::format("\n{} in {}: {}\nSuspects: {}\n", counted(report.runs.size(), "run"),
                               counted(report.rounds, "round"),
-                              render::paint(name_of(report.verdict()), render::tone_of(report.verdict()), display),
+                              render::paint(name_of(report.verdict()), render::verdict_tone(report.verdict()), display),
                               suspects);
 }
 

@@ -3,7 +3,7 @@
 #include "base/host_list.hpp"
 #include "base/text.hpp"
 #include "cluster/fleet/summary.hpp"
-#include "render/verdict_tone.hpp"
+#include "render/cells.hpp"
 
 namespace gpuward::cluster {
 namespace {
@@ -64,8 +64,8 @@ std::string fleet_text(const FleetSummary& summary, const render::Display& displ
     std::vector<std::string> counts;
     for (const auto& [verdict, hosts] : summary.hosts_by_verdict) {
         if (!hosts.empty())
-            counts.push_back(
-                render::paint(fmt::format("{} {}", hosts.size(), name_of(verdict)), render::tone_of(verdict), display));
+            counts.push_back(render::paint(fmt::format("{} {}", hosts.size(), name_of(verdict)),
+                                           render::verdict_tone(verdict), display));
     }
     if (!summary.silent.empty()) counts.push_back(fmt::format("{} did not answer", summary.silent.size()));
     std::string text = findings_text(for_a_screen(summary.findings), display);

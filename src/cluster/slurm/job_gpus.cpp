@@ -16,7 +16,7 @@ struct SlurmGpu {
 };
 
 bool is_device_file_of(std::string_view path, const Gpu& gpu) {
-    const std::string_view name = path.substr(path.rfind('/') + 1);
+    const std::string_view name = last_name(path);
     const auto numbered = [&](std::string_view stem, const Reading<int>& number) {
         return number && name == fmt::format("{}{}", stem, *number);
     };

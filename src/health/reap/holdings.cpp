@@ -37,7 +37,7 @@ bool is_same_file(const struct stat& left, const struct stat& right) {
 /// The name only picks out what is worth a stat, which could hang on a network file system.
 std::optional<Holdings::Node> identify_node(const os::Folder& root, const os::Folder& fds, const std::string& fd,
                                             std::string_view target) {
-    std::string_view rest = target.substr(target.rfind('/') + 1);
+    std::string_view rest = last_name(target);
     const std::string_view file = take_until(rest, ' '); // without " (deleted)"
     for (const NodeName& name : node_names) {
         if (!file.starts_with(name.stem)) continue;

@@ -1,6 +1,7 @@
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "launch/audit/report_views.hpp"
+#include "render/cells.hpp"
 
 namespace gpuward::launch::audit {
 namespace {
@@ -83,9 +84,7 @@ std::string process_table(const Report& report, const render::Display& display) 
 }
 
 std::string verdict_line(const AssertionResult& result, const render::Display& display) {
-    const Tone tone = result.verdict == Verdict::pass   ? Tone::good
-                      : result.verdict == Verdict::fail ? Tone::bad
-                                                        : Tone::caution;
+    const Tone tone = render::verdict_tone(result.verdict);
     std::string line = fmt::format("{}: --{} {}", render::paint(name_of(result.verdict), tone, display), result.name,
                                    printable(result.limit));
     if (result.verdict == Verdict::unknown || result.verdict == Verdict::skip) line += ": cannot tell";

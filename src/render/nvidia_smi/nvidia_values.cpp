@@ -7,6 +7,7 @@
 #include "base/rounding.hpp"
 #include "base/text.hpp"
 #include "render/cells.hpp"
+#include "sources/pci/chips.hpp"
 
 namespace gpuward::render::nvidia_field {
 
@@ -56,8 +57,7 @@ Text bus_id(Row row) {
 }
 
 Text device_id(Row row) {
-    const Vendor vendor = row.gpu->vendor;
-    const unsigned maker = vendor == Vendor::nvidia ? 0x10DE : vendor == Vendor::hygon ? 0x1D94 : 0x1002;
+    const std::uint32_t maker = sources::pci_vendor_id(row.gpu->vendor);
     return written(row.gpu->pci_device_id, [&](std::uint32_t id) { return fmt::format("0x{:04X}{:04X}", id, maker); });
 }
 

@@ -49,7 +49,7 @@ void add_bound_devices(const os::Folder& root, Inventory& inventory) {
 std::optional<PciAddress> address_behind_render_node(const os::Folder& root, std::uint32_t minor) {
     const auto target = root.read_link(fmt::format("sys/class/drm/renderD{}/device", minor));
     if (!target) return std::nullopt;
-    return PciAddress::parse(std::string_view(*target).substr(target->rfind('/') + 1));
+    return PciAddress::parse(last_name(*target));
 }
 
 /// A partition's number is ORed over the function bits, but an SR-IOV function can really be above 0.

@@ -4,14 +4,11 @@
 #include <cerrno>
 #include <set>
 
+#include "base/text.hpp"
 #include "sources/capture/manifest.hpp"
 
 namespace gpuward::sources {
 namespace {
-
-std::string_view final_name(std::string_view path) {
-    return path.substr(path.rfind('/') + 1);
-}
 
 /// A real hang, so that the deadline is what ends the wait.
 int suffer(int error) {
@@ -23,7 +20,7 @@ class FailingFileSystem final : public os::FileSystem {
 public:
     FailingFileSystem(std::shared_ptr<const os::FileSystem> files, Failures failures)
         : files_(std::move(files)), failures_(std::move(failures)) {
-        for (const auto& [key, error] : failures_) names_.insert(final_name(key.second));
+        for (const auto& [key, error] : failures_) names_.insert(last_name(key.second));
     }
 
     os::Io<std::string> read(const std::string& path, os::ReadMode mode, std::size_t limit) const override {
@@ -46,7 +43,7 @@ public:
 
 private:
     int failure(Access access, const std::string& path) const {
-        if (!names_.contains(final_name(path))) return 0;
+        if (!names_.contains(last_name(path))) return 0;
         const auto found = failures_.find({access, failure_path(*files_, path)});
         return found == failures_.end() ? 0 : suffer(found->second);
     }

@@ -75,7 +75,7 @@ std::string trim_id_list(std::string_view list, const Snapshot& snapshot) {
 }
 
 std::optional<std::string> scrubbed(std::string_view path, std::string_view content, const Snapshot& snapshot) {
-    const std::string_view name = path.substr(path.rfind('/') + 1);
+    const std::string_view name = last_name(path);
     if (content.empty()) return std::nullopt;
     if (name == "serial_number" || name == "fru_id") return trim(content).empty() ? "\n" : "scrubbed\n";
     if (name == "cmdline") return scrub_command(content);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "sources/pci/chips.hpp"
 
 namespace gpuward::sources {
@@ -29,7 +30,7 @@ std::vector<UnclaimedDevice> find_unclaimed(const os::Folder& root, const std::v
         const auto vendor = vendor_with_id(devices->read_unsigned(name + "/vendor", 16).value_or(0));
         if (!vendor || !is_gpu_function(*devices, name, *vendor)) continue;
         const std::string link = devices->read_link(name + "/driver").value_or("");
-        std::string driver = link.substr(link.rfind('/') + 1);
+        std::string driver(last_name(link));
         if (driver != "nvidia") found.push_back({*pci, *vendor, std::move(driver)});
     }
     std::sort(found.begin(), found.end(), [](const auto& a, const auto& b) { return a.pci < b.pci; });

@@ -135,7 +135,7 @@ void add_amd_process(Report& report, int gpu, const Json& info) {
                                        fmt::format("GPU {}: {}", gpu, info.text.empty() ? "no PID" : info.text));
     }
     const std::string_view path = info["name"].text;
-    offer(process->name, text_in(path.substr(path.rfind('/') + 1)));
+    offer(process->name, text_in(last_name(path)));
     // `mem_usage` is exact, but is 0 for a caller outside the render group, who still gets `vram_mem`.
     const auto exact = bytes_in(spelled(info["mem_usage"]), "B");
     const auto rough = bytes_in(spelled(info["memory_usage"]["vram_mem"]), "B");

@@ -161,7 +161,7 @@ void take_row(const CsvRow& row, Gpu& gpu, Report& report) {
     ListedProcess* process = numbered_process(report, *pid);
     if (process == nullptr) return note_unreadable_process(report, fmt::format("PID {}", *pid));
     const std::string_view path = row["process_name"].value_or("");
-    if (!path.starts_with('[')) offer(process->name, text_in(path.substr(path.rfind('/') + 1)));
+    if (!path.starts_with('[')) offer(process->name, text_in(last_name(path)));
     GpuUse& use = process->uses[*gpu.vendor_index];
     use.memory_bytes = bytes_in(row["used_gpu_memory"].value_or(row["used_memory"].value_or("")), "MiB");
     use.compute = true;
