@@ -68,11 +68,13 @@ JsonWriter begin_document(const Snapshot& snapshot) {
 }
 
 void write_value(JsonWriter& json, const Value& value) {
+    if (is_none(value)) {
+        json.null();
+        return;
+    }
     std::visit(
         [&]<class T>(const T& content) {
             if constexpr (std::is_same_v<T, Missing>) {
-                json.null();
-            } else if (is_none(value)) {
                 json.null();
             } else {
                 json.value(content);
