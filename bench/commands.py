@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-NODES = {"usual": ("mi210", 64, 300), "tenfold": ("mi210", 640, 30000), "large": ("mi300x-cpx", 512, 3000)}
+NODES = {"usual": ("mi210", 64, 300), "large": ("mi300x-cpx", 512, 3000)}
 FIELDS = "index,name,memory_total_bytes,memory_used_bytes,busy_percent,temperature_c,power_w,power_cap_w"
 ROUNDS = 5
 Entrants = dict[str, list[str]]
@@ -55,8 +55,7 @@ def amd_tools() -> Path | None:
 
 
 def races(gpuward: str, scratch: Path, amd: Path | None) -> dict[str, Entrants]:
-    floor, library = str(scratch / "floor"), str(scratch / "smi_library")
-    subprocess.check_call(["cc", "-O2", HERE / "floor.c", "-o", floor])
+    floor, library = build_floor(scratch), str(scratch / "smi_library")
     query = {
         "floor": [floor, "query"],
         "gpuward query": [gpuward, "query", FIELDS],
@@ -109,12 +108,28 @@ def median_times(node: Path, entrants: Entrants, runs: int, out: Path) -> dict[s
     return {name: statistics.median(each) * 1000 for name, each in times.items()}
 
 
-def calls_and_memory(node: Path, command: list[str], out: Path) -> tuple[int, float]:
-    """System calls of all its processes, and the peak resident MB of the largest."""
-    on_node(node, ["strace", "-f", "-c", "-U", "calls,name", "-o", str(out), *command])
-    calls = int(next(line for line in out.read_text().splitlines() if line.endswith("total")).split()[0])
+def system_calls(node: Path, command: list[str], out: Path) -> int:
+    """Of all its processes."""
+    # Under strace a large node takes longer than the default deadline, which would cut the count short.
+    patient = [command[0], "--read-timeout=600", *command[1:]] if Path(command[0]).name == "gpuward" else command
+    on_node(node, ["strace", "-f", "-c", "-U", "calls,name", "-o", str(out), *patient])
+    return int(next(line for line in out.read_text().splitlines() if line.endswith("total")).split()[0])
+
+
+def peak_mb(node: Path, command: list[str], out: Path) -> float:
+    """Of the largest of its processes."""
     on_node(node, ["time", "-f", "%M", "-o", str(out), *command])
-    return calls, int(out.read_text().split()[-1]) * 1024 / 1e6
+    return int(out.read_text().split()[-1]) * 1024 / 1e6
+
+
+def write_node(gpuward: str, node: Path, kind: str, processes: int, others: int) -> None:
+    options = [f"--node={kind}", f"--processes={processes}", f"--bystanders={others}", f"--write={node}"]
+    subprocess.run([gpuward, "demo", *options], check=True, capture_output=True)
+
+
+def build_floor(scratch: Path) -> str:
+    subprocess.check_call(["cc", "-O2", HERE / "floor.c", "-o", scratch / "floor"])
+    return str(scratch / "floor")
 
 
 def main() -> None:
@@ -127,24 +142,13 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             node, out = Path(folder, "node"), Path(folder, "out")
             kind, processes, others = NODES[size]
-            subprocess.run(
-                [
-                    gpuward,
-                    "demo",
-                    f"--node={kind}",
-                    f"--processes={processes}",
-                    f"--bystanders={others}",
-                    f"--write={node}",
-                ],
-                check=True,
-                capture_output=True,
-            )
+            write_node(gpuward, node, kind, processes, others)
             print(f"\n{size}: {kind}, {processes} GPU processes, {others} others")
             print(f"{'':27}{'ms':>9}{'x floor':>9}{'calls':>9}{'MB':>7}")
             for race, entrants in races(gpuward, Path(folder), amd_tools() if size == "usual" else None).items():
                 times = median_times(node, entrants, 20 if size == "usual" else 2, out)
                 for name, time in times.items():
-                    calls, memory = calls_and_memory(node, entrants[name], out)
+                    calls, memory = system_calls(node, entrants[name], out), peak_mb(node, entrants[name], out)
                     print(
                         f"{race:11}{name:16}{time:9.1f}{time / times['floor']:9.2f}{calls:9}{memory:7.1f}", flush=True
                     )
