@@ -73,7 +73,7 @@ struct GpuNumbers {
     Measure power_w, power_cap_w, power_cap_default_w, power_cap_min_w, power_cap_max_w, energy_j;
     Measure core_clock_mhz, memory_clock_mhz, core_clock_max_mhz, memory_clock_max_mhz;
     Measure core_clock_application_mhz, memory_clock_application_mhz;
-    Measure fan_rpm, fan_percent, voltage_v;
+    Measure fan_rpm, fan_max_rpm, fan_percent, voltage_v;
     Reading<std::uint32_t> throttle_reasons;
     Count throttle_total_ticks, throttle_power_ticks, throttle_thermal_ticks;
     Count ecc_correctable, ecc_uncorrectable, ecc_deferred, ecc_correctable_lifetime, ecc_uncorrectable_lifetime;

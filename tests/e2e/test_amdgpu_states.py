@@ -67,6 +67,15 @@ def test_temperatures_go_by_label_and_hwmon_wins_over_the_table(node):
     assert listed(node, "temperature_c", "temperature_memory_c", "temperature_edge_c")[0] == (11, 22, 33)
 
 
+@pytest.mark.parametrize("content, expected", [(3200, 3200), (0, "unsupported"), (None, "unsupported"),
+                                               (-1, "invalid"), (65535, "invalid"), ("fast", "invalid")])
+def test_a_fans_top_speed_is_read_and_is_never_zero(gpuward, simulated, tmp_path, content, expected):
+    node = NodeCopy(gpuward, simulated("--node", "radeon"), tmp_path / "copy")
+    path = node.hwmon(listed(node, "pci")[0][0]) / "fan1_max"
+    node.remove(path) if content is None else node.write(path, content)
+    assert listed(node, "fan_max_rpm") == [(expected,), ("asleep",)]
+
+
 def test_a_sleeping_gpu_keeps_its_static_facts(node):
     node.write(node.device(FIRST) / "power/runtime_status", "suspended")
     snapshot = node.status()

@@ -132,6 +132,7 @@ void read_clocks(DeviceSample& sample, Gpu& gpu) {
 void read_fan_and_voltage(DeviceFiles& files, Gpu& gpu) {
     constexpr double full_duty = 255;
     gpu.fan_rpm = files.ask_hwmon("fan1_input", 1, 0, 60'000);
+    gpu.fan_max_rpm = as_limit(files.ask_hwmon("fan1_max", 1, 0, 60'000));
     gpu.fan_percent =
         files.ask_hwmon("pwm1", 1, 0, full_duty).map([](double duty) { return rounded(duty * 100 / full_duty); });
     gpu.voltage_v = files.ask_hwmon("in0_input", 1e3, 0, 20);
