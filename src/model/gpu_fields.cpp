@@ -126,7 +126,7 @@ constexpr GpuField table[] = {
     row<&Gpu::memory_clock_application_mhz>("memory_clock_application_mhz", "MHz", gauge, device, N::clock_limits, "Memory clock set for applications (NVIDIA)"),
     row<&Gpu::fan_rpm>("fan_rpm", "rpm", gauge, device, N::fan, "Fan speed"),
     row<&Gpu::fan_max_rpm>("fan_max_rpm", "rpm", gauge, device, N::fan, "Highest fan speed"),
-    row<&Gpu::fan_percent>("fan_percent", "percent", gauge, device, N::fan, "Fan speed as a share of its highest"),
+    row<&Gpu::fan_percent>("fan_percent", "percent", gauge, device, N::fan, "How hard the fan is driven"),
     row<&Gpu::voltage_v>("voltage_v", "volts", gauge, device, N::fan, "Core voltage"),
 
     described<&Gpu::throttle_reasons, describe_throttle>("throttle_reasons", device, N::throttle, "What holds the clocks down now, or none"),
