@@ -167,6 +167,35 @@ def test_users_share_leases_on_a_fresh_machine(gpuward, public_folder):
         assert json.loads(machine.stdout.readline())["leases"][0]["user"] == "nobody"
 
 
+# Unlocks the whole folder, then sets a mark of its own at the given offset.
+MEDDLER = """import fcntl, os, sys
+folder = os.open(sys.argv[1], os.O_RDONLY)
+fcntl.lockf(folder, fcntl.LOCK_UN)
+fcntl.lockf(folder, fcntl.LOCK_SH, 1, int(sys.argv[2]))
+print(flush=True)
+sys.stdin.read()
+"""
+
+
+def marks_of(pid):
+    return [int(words[-1]) for words in map(str.split, Path("/proc/locks").read_text().splitlines())
+            if words[4] == str(pid)]
+
+
+def test_another_user_can_neither_remove_a_lease_nor_put_one_in_roots_name(runs, public_folder):  # noqa: F811
+    need_root()
+    runs.gpuward.environment["GPUWARD_STATE_DIR"] = str(public_folder)
+    ours, other = runs.hold("--gpus", "0"), runs.hold("--gpus", "1")
+    (others_mark,) = marks_of(keeper_of(other.pid))
+    finish(other)
+    in_our_name = others_mark + 4 * (ours.pid - other.pid)  # a mark's offset ends in the PID and two flags
+    with subprocess.Popen([*AS_NOBODY, sys.executable, "-Sc", MEDDLER, public_folder, str(in_our_name)],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as meddler:
+        meddler.stdout.readline()
+        assert [(lease["gpus"], lease["pid"], lease["user"]) for lease in runs.leases()] == [
+            ([0], ours.pid, "root"), ([1], meddler.pid, "nobody")]
+
+
 def test_a_holder_in_another_pid_namespace_is_respected(runs):  # noqa: F811
     need_namespaces()
     container = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]

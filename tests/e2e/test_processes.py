@@ -357,13 +357,14 @@ class TestRealProcesses:
         assert (process["pid"], process["local_pid"], process["name"]) == (sleeper, None, "sleep")
 
 
-@pytest.mark.parametrize("file, name", [("stat", None), ("environ", "stuck"), ("fdinfo/1", "stuck")])
+@pytest.mark.parametrize("file, name", [("stat", None), ("environ", "stuck"), ("cmdline", "stuck"),
+                                        ("fdinfo/1", "stuck")])
 def test_a_stuck_process_costs_only_its_own_identity(node, file, name):
     for pid in 100, 200:
         node.record(pid, {0: GIB})
         node.task(pid, "stuck" if pid == 100 else "fine", fds=[node.client(1, pid)])
     with hanging_file(node.root / "proc/100" / file) as hang:
-        listed = node.ps("--read-timeout", "2", prefix=hang.prefix, code=None)
+        listed = node.ps("--read-timeout", "2", "-o", "+command", prefix=hang.prefix, code=None)
     assert [(each["name"], each["gpus"][0]["memory_bytes"]) for each in listed["processes"]] == [
         (name, GIB), ("fine", GIB)]
     assert "1 process" in listed["errors"][0]

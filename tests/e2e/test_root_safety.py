@@ -4,11 +4,12 @@ import re
 import subprocess
 
 import pytest
+from monitor_rig import fetch, running
 from process_rig import GIB, Node
 from support import BINARY, need_root
 
 NOBODY = 65534
-HOSTILE = "\x1b]0;owned\x07\x1b[2J\u202e\n"
+HOSTILE = "\x07\x1b[2J\u202e\nFORGED"  # 15 bytes, as many as a process's name holds
 
 
 @pytest.fixture(autouse=True)
@@ -17,24 +18,30 @@ def as_root():
 
 
 def plant(folder, mark):
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True)
     (folder / "rocm-smi").write_text(f"#!/bin/sh\n: >{mark}\n")
     (folder / "rocm-smi").chmod(0o755)
 
 
-@pytest.mark.parametrize("weakness", ["none", "their file", "their folder", "open folder", "their link", "relative"])
+@pytest.mark.parametrize("weakness", ["none", "their file", "their folder", "their parent", "open folder",
+                                      "their group's folder", "their link", "link to their file", "relative"])
 def test_root_runs_no_program_that_another_user_could_have_put_on_path(gpuward, tmp_path, weakness):
-    folder, mark = tmp_path / "bin", tmp_path / "ran"
+    folder, mark = tmp_path / "opt/bin", tmp_path / "ran"
     plant(folder, mark)
     if weakness == "their file":
         os.chown(folder / "rocm-smi", NOBODY, NOBODY)
     if weakness == "their folder":
         os.chown(folder, NOBODY, NOBODY)
+    if weakness == "their parent":
+        os.chown(folder.parent, NOBODY, NOBODY)
     if weakness == "open folder":
         folder.chmod(0o777)
-    if weakness == "their link":
+    if weakness == "their group's folder":
+        os.chown(folder, 0, NOBODY)
+        folder.chmod(0o775)
+    if "link" in weakness:
         (folder / "rocm-smi").symlink_to((folder / "rocm-smi").rename(tmp_path / "elsewhere"))
-        os.lchown(folder / "rocm-smi", NOBODY, NOBODY)
+        os.chown(folder / "rocm-smi", NOBODY, NOBODY, follow_symlinks=weakness == "link to their file")
     gpuward("--source=rocm-smi", env={"PATH": ".::" if weakness == "relative" else str(folder)}, cwd=folder, code=1)
     assert mark.exists() == (weakness == "none")
 
@@ -70,15 +77,26 @@ def test_names_cgroups_and_environments_never_act_on_roots_terminal(gpuward, sim
     node = Node(gpuward, simulated("--node", "idle"))
     node.task(
         500,
-        name=HOSTILE[:15],
+        name=HOSTILE,
         fds=node.runtime(1),
         command=HOSTILE,
-        cgroup=f"/docker-{HOSTILE[:-1]}.scope",
+        cgroup="/system.slice/slurmstepd.scope/job_7/step_CGROUP\x1b[2J/docker-CGROUP\x1b[2J.scope",
         environment={"HIP_VISIBLE_DEVICES": HOSTILE, "SLURM_JOB_ID": HOSTILE},
     )
     node.record(500, memory={0: GIB})
     done = gpuward("--root", node.root, *words, code=None)
-    assert "owned" in done.stdout and not re.search("[\x00-\x08\x0b-\x1f\u202e]", done.stdout + done.stderr)
+    shown = done.stdout + done.stderr
+    assert "FORGED" in shown and not re.search("[\x00-\x08\x0b-\x1f\u202e]|\n *FORGED", shown)
+    assert "CGROUP" not in shown
+
+
+def test_the_monitor_gives_away_no_command_line_or_environment(gpuward, simulated):
+    node = Node(gpuward, simulated("--node", "idle"))
+    node.task(500, name="trainer", fds=node.runtime(1), command="train\0--key=SECRET", environment={"TOKEN": "SECRET"})
+    node.record(500, memory={0: GIB})
+    with running(gpuward, "--root", node.root, "monitor", "--per-pid", "--listen", "0") as monitor:
+        answers = [fetch(monitor.url + route) for route in ("metrics", "api/status")]
+    assert all("trainer" in answer and "SECRET" not in answer for answer in answers)
 
 
 def test_a_log_is_not_written_through_another_users_link(gpuward, simulated, tmp_path):
