@@ -54,4 +54,10 @@ std::string describe_throttle(std::uint32_t reasons) {
     return text.empty() ? "none" : text;
 }
 
+std::size_t device_count(const std::vector<Gpu>& gpus) {
+    std::size_t devices = 0;
+    for (std::size_t at = 0; at < gpus.size(); ++at) devices += leads_device(gpus, at) ? 1 : 0;
+    return devices;
+}
+
 } // namespace gpuward

@@ -120,6 +120,7 @@ struct Gpu : GpuIdentity, GpuNumbers {
 
 /// True for a whole device and for the first listed partition of one, so that totals count each device once.
 bool leads_device(const std::vector<Gpu>& gpus, std::size_t position);
+std::size_t device_count(const std::vector<Gpu>& gpus);
 
 /// "power,thermal", or "none".
 std::string describe_throttle(std::uint32_t reasons);

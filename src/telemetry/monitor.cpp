@@ -6,7 +6,6 @@
 
 #include "health/checker.hpp"
 #include "launch/leases.hpp"
-#include "model/selector.hpp"
 #include "os/files.hpp"
 #include "telemetry/check_records.hpp"
 #include "telemetry/gpu_filter.hpp"
@@ -50,7 +49,8 @@ std::vector<std::string> problems_of(const Snapshot& snapshot) {
 
 class Monitor {
 public:
-    explicit Monitor(const MonitorRequest& request) : request_(request), sampler_(request.origin) {}
+    explicit Monitor(const MonitorRequest& request)
+        : request_(request), sampler_(request.origin), filter_(request.selectors) {}
 
     Result<int> run() {
         if (const auto loaded = load(); !loaded) return pass_on(loaded);
@@ -105,12 +105,21 @@ private:
         if (!snapshot) {
             if (request_.count == 1) return pass_on(snapshot);
             ++vitals_.failed_samples;
+            ledger_.note_failed_sample();
             tell_new({snapshot.error().message});
             publish(nullptr, snapshot.error().message);
             return {};
         }
-        if (const auto chosen = choose_gpus(*snapshot); !chosen) return chosen;
-        tell_new(problems_of(*snapshot));
+        // A monitor that runs until stopped waits for GPUs to appear.
+        const bool is_first = vitals_.samples == 0;
+        if (is_first && request_.count && snapshot->gpus.empty())
+            return fail("{}", sources::explain_no_gpus(*snapshot));
+        std::vector<std::string> problems = problems_of(*snapshot);
+        if (auto chosen = filter_.follow(snapshot->gpus); !chosen) {
+            if (is_first) return chosen;
+            problems.push_back(chosen.error().message);
+        }
+        tell_new(std::move(problems));
 
         launch::add_leases(*snapshot, request_.origin);
         auto sample = std::make_shared<Sample>();
@@ -125,19 +134,6 @@ private:
         publish(sample, {});
         publisher_.publish_records(check_watch_.changes(sample->report), host_);
         publisher_.publish_records(ledger_.observe(*sample), host_);
-        return {};
-    }
-
-    /// A monitor that runs until stopped waits for GPUs to appear.
-    Result<> choose_gpus(const Snapshot& snapshot) {
-        if (snapshot.gpus.empty()) {
-            if (request_.count && vitals_.samples == 0) return fail("{}", sources::explain_no_gpus(snapshot));
-            return {};
-        }
-        if (request_.selectors.empty() || filter_.is_set()) return {};
-        const auto chosen = select_gpus(request_.selectors, snapshot.gpus);
-        if (!chosen) return pass_on(chosen);
-        filter_ = GpuFilter(snapshot.gpus, *chosen);
         return {};
     }
 

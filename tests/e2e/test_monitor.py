@@ -219,6 +219,24 @@ def test_gpus_is_resolved_when_gpus_first_appear(node):
         assert [gpu["id"] for gpu in monitor.json("api/status")["gpus"]] == [node.ids[2]]
 
 
+@pytest.mark.parametrize("selector, followed", [("all", range(8)), ("0", [0]), ("5", [5]), ("7", [7])])
+def test_gpus_is_not_held_to_the_list_of_a_driver_that_is_loading(node, simulated, selector, followed):
+    (node.root / "sys").rename(node.root / "whole")
+    (simulated("--node", "idle", "--fault", "gpu-count") / "sys").rename(node.root / "short")
+    with node.monitor("--gpus", selector, interval="1h") as monitor:
+        def ids_with(tree):
+            (node.root / "next").symlink_to(tree)
+            (node.root / "next").replace(node.root / "sys")
+            monitor.sample_now()
+            return [gpu["id"] for gpu in monitor.json("api/status")["gpus"]]
+
+        assert monitor.metrics().value("gpuward_gpus") == 0
+        assert (ids_with("short") == []) == (selector == "7") == ("does not name a GPU" in monitor.errors)
+        wanted = [node.ids[index] for index in followed]
+        assert ids_with("whole") == wanted
+        assert set(ids_with("short")) <= set(wanted)
+
+
 def test_it_ends_when_its_only_reader_leaves(gpuward, node):
     with running(gpuward, "--root", node.root, "monitor", "--interval", "0.05", stdout=subprocess.PIPE) as monitor:
         assert json.loads(monitor.process.stdout.readline())["type"] == "sample"

@@ -1,8 +1,12 @@
 """The record that a job, pod or container gets when it leaves the GPUs."""
 import contextlib
+import os
+import signal
+from pathlib import Path
 
 import pytest
 from monitor_rig import GIB, Node, pod_cgroup, put, read_records, slurm_cgroup
+from support import wait_for
 
 POD = "6f1c2a9e-52d4-4b7a-9c3e-81d0f4a7b265"
 CONTAINER = "ab" * 32
@@ -17,9 +21,9 @@ def node(gpuward, simulated):
 def accounts(tmp_path):
     """Runs a monitor that samples when told to, and leaves its job records in the list."""
     @contextlib.contextmanager
-    def watch(node):
+    def watch(node, *words):
         records = []
-        with node.monitor("--jsonl", tmp_path / "jobs.jsonl", "--records", "job", interval="1h") as monitor:
+        with node.monitor("--jsonl", tmp_path / "jobs.jsonl", "--records", "job", *words, interval="1h") as monitor:
             monitor.sample_now()
             yield monitor, records
             monitor.sample_now()
@@ -46,6 +50,18 @@ def test_a_job_alone_gets_its_time_load_memory_and_energy(node, accounts):
     assert (job["shared"], job["seen_from_start"], job["finished"]) == (False, True, True)
     assert job["duration_s"] > 0 and job["gpu_seconds"] == pytest.approx(2 * job["duration_s"], abs=0.002)
     assert job["energy_j"] == pytest.approx(200 * job["gpu_seconds"], abs=0.2)
+
+
+def test_a_job_that_shows_after_a_failed_sample_was_not_seen_from_its_start(node, accounts):
+    with accounts(node, "--read-timeout", "2") as (monitor, records):
+        pid = monitor.process.pid
+        os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), signal.SIGSTOP)
+        monitor.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: monitor.metrics().value("gpuward_samples_failed_total"), "a failed sample")
+        node.start(500, {0: GIB}, slurm_cgroup(7))
+        monitor.sample_now()
+        node.end(500)
+    assert [job["seen_from_start"] for job in records] == [False]
 
 
 def test_on_a_shared_gpu_load_and_energy_are_null(node, accounts):

@@ -11,14 +11,8 @@ namespace {
 constexpr std::string_view lost_gpu_action =
     "Look in dmesg and lspci for the missing GPU, then power-cycle the node. If it was removed on purpose, ";
 
-std::size_t device_count(const Snapshot& snapshot) {
-    std::size_t devices = 0;
-    for (std::size_t at = 0; at < snapshot.gpus.size(); ++at) devices += leads_device(snapshot.gpus, at) ? 1 : 0;
-    return devices;
-}
-
 std::string describe_gpus(const Snapshot& snapshot) {
-    const std::size_t devices = device_count(snapshot);
+    const std::size_t devices = device_count(snapshot.gpus);
     const std::string gpus = counted(snapshot.gpus.size(), "GPU");
     return devices == snapshot.gpus.size() ? gpus
                                            : fmt::format("{} (partitions of {})", gpus, counted(devices, "device"));
@@ -62,7 +56,7 @@ void judge_unclaimed(Inspection& inspection, const UnclaimedDevice& device) {
         finding.message = fmt::format("{} is not in use, as acknowledged", address);
     } else {
         finding.verdict = verdict_for_unlisted(inspection, device);
-        finding.value = device_count(evidence.snapshot);
+        finding.value = device_count(evidence.snapshot.gpus);
         finding.limit = *finding.value + static_cast<double>(evidence.snapshot.unclaimed.size());
         finding.message = fmt::format("{} is on the PCI bus, but {}", address,
                                       device.driver.empty() ? "has no driver" : "its driver does not list it here");
@@ -135,9 +129,9 @@ void judge_acknowledged_device(Inspection& inspection, const std::string& id, co
     Finding finding{.verdict = Verdict::warn, .gpus = present, .rule = "acknowledged", .remark = true};
     if (present.empty()) {
         // With as many devices as before, the firmware has only numbered the bus anew.
-        if (device_count(snapshot) < acknowledged_devices) finding.verdict = verdict_for_shortfall(inspection);
+        if (device_count(snapshot.gpus) < acknowledged_devices) finding.verdict = verdict_for_shortfall(inspection);
         finding.ids = {id};
-        finding.value = device_count(snapshot);
+        finding.value = device_count(snapshot.gpus);
         finding.limit = acknowledged_devices;
         finding.message = fmt::format("{} is in the acknowledged inventory, and is missing", id);
         finding.action = fmt::format("{}run gpuward check --ack.", lost_gpu_action);
@@ -178,7 +172,7 @@ void judge_gpu_count(Inspection& inspection) {
     if (settings.expect_gpus)
         judge_expected(inspection, snapshot.gpus.size(), *settings.expect_gpus, "the expected count is");
     if (settings.expect_devices) {
-        judge_expected(inspection, device_count(snapshot), *settings.expect_devices,
+        judge_expected(inspection, device_count(snapshot.gpus), *settings.expect_devices,
                        "the expected count of devices is");
     }
     const bool from_gres = !given && settings.use_gres_conf && judge_gres(inspection);

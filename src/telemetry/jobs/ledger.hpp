@@ -14,6 +14,8 @@ class Ledger {
 public:
     /// Returns the summaries of those that have surely left.
     std::vector<LogRecord> observe(const Sample& sample);
+    /// Whoever shows next may have been there for a while.
+    void note_failed_sample() { last_sight_.reset(); }
     /// The summaries of those still there, marked as not finished.
     std::vector<LogRecord> close_all();
 
