@@ -1,5 +1,6 @@
 #include "sources/environment_reader.hpp"
 
+#include <algorithm>
 #include <atomic>
 
 #include "os/task_pool.hpp"
@@ -7,7 +8,11 @@
 namespace gpuward::sources {
 namespace {
 
-std::string environment_entries(os::TaskPool& pool, const os::Folder& root, std::string_view pid, Seconds timeout) {
+constexpr Seconds patience_after_a_hang{0.1}; // or a job stuck in the driver would cost a timeout for each rank
+
+/// Nothing where it hangs.
+std::optional<std::string> environment_entries(os::TaskPool& pool, const os::Folder& root, std::string_view pid,
+                                               Seconds timeout) {
     struct Answer {
         std::string entries;
         std::atomic<bool> ready{false};
@@ -20,14 +25,18 @@ std::string environment_entries(os::TaskPool& pool, const os::Folder& root, std:
     });
     pool.wait(deadline_after(timeout));
     pool.abandon();
-    return answer->ready ? answer->entries : "";
+    return answer->ready ? std::optional(answer->entries) : std::nullopt;
 }
 
 } // namespace
 
 EnvironmentReader::EnvironmentReader(const os::Folder& root, Seconds timeout) : timeout_(timeout) {
     os::TaskPool pool; // only the worker's copy gets threads
-    const auto read = [&](std::string_view pid) { return environment_entries(pool, root, pid, timeout); };
+    const auto read = [&](std::string_view pid) {
+        const auto entries = environment_entries(pool, root, pid, timeout);
+        if (!entries) timeout = std::min(timeout, patience_after_a_hang);
+        return entries.value_or("");
+    };
     if (auto worker = os::Worker::start(read, {root.tree_descriptor()})) worker_.emplace(std::move(*worker));
 }
 

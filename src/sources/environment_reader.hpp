@@ -14,7 +14,7 @@ public:
     /// Forks the worker at once.
     EnvironmentReader(const os::Folder& root, Seconds timeout);
 
-    /// Empty where it cannot be read in time. One that hangs costs no other, and is not read again meanwhile.
+    /// Empty where it cannot be read in time. Only the first that hangs is waited for in full.
     Environment of(int pid);
 
 private:

@@ -209,6 +209,23 @@ def test_an_environment_that_hangs_costs_only_its_own_rank(gpuward, node):
     assert [(each["pid"], each["rank"]) for each in report["processes"]] == [(8, None), (9, 1)]
 
 
+def test_many_environments_that_hang_share_one_deadline(gpuward, node):
+    node.task(7, "torchrun")
+    for pid in range(8, 48):
+        node.record(pid, {0: GIB})
+        node.task(pid, parent=7, fds=node.runtime(pid * 10),
+                  cgroup="/system.slice/slurmstepd.scope/job_5/step_0/user/task_0")
+    tree = json.loads((node.root / "gpuward-tree.json").read_text())
+    tree["failures"] = [{"access": "read", "path": f"/proc/{pid}/environ", "hangs": True} for pid in range(8, 48)]
+    (node.root / "gpuward-tree.json").write_text(json.dumps(tree))
+    words = ["--root", node.root, "--json", "--read-timeout=3", "audit", "--pid=7", "--log=-"]
+    with subprocess.Popen(["timeout", "--signal=KILL", "60", gpuward.path, *words], stdout=subprocess.PIPE,
+                          stderr=subprocess.PIPE, env=gpuward.environment) as auditor:
+        assert auditor.stdout.readline()
+        auditor.terminate()
+        assert len(json.loads(auditor.communicate()[1])["processes"]) == 40
+
+
 class TestAsIfStartedDirectly:
     @pytest.mark.parametrize("command, code", [
         (["sh", "-c", "exit 7"], 7), (["sh", "-c", "kill -KILL $$"], 137), (["no-such-program"], 127), (["/"], 126)])
