@@ -192,8 +192,18 @@ def test_a_process_is_not_placed_on_fewer_gpus_than_it_uses(programs):
     cards = {f"card{number}": {**CARD, "PCI Bus": f"0000:0{number + 3}:00.0"} for number in range(3)}
     programs.answering("rocm-smi", json.dumps(cards), showpids=PID_TABLE + "7 python3 2 512 0 0",
                        showpidgpus="PID 7 is using 2 DRM device(s):\n1")
-    assert not programs.json("rocm-smi")["processes_complete"]
+    status = programs.json("rocm-smi")
+    assert not status["processes_complete"] and "ps --all lists them" in status["notes"][0]
+    assert [each["pid"] for each in programs.json("rocm-smi", "ps", "--all")["processes"]] == [7]
     audit(programs, "rocm-smi", 121)
+
+
+def test_a_wrapped_list_of_a_processs_gpus_is_read_whole(programs):
+    cards = {f"card{number}": {**CARD, "PCI Bus": f"0000:0{number + 3}:00.0"} for number in range(4)}
+    programs.answering("rocm-smi", json.dumps(cards), showpids=PID_TABLE + "7 python3 3 512 0 0",
+                       showpidgpus="PID 7 is using 3 DRM device(s):\n0 1 \n3 \n=====")
+    (process,) = programs.json("rocm-smi")["processes"]
+    assert [use["index"] for use in process["gpus"]] == [0, 1, 3]
 
 
 def test_rows_repeated_on_every_gpu_leave_the_split_unknown(programs, shared):

@@ -42,7 +42,18 @@ bool read_process_table(Lines lines, Report& report) {
     return figures > 0;
 }
 
-/// "PID 2903704 is using 2 DRM device(s):", and their numbers on the next line.
+/// A long list is wrapped over several lines.
+std::vector<std::string_view> leading_numbers(Lines lines) {
+    std::vector<std::string_view> numbers;
+    for (const std::string_view line : lines) {
+        const std::vector<std::string_view> words = split_words(line);
+        if (words.empty() || !parse_unsigned(words[0])) break;
+        numbers.insert(numbers.end(), words.begin(), words.end());
+    }
+    return numbers;
+}
+
+/// "PID 2903704 is using 2 DRM device(s):", and their numbers below it.
 bool read_process_places(Lines lines, Report& report) {
     bool found = false;
     for (std::size_t position = 0; position < lines.size(); ++position) {
@@ -53,8 +64,7 @@ bool read_process_places(Lines lines, Report& report) {
         if (process == nullptr || !count) continue;
         found = true;
         process->gpu_count = *count;
-        const std::vector<std::string_view> numbers =
-            split_words(position + 1 < lines.size() ? lines[position + 1] : "");
+        const std::vector<std::string_view> numbers = leading_numbers(lines.subspan(position + 1));
         if (std::ssize(numbers) == *count) add_places(report, *process, numbers);
     }
     return found;

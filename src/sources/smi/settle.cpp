@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 #include <span>
 
 #include "sources/pci/chips.hpp"
@@ -83,7 +84,8 @@ void place_sums(Report& report) {
         }
         const bool holds_something = process.total_bytes.value_or(0) > 0 || process.gpu_count > 0;
         if (!process.uses.empty() || !holds_something) continue;
-        report.memory_split_known = false;
+        if (std::exchange(report.memory_split_known, false))
+            report.notes.emplace_back("it does not say which GPUs some processes use; ps --all lists them");
         process.total_bytes = process.total_bytes.or_else(Missing::invalid); // and not the 0 of its GPUs' sum
     }
 }
