@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <utility>
 #include <span>
+#include <utility>
 
 #include "sources/pci/chips.hpp"
 #include "sources/smi/report.hpp"
