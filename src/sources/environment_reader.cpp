@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "os/task_pool.hpp"
+#include "sources/environment_file.hpp"
 
 namespace gpuward::sources {
 namespace {
@@ -20,7 +21,7 @@ std::optional<std::string> environment_entries(os::TaskPool& pool, const os::Fol
     const auto answer = std::make_shared<Answer>();
     pool.begin(true);
     pool.submit(std::string(pid), [answer, root, path = fmt::format("proc/{}/environ", pid)] {
-        answer->entries = root.read(path, os::ReadMode::head).value_or("");
+        answer->entries = read_environment_file(root, path).value_or("");
         answer->ready = true;
     });
     pool.wait(deadline_after(timeout));

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "kernel/proc_stat.hpp"
 #include "os/worker.hpp"
+#include "sources/environment_file.hpp"
 #include "visibility/variables.hpp"
 
 namespace gpuward::sources {
@@ -20,7 +21,7 @@ bool looks_overwritten(std::string_view entries) {
 
 /// '+' and the entries about GPUs, or '-' and why there are none. In this form it can come back from a worker.
 std::string read_gpu_entries(const os::Folder& root, int pid) {
-    const auto entries = root.read(fmt::format("proc/{}/environ", pid), os::ReadMode::head);
+    const auto entries = read_environment_file(root, fmt::format("proc/{}/environ", pid));
     if (!entries && os::missing_for(entries.error()) == Missing::denied) {
         return "-only its owner and root may read it";
     }

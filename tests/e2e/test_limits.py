@@ -65,6 +65,20 @@ def test_a_huge_kernel_file_is_invalid_and_a_huge_command_line_is_cut(gpuward, s
     assert node.processes("-o", "pid,command", prefix=CAPPED)[500]["command"] == "x" * MIB
 
 
+@pytest.mark.parametrize("cut_off, job, seen", [(0, "41000", 2), (2, None, 8)])
+def test_a_huge_environment_is_cut_between_variables(gpuward, simulated, tmp_path, cut_off, job, seen):
+    node = Node(gpuward, simulated("--node", "idle"))
+    for pid, (name, value) in enumerate([("SLURM_JOB_ID", "41000"), ("HIP_VISIBLE_DEVICES", "0,1")], 500):
+        filler = "x" * (MIB + cut_off - len(f"BEFORE=\0{name}={value}\0"))
+        node.task(pid, fds=node.runtime(1), environment={"BEFORE": filler, name: value, "AFTER": "x" * (3 * MIB)})
+        node.record(pid, memory={1: GIB})
+    gpuward("--root", node.root, "capture", tmp_path / "node.tar.gz", prefix=CAPPED)
+    for root in node.root, tmp_path / "node.tar.gz":
+        assert gpuward.json("--root", root, "ps", prefix=CAPPED)["processes"][0]["slurm_job"] == job
+        layers = gpuward.json("--root", root, "visible", "--pid", 501, prefix=CAPPED)["layers"]
+        assert [len(layer["gpus"]) for layer in layers if layer["name"] == "hip"] == [seen]
+
+
 @pytest.mark.parametrize(
     "script, cause",
     [

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "kernel/kernel_log.hpp"
+#include "sources/environment_file.hpp"
 #include "sources/pci/chips.hpp"
 #include "visibility/variables.hpp"
 
@@ -33,7 +34,7 @@ std::string scrub_command(std::string_view command) {
 }
 
 std::string scrub_environment(std::string_view entries) {
-    const Environment whole = parse_environment(entries);
+    const Environment whole = parse_environment(whole_entries(entries));
     Environment kept = visibility::keep_visibility_variables(whole);
     for (const std::string_view name : {"SLURM_JOB_ID", "SLURM_STEP_ID"}) {
         if (const auto number = parse_unsigned(find_variable(whole, name).value_or("")))

@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "kernel/cgroup.hpp"
 #include "kernel/proc_stat.hpp"
+#include "sources/environment_file.hpp"
 
 namespace gpuward::sources {
 namespace {
@@ -61,7 +62,7 @@ void fill_in_slurm_job(const os::Folder& proc, int pid, Process& process) {
     if (owner.slurm_job.empty() && !owner.slurm_sluid.empty()) owner.slurm_job = job_of_step_daemon(proc, process);
     if (!lacks_slurm_job(owner)) return;
 
-    const std::string entries = proc.read(fmt::format("{}/environ", pid), os::ReadMode::head).value_or("");
+    const std::string entries = read_environment_file(proc, fmt::format("{}/environ", pid)).value_or("");
     const std::string claimed = slurm_number(variable_in(entries, "SLURM_JOB_ID="));
     if (claimed.empty()) return;
     if (owner.slurm_job.empty()) {
