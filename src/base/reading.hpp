@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cassert>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -27,8 +28,11 @@ public:
 
     constexpr bool known() const { return known_; }
     constexpr explicit operator bool() const { return known_; }
-    constexpr const T& operator*() const { return value_; }
-    constexpr const T* operator->() const { return &value_; }
+    constexpr const T& operator*() const {
+        assert(known_ && "a missing reading has no value, and must not be taken for 0");
+        return value_;
+    }
+    constexpr const T* operator->() const { return &**this; }
     constexpr Missing reason() const { return reason_; }
     constexpr bool missing_as(Missing reason) const { return !known_ && reason_ == reason; }
     constexpr T value_or(T fallback) const {
