@@ -111,6 +111,7 @@ struct Gpu : GpuIdentity, GpuNumbers {
 
     Text name, uuid, device_uuid, architecture, serial, part_number, vbios_version, driver_version;
     Text compute_partition, memory_partition, performance_level, compute_mode, local_cpus;
+    Text recovery_action; // what the driver asks for: none, reset, reboot, drain-p2p or drain-and-reset
     Reading<std::vector<FirmwareVersion>> firmware;
     Reading<std::vector<PeerLink>> peers;
 

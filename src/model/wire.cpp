@@ -82,7 +82,7 @@ private:
         carry_base<GpuNumbers>(gpu);
         (*this)(gpu.name, gpu.uuid, gpu.device_uuid, gpu.architecture, gpu.serial, gpu.part_number, gpu.vbios_version,
                 gpu.driver_version, gpu.compute_partition, gpu.memory_partition, gpu.performance_level,
-                gpu.compute_mode, gpu.local_cpus, gpu.firmware, gpu.peers);
+                gpu.compute_mode, gpu.local_cpus, gpu.recovery_action, gpu.firmware, gpu.peers);
     }
 
     void carry(Ownership& owner) {
