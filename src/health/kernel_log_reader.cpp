@@ -20,20 +20,19 @@ KernelEvents unreadable_kmsg(int error) {
 }
 
 KernelEvents events_in(std::string_view text, std::string_view name) {
-    if (trim(text).empty()) return KernelEvents::none(Missing::unsupported, fmt::format("{} is empty", name));
     KernelEvents log;
     log.missing.reset();
     log.add_lines(text);
-    return log;
+    if (log.looks_like_a_log()) return log;
+    return KernelEvents::none(Missing::invalid, fmt::format("{} is no kernel log: {}", name,
+                                                            trim(text).empty() ? "it is empty" : "it holds no record"));
 }
 
 KernelEvents read_kmsg_file(const os::Folder& root) {
     const auto text = root.read("dev/kmsg", os::ReadMode::to_end, kmsg_file_limit);
     if (!text) return unreadable_kmsg(text.error());
-    KernelEvents log = events_in(*text, "/dev/kmsg");
-    return log.missing || log.looks_like_a_log()
-               ? log
-               : KernelEvents::none(Missing::invalid, "/dev/kmsg holds no kernel record");
+    if (trim(*text).empty()) return KernelEvents::none(Missing::unsupported, "/dev/kmsg is empty");
+    return events_in(*text, "/dev/kmsg");
 }
 
 } // namespace

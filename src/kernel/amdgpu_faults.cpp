@@ -2,137 +2,188 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "kernel/gpu_faults.hpp"
+#include "kernel/fault_patterns.hpp"
 #include "kernel/proc_stat.hpp"
 
-// The wording drifts between kernels, so fragments are matched. The log level is no guide.
+// The messages of amdgpu and amdkfd. Many faults are logged as mere information, so the level is no guide to these.
 namespace gpuward::kernel {
 namespace {
 
-struct FaultPattern {
-    std::string_view fragments; // any of these, separated by '|'; '*' skips text
-    FaultKind kind;
-};
-
 using enum Severity;
 
+constexpr FaultKind hang(std::string_view name, std::string_view meaning, Severity severity = fatal) {
+    return {name, meaning, severity, Remedy::reset, Part::hang, true};
+}
+
+constexpr FaultKind reset_step(std::string_view name, std::string_view meaning, Part part) {
+    return {name, meaning, warning, Remedy::watch, part};
+}
+
+constexpr FaultKind programs_fault(std::string_view name, std::string_view meaning) {
+    return {name, meaning, application, Remedy::none, Part::none, true};
+}
+
+constexpr FaultKind smu_silent{"smu-silent", "the power firmware did not answer", fatal_if_repeated, Remedy::reset,
+                               Part::hang};
+
+// These have a fault's words, and report none. Where a chip has no limit on bad pages, its limit is given as 0.
+constexpr std::string_view look_alikes =
+    "debug: |threshold:0|threshold value 0|reset end with ret = 0| 0 uncorrectable| 0 correctable| 0 deferred|"
+    "}0 uncorrectable|}0 correctable|}0 deferred| 0 new |}0 new |no correctable|no uncorrectable|no deferred";
+
 // The first match wins.
-constexpr std::array fault_patterns{
-    FaultPattern{"page fault (src_id:|GPU fault detected",
-                 {"page-fault", "page fault", application, Remedy::none, true}},
-    FaultPattern{"sq_intr: error", {"shader-exception", "shader exception", application, Remedy::none}},
+constexpr std::array amdgpu_patterns{
+    FaultPattern{"page fault (src_id:|gpu fault detected", programs_fault("page-fault", "page fault")},
+    FaultPattern{"sq_intr: error", programs_fault("shader-exception", "shader exception")},
+    FaultPattern{"illegal * command stream", programs_fault("bad-command", "bad command stream")},
+
     FaultPattern{"timeout, but soft recovered",
-                 {"soft-recovery", "hung work was ended without a reset", warning, Remedy::watch, true}},
-    FaultPattern{"ring * timeout, signaled seq=", {"ring-timeout", "ring timeout", fatal, Remedy::reset, true}},
-    FaultPattern{"GPU reset(*) failed|ASIC reset failed|GPU Recovery Failed",
-                 {"reset-failed", "GPU reset failed", fatal, Remedy::reboot}},
-    FaultPattern{"Ring * reset failed", {"ring-reset-failed", "ring reset failed"}},
-    FaultPattern{"GPU reset begin", {"reset", "GPU reset began"}},
-    FaultPattern{"GPU reset(*) succeeded|GPU reset succeeded", {"reset-succeeded", "GPU reset succeeded"}},
-    FaultPattern{"VRAM is lost due to GPU reset", {"vram-lost", "VRAM lost"}},
-    FaultPattern{"GPU recovery disabled", {"no-recovery", "a hang was left as it is", fatal, Remedy::reset}},
-    FaultPattern{"uncorrectable hardware error",
+                 {"soft-recovery", "hung work was ended without a reset", warning, Remedy::watch, Part::none, true}},
+    FaultPattern{"ring * timeout, *signaled seq", hang("ring-timeout", "ring timeout")},
+    FaultPattern{"qcm fence wait loop timeout expired|cp might be in an unrecoverable state|queue preemption failed",
+                 hang("scheduler-hang", "the hardware scheduler hung")},
+    FaultPattern{"mes failed to respon|mes(*) failed to respon|mes might be in unrecoverable state",
+                 hang("mes-hang", "the scheduler firmware (MES) hung")},
+    FaultPattern{"gpu recovery disabled|device wedged*needs recovery", hang("no-recovery", "a hang was left as it is")},
+    FaultPattern{"cp queue preemption time|cp queue pipe * preemption failed",
+                 hang("queue-stuck", "a queue did not stop", warning)},
+    FaultPattern{"timeout waiting for * vm flush|timeout waiting for vm flush|timeout waiting for kiq fence|"
+                 "tlb flush failed|failed to write reg * wait reg",
+                 hang("flush-timeout", "a cache flush timed out", warning)},
+    FaultPattern{"ib ring test failed", hang("ring-test", "a ring failed its test", warning), true},
+    FaultPattern{"ib test failed on|ib test timed out|ring * test failed (|ring test fail",
+                 hang("ring-test", "a ring failed its test", warning)},
+    FaultPattern{"not responding, giving up", hang("video-hang", "a video engine did not start", warning)},
+    FaultPattern{"smu: i'm not done with your previous command|smu: no response|smu: bus error|"
+                 "smu: response:0xffffffff|smu is in hanged state|failed to send message 0x*, response 0x0",
+                 smu_silent},
+    FaultPattern{"failed to export smu metrics table", smu_silent, true},
+
+    FaultPattern{"gpu reset(*) failed|gpu reset end with ret|asic reset failed|gpu recovery failed|"
+                 "gpu mode* reset failed|gpu link reset failed|failed*after reset|failed*after mode2 reset",
+                 {"reset-failed", "GPU reset failed", fatal, Remedy::reboot, Part::failure}},
+    FaultPattern{"starting * ring reset", reset_step("ring-reset", "ring reset began", Part::ring_reset)},
+    FaultPattern{"ring * reset fail", reset_step("ring-reset-failed", "ring reset failed", Part::failure)},
+    FaultPattern{"ring * reset succe", reset_step("ring-reset-succeeded", "ring reset succeeded", Part::cure)},
+    FaultPattern{"queue id * is reset", reset_step("queue-reset", "queue reset succeeded", Part::cure)},
+    FaultPattern{"gpu reset begin", reset_step("reset", "GPU reset began", Part::gpu_reset)},
+    FaultPattern{"trying to resume", reset_step("reset", "GPU resume began", Part::resume)},
+    FaultPattern{"gpu reset(*) succe|gpu reset succe",
+                 reset_step("reset-succeeded", "GPU reset succeeded", Part::cure)},
+    FaultPattern{"vram is lost due to gpu reset", reset_step("vram-lost", "VRAM lost", Part::resumed)},
+
+    FaultPattern{"uncorrectable hardware error|uncorrectable error detected|uncorrectable errors detected",
                  {"uncorrectable", "uncorrectable hardware error", fatal, Remedy::reset}},
     FaultPattern{"deferred hardware error", {"deferred", "deferred hardware error"}},
-    FaultPattern{" correctable hardware error", {"correctable", "corrected hardware error", note, Remedy::none}},
-    FaultPattern{"poison is consumed|RAS poison consumption",
+    FaultPattern{"correctable hardware error|correctable errors detected",
+                 {"correctable", "corrected hardware error", note, Remedy::none}},
+    FaultPattern{"poison is consumed|ras poison consumption",
                  {"poison-consumed", "corrupt data was used", fatal, Remedy::reset}},
-    FaultPattern{"Poison is created", {"poison", "corrupt data was found"}},
+    FaultPattern{"poison is created|poison detected in", {"poison", "corrupt data was found"}},
     FaultPattern{"exceeds 90% of threshold", {"bad-pages-near", "retired pages near their limit"}},
-    FaultPattern{"reaches threshold value|exceed threshold",
+    FaultPattern{"reaches threshold value|exceed threshold|exceeds threshold",
                  {"bad-pages", "retired pages at their limit", fatal, Remedy::replace}},
-    FaultPattern{"qcm fence wait loop timeout expired|cp might be in an unrecoverable state|Queue preemption failed",
-                 {"scheduler-hang", "the hardware scheduler hung", fatal, Remedy::reset}},
-    FaultPattern{"MES failed to respon|MES might be in unrecoverable state",
-                 {"mes-hang", "the scheduler firmware (MES) hung", fatal, Remedy::reset}},
-    FaultPattern{"Runlist is getting oversubscribed", {"oversubscribed", "too many processes or queues"}},
-    FaultPattern{
-        "SMU: I'm not done with your previous command|SMU: response:0xFFFFFFFF|Failed to export SMU metrics table",
-        {"smu-silent", "the power firmware did not answer", fatal_if_repeated, Remedy::reset}},
-    FaultPattern{"GPU is throttled|GPU thermal throttling", {"throttled", "throttled", warning, Remedy::cooling}},
-    FaultPattern{"SW CTF|HW CTF", {"overheated", "critical temperature", fatal, Remedy::cooling}},
-    FaultPattern{"device lost from bus", {"off-bus", "fell off the bus", fatal, Remedy::reboot}},
-    FaultPattern{"PCI error: detected callback", {"pci-error", "PCIe error recovery", fatal, Remedy::reboot}},
-    FaultPattern{"Fatal error during GPU init|hw_init of IP block|resume of IP block",
-                 {"start-failed", "failed to start or resume", fatal, Remedy::reboot}},
+    FaultPattern{"xgmi link training failed|wafl link training failed|"
+                 "usr * link training failed|memory training failed|hbm * test failed|socket: *fw_status: 0x",
+                 {"boot-test-failed", "failed its tests at power-on", fatal, Remedy::reboot}},
+
+    FaultPattern{"runlist is getting oversubscribed", {"oversubscribed", "too many processes or queues"}},
+    FaultPattern{"gpu is throttled|gpu thermal throttling|gpu over temperature range detected",
+                 {"throttled", "throttled", warning, Remedy::cooling}},
+    FaultPattern{"sw ctf|hw ctf|critical temperature fault",
+                 {"overheated", "critical temperature", fatal, Remedy::cooling}},
+    FaultPattern{"device lost from bus", off_bus},
+    FaultPattern{"pci error: detected callback|pcie error recovery failed",
+                 {"pci-error", "PCIe error recovery", fatal, Remedy::reboot}},
+    FaultPattern{"vf is in an unrecoverable state",
+                 {"guest-halted", "the host halted this GPU", fatal, Remedy::reboot}},
+    FaultPattern{"fatal error during gpu init|_init of ip block|resume of ip block|amdgpu_device_ip_*failed|"
+                 "asic reset on * failed|asic init failed|psp create ring failed|psp load sos failed|"
+                 "psp firmware loading failed|psp resume failed",
+                 {"start-failed", "failed to start or resume", fatal, Remedy::reboot, Part::failure}},
 };
 
-constexpr std::size_t longest_process_name = 15;
+// Errors that say nothing of a GPU's fitness for a job.
+constexpr std::string_view amdgpu_harmless =
+    // The details of a fault, and the steps of a reset.
+    "in page starting at|protection_fault_|faulty utcl2|more_faults|walker_error|permission_faults|mapping_error|"
+    " rw: 0x|vm fault|cookie node_id|can't handle page fault| in process| for process|[hardware error]|"
+    "error address(pa)|dumping ip state|coredump|device wedged|pci error: |error recovery succeeded|"
+    // Displays.
+    "[drm:dc|[drm:dm_|[drm:dp|[drm:*_dm_|[drm:*link*[amdgpu|[drm:*_aux|dc: |dc:fail|dm: |dm_irq| dc_|dcn|dce|dmub|"
+    "dmcu|dpcd|dpia|edid|crtc|hdcp|hdmi|hpd|psr| mst| sst |dsc|edp| dp |lttpr|vblank|vupdate|flip|commit wait|"
+    "reg_wait|backlight|display|connector| sink|mode validation|alt mode|enabling link|) training attempt|cursor|"
+    "framebuffer|audio|clock recovery|channel eq|waiting for fences|"
+    // Optional firmware and features, and what the platform lacks.
+    "direct firmware load|firmware: failed to load|failed to load ucode|ta ucode|ta firmware|psp gfx command|"
+    "psp command|load ras ta| rap |rap: |dtm|not supported|unsupported|not available|smu: unknown command| fru|"
+    "vbios|bios header|rom bar|crat |acpi|atif|atcs|suspend-to-idle|lockup timeout|disabled by debug mask|"
+    "soft ctf limit|overdrive| fan |i2c|resiz*bar|peerdirect|fallback to|get symbol|clockgating state|"
+    // Requests of a program that the driver refused.
+    "[drm:amdgpu_cs_|[drm:amdgpu_gem_|failed to initialize parser|buffer list|command submission|user pages|userptr|"
+    "couldn't update bo_va|memory limit|out of memory|failed to map*bo|failed to map to gpu|failed to unmap from gpu|"
+    "failed to validate|failed to pin|failed to copy*user|can't access|queue vital buffer|user queue buffers|"
+    "cannot open more queues|no more sdma queue|create queue|create new*queue|queue p* must be|ring size must|"
+    "event page|already allocated|ipc handle|criu|ptraced|debug enabled|xnack|syncobj|failed to restore*queues|"
+    "failed to quiesce kfd|unhandled exception|sigsegv|sigterm|sigbus|kfd_svm|kfd_migrate|non-zero when fini|"
+    "still active bo|is still alive|leaking bo va";
 
-/// Where `fragment` starts in `text`.
-std::optional<std::size_t> find_fragment(std::string_view text, std::string_view fragment) {
-    const std::string_view head = take_until(fragment, '*');
-    const std::size_t at = text.find(head);
-    if (at == std::string_view::npos || !contains(text.substr(at + head.size()), fragment)) return std::nullopt;
-    return at;
-}
-
-/// "0 uncorrectable hardware errors", "0 new deferred hardware errors" and "no correctable hardware errors".
-bool counts_none(std::string_view before) {
-    auto words = split_words(before);
-    if (!words.empty() && words.back() == "new") words.pop_back();
-    return !words.empty() && (words.back() == "0" || words.back().ends_with("}0") || words.back() == "no");
-}
-
-std::optional<FaultKind> match_fault(std::string_view text, bool has_address) {
-    for (const FaultPattern& pattern : fault_patterns) {
-        for (std::string_view rest = pattern.fragments; !rest.empty();) {
-            const std::string_view fragment = take_until(rest, '|');
-            const auto at = find_fragment(text, fragment);
-            // A line with no address could start with a process's name, which has room for a short fragment.
-            if (!at || (!has_address && fragment.size() <= longest_process_name / 2)) continue;
-            if (contains(fragment, "hardware error") && counts_none(text.substr(0, *at))) return std::nullopt;
-            return pattern.kind;
-        }
-    }
-    return std::nullopt;
-}
-
-/// Removes "process NAME pid N thread ..." from the end of `text`.
+/// Removes the end of `text` from where a process's name can start, and returns the process if it is named.
 std::optional<Culprit> take_culprit(std::string_view& text) {
-    constexpr std::string_view heading = "Process information: ";
-    const std::size_t start = std::min(text.find("process "), text.find("Process "));
-    if (start == std::string_view::npos) return std::nullopt;
+    std::size_t start = text.size();
+    for (const std::string_view word : {"process", "Process", "proc", "comm", "task"}) {
+        // A saved log loses the space before a name that starts with a line break.
+        for (const char blank : {' ', '\n'}) start = std::min(start, text.find(std::string(word) + blank));
+    }
     std::string_view rest = text.substr(start);
     text = text.substr(0, start);
-    if (rest.starts_with(heading)) rest.remove_prefix(heading.size());
-    take_until(rest, ' ');
-    // The last " pid " that a name leaves room for, since the name itself could hold one.
-    const std::size_t end = rest.substr(0, rest.find(" thread ")).rfind(" pid ", longest_process_name);
+    if (rest.starts_with("Process information: ")) take_until(rest, ':');
+    take_word(rest);
+    if (!rest.empty()) rest.remove_prefix(1);
+    // The last label that a name leaves room for, since the name itself could hold one.
+    const std::size_t end = rest.rfind(text.ends_with("Queues reset on ") ? " tid " : " pid ", longest_process_name);
     if (end == std::string_view::npos) return std::nullopt;
-    std::string_view after = rest.substr(end + 5);
+    const std::string_view after = rest.substr(end + 5);
     const auto pid = parse_pid(after.substr(0, after.find_first_not_of("0123456789")));
     return pid ? std::optional(Culprit{std::string(rest.substr(0, end)), *pid}) : std::nullopt;
 }
 
-/// "amdgpu 0000:03:00.0: ". Hygon's drivers descend from amdgpu.
-std::optional<PciAddress> take_device_prefix(std::string_view& text) {
-    std::string_view rest = text;
-    const std::string_view driver = take_word(rest);
-    if (driver != "amdgpu" && driver != "hycu" && driver != "hydcu") return std::nullopt;
-    const std::string_view address = take_word(rest);
-    const auto pci = address.ends_with(':') ? PciAddress::parse(address.substr(0, address.size() - 1)) : std::nullopt;
-    if (pci) text = rest;
-    return pci;
-}
-
-/// The kernel's report of a crash starts with "NAME[PID]: " and ends in a file's name, both of the user's choosing.
-bool is_about_a_program(std::string_view text) {
-    return contains(text.substr(0, longest_process_name + 12), "]: ") || contains(text, "segfault at");
+/// A ring's name, or "queue" for the queues of compute processes, which the driver resets one by one.
+std::string scope_of(std::string_view words, const FaultKind& kind) {
+    if (has_fragment(words, "queue preemption failed|queue id * is reset")) return "queue";
+    const bool names_a_ring = kind.name == "ring-timeout" || kind.name.starts_with("ring-reset");
+    if (!names_a_ring) return "";
+    const std::string_view label = kind.part == Part::ring_reset ? "starting " : "ring ";
+    words.remove_prefix(words.find(label) + label.size());
+    return std::string(take_word(words));
 }
 
 } // namespace
 
-std::optional<DriverMessage> parse_amdgpu_message(std::string_view text) {
+std::optional<DriverMessage> parse_amdgpu_message(const LogRecord& record) {
+    std::string_view text = record.text;
     DriverMessage message;
-    message.pci = take_device_prefix(text);
-    if (!message.pci) {
-        const bool ours = text.starts_with("amdgpu: ") || text.starts_with("kfd kfd: ") || text.starts_with("[drm] ") ||
-                          (text.starts_with("[drm:") && contains(text, "[amdgpu]]"));
-        if (!ours || is_about_a_program(text)) return std::nullopt;
+    // Hygon's drivers descend from amdgpu.
+    for (const std::string_view driver : {"amdgpu", "hycu", "hydcu"}) {
+        if (!message.pci) message.pci = take_device_prefix(text, driver);
     }
+    const bool is_any_drivers = text.starts_with("[drm] ");
+    if (!message.pci) {
+        const std::string_view place = text.substr(0, text.find("]]"));
+        const bool is_ours = text.starts_with("amdgpu: ") || text.starts_with("kfd kfd: ") ||
+                             (place.starts_with("[drm:") && has_fragment(place, " [amdgpu| [hycu| [hydcu"));
+        if (!(is_ours || is_any_drivers) || is_about_a_program(text)) return std::nullopt;
+    }
+    const std::string_view whole = text;
     message.culprit = take_culprit(text);
-    message.fault = match_fault(text.substr(0, text.find("comm ")), message.pci.has_value());
+    message.resets_quietly = whole.substr(text.size()).starts_with("Process information: ");
+    const std::string words = to_lower(text);
+    if (has_fragment(words, look_alikes)) return message;
+    if (match_fault(words, amdgpu_patterns, message)) {
+        message.scope = scope_of(words, *message.fault);
+    } else if (!message.culprit && !is_any_drivers) {
+        note_unclassified(whole, record.level, amdgpu_harmless, message);
+    }
     return message;
 }
 

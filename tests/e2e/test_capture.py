@@ -72,7 +72,11 @@ def test_private_text_is_scrubbed_and_what_names_the_job_is_kept(gpuward, simula
         accounts.write("SECRET:x:4242:4242::/:/bin/sh\n")
     with open(root / "dev/kmsg", "a") as log:
         log.write("6,90,9,-;usb 1-1: Product: SECRET\n4,91,9,-;NVRM: GPU Board Serial Number: SECRET\n"
-                  "6,92,9,-;Kernel command line: amdgpu.noretry=1 key=SECRET\n")
+                  "6,92,9,-;Kernel command line: amdgpu.noretry=1 key=SECRET\n"
+                  "6,93,9,-;SECRET[42]: segfault at 0 ip 7f sp 7f error 4 in libdrm_amdgpu.so.1[7f000+6000]\n"
+                  "6,94,9,-;amdgpu: SECRET[42]: segfault at 0 ip 7f sp 7f error 4\n"
+                  "6,95,9,-;oom-kill:task_memcg=/system.slice/nvidia-SECRET.service,task=SECRET,pid=1\n"
+                  "14,96,9,-;amdgpu: SECRET\n")
     gpuward(*PATIENT, "--root", root, "capture", archive)
 
     everything = gzip.decompress(archive.read_bytes())

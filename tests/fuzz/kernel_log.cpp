@@ -1,4 +1,5 @@
 #include "health/evidence.hpp"
+#include "sources/capture/scrub.hpp"
 
 namespace gpuward::fuzz {
 
@@ -9,6 +10,10 @@ void fuzz_kernel_log(std::string_view input) {
     evidence.log.saved = input.size() % 2 == 0;
     const auto checks = *health::find_checks(std::vector<std::string>{"kernel-log"});
     if (health::judge(evidence, checks, {}).empty()) __builtin_trap();
+
+    // What a capture keeps of a log is read again later.
+    health::KernelEvents captured;
+    captured.add_lines(sources::gpu_log_records(input));
 
     evidence.log.saved = true;
     evidence.acknowledged = health::acknowledge_evidence(evidence, true);

@@ -13,13 +13,19 @@ using kernel::Severity;
 constexpr std::size_t repeats_that_fail = 3;
 constexpr std::size_t most_kinds_named = 6;
 constexpr std::size_t most_culprits_named = 3;
+constexpr std::size_t most_errors_quoted = 2;
+constexpr double reset_takes_s = 20;
 
 /// The events of one kind on one device.
 struct Tally {
     kernel::FaultKind kind;
     int xid = 0;
+    int cause_xid = 0;
+    bool cured = false;
     std::size_t count = 0;
     std::vector<kernel::Culprit> culprits{};
+    std::vector<std::string> quotes{};
+    bool just_hung = true; // each is a hang so new that the driver's reset may still cure it
 
     Severity severity() const {
         if (kind.severity != Severity::fatal_if_repeated) return kind.severity;
@@ -40,9 +46,11 @@ using DeviceLogs = std::map<std::optional<PciAddress>, DeviceLog>;
 
 kernel::FaultKind configured_kind(const KernelEvent& event, const config::KernelLogSettings& settings) {
     const auto lists = [&](const std::vector<int>& xids) {
-        return event.xid != 0 && std::find(xids.begin(), xids.end(), event.xid) != xids.end();
+        const int xid = event.cause_xid != 0 ? event.cause_xid : event.xid;
+        return xid != 0 && std::find(xids.begin(), xids.end(), xid) != xids.end();
     };
     kernel::FaultKind kind = *event.fault;
+    kind.severity = event.severity();
     if (lists(settings.application_xids)) {
         kind.severity = Severity::application;
         kind.names_culprit = true;
@@ -52,20 +60,40 @@ kernel::FaultKind configured_kind(const KernelEvent& event, const config::Kernel
     return kind;
 }
 
-bool is_left_out(const KernelEvent& event, const config::KernelLogSettings& settings, const Evidence& evidence) {
-    const bool has_age = !evidence.log.saved && evidence.uptime_s && event.uptime_s;
-    if (settings.max_age && has_age && *evidence.uptime_s - *event.uptime_s > settings.max_age->count()) return true;
-    return std::any_of(settings.ignore.begin(), settings.ignore.end(),
-                       [&](const std::string& words) { return !words.empty() && contains(event.line, words); });
+std::optional<double> age_s(const KernelEvent& event, const Evidence& evidence) {
+    if (evidence.log.saved || !evidence.uptime_s || !event.uptime_s) return std::nullopt;
+    return *evidence.uptime_s - *event.uptime_s;
 }
 
-void count_event(DeviceLog& device, const KernelEvent& event) {
+bool is_left_out(const KernelEvent& event, const config::KernelLogSettings& settings, const Evidence& evidence) {
+    if (event.cured && event.fault->part == kernel::Part::resume) return true;
+    if (settings.max_age && age_s(event, evidence) > settings.max_age->count()) return true;
+    // A process must not hide a fault by being named after words that the site ignores.
+    std::string line = event.line;
+    if (event.culprit && event.severity() == Severity::fatal) {
+        const std::size_t at = line.find("name=" + event.culprit->name);
+        if (at != std::string::npos) line.erase(at + 5, event.culprit->name.size());
+    }
+    return std::any_of(settings.ignore.begin(), settings.ignore.end(),
+                       [&](const std::string& words) { return !words.empty() && contains(line, words); });
+}
+
+void count_event(DeviceLog& device, const KernelEvent& event, std::optional<double> age) {
     const kernel::FaultKind kind = configured_kind(event, *device.settings);
     auto tally = std::find_if(device.tallies.begin(), device.tallies.end(), [&](const Tally& known) {
-        return known.xid == event.xid && known.kind.meaning == kind.meaning;
+        return known.xid == event.xid && known.cause_xid == event.cause_xid && known.cured == event.cured &&
+               known.kind.meaning == kind.meaning;
     });
-    if (tally == device.tallies.end()) tally = device.tallies.insert(tally, {kind, event.xid});
+    if (tally == device.tallies.end())
+        tally = device.tallies.insert(tally, {kind, event.xid, event.cause_xid, event.cured});
     ++tally->count;
+    tally->just_hung =
+        tally->just_hung && kind.part == kernel::Part::hang && !event.from_nvidia && age >= 0 && age < reset_takes_s;
+    auto& quotes = tally->quotes;
+    if (!event.quote.empty() && quotes.size() < most_errors_quoted &&
+        std::find(quotes.begin(), quotes.end(), event.quote) == quotes.end()) {
+        quotes.push_back(event.quote);
+    }
     auto& culprits = tally->culprits;
     if (kind.names_culprit && event.culprit &&
         std::find(culprits.begin(), culprits.end(), *event.culprit) == culprits.end()) {
@@ -90,20 +118,24 @@ DeviceLogs sort_events(const Inspection& inspection) {
         DeviceLog& device = devices[event->pci];
         if (!device.present) device.settings = &inspection.limits().kernel_log;
         if (event->from_nvidia) device.vendor = Vendor::nvidia;
-        if (!is_left_out(*event, *device.settings, evidence)) count_event(device, *event);
+        if (!is_left_out(*event, *device.settings, evidence)) count_event(device, *event, age_s(*event, evidence));
     }
     return devices;
 }
 
 std::string describe_tally(const Tally& tally) {
-    std::string text =
-        tally.xid != 0 ? fmt::format("Xid {} ({})", tally.xid, tally.kind.meaning) : std::string(tally.kind.meaning);
+    std::string text(tally.kind.meaning);
+    if (!tally.quotes.empty())
+        return fmt::format("{}: \"{}\"", counted(tally.count, text), join(tally.quotes, "\", \""));
+    if (tally.cause_xid != 0) text += fmt::format(" by Xid {}", tally.cause_xid);
+    if (tally.xid != 0) text = fmt::format("{} {} ({})", tally.kind.name == "sxid" ? "SXid" : "Xid", tally.xid, text);
     if (tally.count > 1) text += fmt::format(" {} times", tally.count);
     std::vector<std::string> names;
     names.reserve(tally.culprits.size());
     for (const kernel::Culprit& culprit : tally.culprits)
         names.push_back(fmt::format("{} (PID {})", culprit.name, culprit.pid));
-    return names.empty() ? text : text + " in " + join(names, " and ");
+    if (!names.empty()) text += " in " + join(names, " and ");
+    return tally.cured ? text + ", which a reset cured" : text;
 }
 
 std::string log_action(kernel::Remedy remedy, Vendor vendor, const std::optional<PciAddress>& pci) {
@@ -127,20 +159,32 @@ void report_tallies(Inspection& inspection, const std::optional<PciAddress>& pci
     std::vector<std::string> parts;
     for (const Tally& tally : tallies) {
         if (tally.severity() == worst.severity()) remedy = std::max(remedy, tally.kind.remedy);
-        if (parts.size() < most_kinds_named) parts.push_back(describe_tally(tally));
+        if (parts.size() < most_kinds_named || !tally.quotes.empty()) parts.push_back(describe_tally(tally));
     }
     Finding finding{.gpus = device.gpus, .value = worst.count, .message = join(parts, "; "), .remark = true};
-    finding.rule = worst.xid != 0 ? fmt::format("xid-{}", worst.xid) : worst.kind.name;
+    finding.rule = worst.xid != 0 ? fmt::format("{}-{}", worst.kind.name, worst.xid) : worst.kind.name;
     if (worst.severity() == Severity::application)
         finding.message = "an application's fault, not the GPU's: " + finding.message;
-    if (worst.severity() >= Severity::warning) {
-        finding.verdict = worst.severity() == Severity::fatal ? Verdict::fail : Verdict::warn;
+    if (worst.severity() > Severity::application) {
+        const bool fails = worst.severity() == Severity::fatal;
+        finding.verdict = fails ? Verdict::fail : Verdict::warn;
         finding.limit = 0;
+        if (!fails && remedy != kernel::Remedy::cooling) remedy = kernel::Remedy::watch;
         finding.action = log_action(remedy, device.vendor, pci);
     }
+    const auto is_settled = [](const Tally& tally) { return tally.severity() == Severity::fatal && !tally.just_hung; };
+    if (finding.verdict == Verdict::fail && std::none_of(tallies.begin(), tallies.end(), is_settled)) {
+        finding.verdict = Verdict::unknown;
+        finding.action = "The driver may still be resetting the GPU. Run the check again in a minute.";
+    }
     if (pci && !device.present) {
+        const bool is_switch = worst.kind.name == "sxid";
         finding.ids = {pci->text()};
-        finding.message = fmt::format("{} (not among this node's GPUs now): {}", pci->text(), finding.message);
+        finding.message = is_switch
+                              ? fmt::format("NVSwitch {}: {}", pci->text(), finding.message)
+                              : fmt::format("{} (not among this node's GPUs now): {}", pci->text(), finding.message);
+        if (is_switch && finding.verdict == Verdict::fail)
+            finding.action = "Drain the node and reboot it. If it recurs, have the GPU baseboard serviced.";
     }
     inspection.add(std::move(finding));
 }
@@ -186,10 +230,11 @@ void judge_kernel_log(Inspection& inspection) {
 extern const Check kernel_log_check{
     "kernel-log",
     "the driver has logged no hardware fault",
-    "Reads /dev/kmsg, or a saved dmesg or journal given with --kernel-log, for amdgpu's faults and NVIDIA's Xids. "
-    "Hangs, uncorrectable errors, failed resets and a GPU leaving the bus fail, even if that address is no longer "
-    "there. A reset that succeeded, or an Xid that gpuward does not know, warns. An application's fault, such as a "
-    "bad pointer, passes and names the process. After check --ack only later lines count.",
+    "Reads /dev/kmsg, or a saved dmesg or journal given with --kernel-log, for amdgpu's faults and NVIDIA's Xids and "
+    "SXids. Uncorrectable errors, failed resets, a GPU leaving the bus and a hang that no reset cured fail, even if "
+    "that address is no longer there. A hang that a reset cured warns and names the process. A driver's error that "
+    "gpuward does not know warns and is quoted. An application's fault, such as a bad pointer, passes and names the "
+    "process. After check --ack only later lines count.",
     CheckSet::standard,
     Needs::nothing,
     switched_on<&config::CheckSettings::kernel_log>,

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "kernel/kernel_log.hpp"
+#include "kernel/gpu_faults.hpp"
 #include "sources/environment_file.hpp"
 #include "sources/pci/chips.hpp"
 #include "visibility/variables.hpp"
@@ -112,19 +112,17 @@ void scrub(os::MemoryFileSystem& files, const Snapshot& snapshot) {
 }
 
 std::string gpu_log_records(std::string_view records) {
-    constexpr std::string_view subjects[] = {"amdgpu", "[drm", "kfd", "nvrm", "nvidia", "hycu", "hydcu", "pcieport"};
-    bool is_first = true;
-    return filter_lines(records, [&](std::string_view line) -> std::string {
-        const auto record = kernel::parse_log_line(line);
-        if (!record) return "";
-        const std::string text = to_lower(record->text);
-        const bool is_about_gpus =
-            std::ranges::any_of(subjects, [&](std::string_view word) { return contains(text, word); });
-        const bool is_private = contains(text, "serial") || contains(text, "command line") || text.starts_with("audit");
-        const bool was_first = std::exchange(is_first, false);
-        if (is_about_gpus && !is_private) return std::string(line);
-        return was_first ? fmt::format("{}(left out)", line.substr(0, record->text.data() - line.data())) : "";
+    std::string kept;
+    kernel::read_log_records(records, [&](const kernel::LogRecord& record) {
+        const bool is_port =
+            record.from_kernel && record.text.starts_with("pcieport 0") && !kernel::is_about_a_program(record.text);
+        if ((is_port || kernel::parse_driver_message(record)) && !contains(to_lower(record.text), "serial")) {
+            kept += record.line + '\n';
+        } else if (kept.empty()) {
+            kept = fmt::format("6,{},0,-;(left out)\n", record.sequence.value_or(0));
+        }
     });
+    return kept;
 }
 
 } // namespace gpuward::sources

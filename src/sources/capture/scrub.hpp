@@ -12,7 +12,8 @@ namespace gpuward::sources {
 /// `snapshot`'s.
 void scrub(os::MemoryFileSystem& files, const Snapshot& snapshot);
 
-/// The records of /dev/kmsg that are about GPUs. The first record stays as a blank, so that the log is never empty.
+/// The records of /dev/kmsg that GPU drivers and PCIe ports wrote. The first record stays as a blank, so that the log
+/// is never empty.
 std::string gpu_log_records(std::string_view records);
 
 } // namespace gpuward::sources
