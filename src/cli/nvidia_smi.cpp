@@ -24,6 +24,7 @@ constexpr int invalid_argument_exit = 2, not_found_exit = 6, no_driver_exit = 9,
 constexpr auto options = std::to_array<args::Option>({
     query_gpu_option,
     query_apps_option,
+    {"query-remapped-rows", 0, "FIELDS", "nvidia-smi's fields on remapped rows, likewise"},
     {"format", 0, "FORMAT", "csv, which may be followed by ,noheader and ,nounits"},
     nvidia_id_option,
     loop_option,
@@ -32,12 +33,28 @@ constexpr auto options = std::to_array<args::Option>({
     {"list-gpus", 'L', "", "list each GPU with its UUID"},
     {"help-query-gpu", 0, "", "list the fields of --query-gpu"},
     {"help-query-compute-apps", 0, "", "list the fields of --query-compute-apps"},
+    {"help-query-remapped-rows", 0, "", "list the fields of --query-remapped-rows"},
 });
 
 constexpr auto examples = std::to_array<args::Example>({
     {"nvidia-smi --query-gpu=index,memory.used --format=csv,noheader,nounits", "memory in use, in MiB"},
     {"nvidia-smi -L", "one line for each GPU"},
 });
+
+using Subject = render::NvidiaQuery::Subject;
+using QueryOption = std::pair<std::string_view, Subject>;
+
+constexpr auto query_options = std::to_array<QueryOption>({{"query-gpu", Subject::gpus},
+                                                           {"query-compute-apps", Subject::compute_apps},
+                                                           {"query-remapped-rows", Subject::remapped_rows}});
+
+std::vector<QueryOption> queries_in(const args::Arguments& arguments) {
+    std::vector<QueryOption> given;
+    for (const QueryOption& option : query_options) {
+        if (arguments.has(option.first)) given.push_back(option);
+    }
+    return given;
+}
 
 using Rows = std::span<const render::NvidiaRow>;
 
@@ -86,6 +103,7 @@ Result<> send_output_to(const std::string& path) {
 Result<int> answer(Context& context, const args::Arguments& arguments) {
     if (arguments.has("help-query-gpu")) return list_fields(render::nvidia_gpu_fields());
     if (arguments.has("help-query-compute-apps")) return list_fields(render::nvidia_app_fields());
+    if (arguments.has("help-query-remapped-rows")) return list_fields(render::nvidia_remapped_row_fields());
     if (const auto path = arguments.text("filename")) {
         if (const auto sent = send_output_to(*path); !sent) return pass_on(sent);
     }
@@ -157,22 +175,19 @@ Result<Repetition> repetition_of(const args::Arguments& arguments) {
 }
 
 bool is_nvidia_query(const args::Arguments& arguments) {
-    return arguments.has("query-gpu") || arguments.has("query-compute-apps");
+    return !nvidia_smi_cli::queries_in(arguments).empty();
 }
 
 Result<int> run_nvidia_query(Context& context, const args::Arguments& arguments) {
-    const bool of_gpus = arguments.has("query-gpu");
-    if (of_gpus && arguments.has("query-compute-apps")) {
-        return fail_usage("Only one --query-* switch can be used at a time.");
-    }
+    const auto given = nvidia_smi_cli::queries_in(arguments);
+    if (given.size() != 1) return fail_usage("Only one --query-* switch can be used at a time.");
     if (context.json || !arguments.operands.empty()) {
         return fail_usage("nvidia-smi's queries go with neither --json nor gpuward's own fields");
     }
     std::vector<std::string> format = arguments.list("format");
     if (arguments.has("no-header")) format.emplace_back("noheader");
-    using Query = render::NvidiaQuery;
-    const auto query = Query::parse(of_gpus ? Query::Subject::gpus : Query::Subject::compute_apps,
-                                    arguments.list(of_gpus ? "query-gpu" : "query-compute-apps"), format);
+    const auto& [option, subject] = given.front();
+    const auto query = render::NvidiaQuery::parse(subject, arguments.list(option), format);
     if (!query) return pass_on(query);
     std::string heading = query->heading();
     return nvidia_smi_cli::print_rows(context, arguments, query->needs(),

@@ -34,9 +34,9 @@ constexpr std::array check_rows{
 
     enabled_key<&All::clocks>("checks.clocks.enabled"),
     Key{"checks.clocks.min_core_mhz", in_check<&All::clocks, &ClockSettings::min_core_mhz>,
-        "Fail when a busy GPU's core clock, or an NVIDIA application clock, is lower."},
+        "Fail when a busy GPU's core clock is lower, or an NVIDIA GPU's application or highest clock."},
     Key{"checks.clocks.min_memory_mhz", in_check<&All::clocks, &ClockSettings::min_memory_mhz>,
-        "Fail when a busy GPU's memory clock, or an NVIDIA application clock, is lower."},
+        "Fail when a busy GPU's memory clock is lower, or an NVIDIA GPU's application or highest clock."},
     Key{"checks.clocks.busy_percent", in_check<&All::clocks, &ClockSettings::busy_percent>,
         "The load from which a GPU counts as busy."},
     Key{"checks.clocks.warn_below_percent", in_check<&All::clocks, &ClockSettings::warn_below_percent>,
@@ -74,6 +74,8 @@ constexpr std::array check_rows{
         "Fail when fewer XGMI links or NVLinks are up."},
     Key{"checks.links.warn_errors", in_check<&All::links, &LinkSettings::warn_errors>,
         "Warn above this many link errors."},
+
+    enabled_key<&All::fabric>("checks.fabric.enabled"),
 
     enabled_key<&All::firmware>("checks.firmware.enabled"),
     Key{"checks.firmware.vbios", in_check<&All::firmware, &FirmwareSettings::vbios>,

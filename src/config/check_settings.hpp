@@ -97,6 +97,7 @@ struct CheckSettings {
     RetiredPageSettings retired_pages;
     PcieSettings pcie;
     LinkSettings links;
+    Switch fabric;
     FirmwareSettings firmware;
     KernelLogSettings kernel_log;
     ProcessSettings processes;

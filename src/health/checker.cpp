@@ -40,7 +40,8 @@ Needs Checker::needs() const {
 
 Evidence Checker::finish_gathering(Snapshot snapshot, std::optional<std::vector<int>> gpus) {
     Evidence evidence{gatherer_->finish(), std::move(snapshot), {}, request_.named};
-    evidence.confined = ::geteuid() != 0 || !evidence.snapshot.host_pids_visible;
+    evidence.confined =
+        ::geteuid() != 0 || !evidence.snapshot.host_pids_visible || evidence.snapshot.gpus_hidden.value_or(false);
     if (gpus) {
         evidence.gpus = std::move(*gpus);
         std::sort(evidence.gpus.begin(), evidence.gpus.end());
@@ -92,6 +93,8 @@ Result<std::string> Checker::acknowledge(sources::Collector& collector, std::str
     const Snapshot& snapshot = evidence->snapshot;
     if (!snapshot.gpus_complete) return fail("nothing was acknowledged: {}", join(snapshot.errors, "; "));
     if (snapshot.gpus.empty()) return fail("nothing was acknowledged: {}", sources::explain_no_gpus(snapshot));
+    if (selectors.empty() && snapshot.gpus_hidden.value_or(false))
+        return fail("nothing was acknowledged: some GPUs are hidden from this process; run it as root, on the host");
     if (evidence->log.missing == Missing::invalid) return fail("nothing was acknowledged: {}", evidence->log.problem);
     for (const int index : evidence->gpus) {
         const Gpu& gpu = snapshot.gpus[index];

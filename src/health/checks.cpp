@@ -9,15 +9,15 @@
 namespace gpuward::health {
 
 extern const Check gpu_count_check, responsive_check, temperature_check, clocks_check, throttle_check, ecc_check,
-    retired_pages_check, pcie_check, links_check, firmware_check, kernel_log_check, processes_check, memory_check,
-    contexts_check;
+    retired_pages_check, pcie_check, links_check, fabric_check, firmware_check, kernel_log_check, processes_check,
+    memory_check, contexts_check;
 
 namespace {
 
 constexpr std::array listed_checks{
-    &gpu_count_check,  &responsive_check,    &temperature_check, &clocks_check,   &throttle_check,
-    &ecc_check,        &retired_pages_check, &pcie_check,        &links_check,    &firmware_check,
-    &kernel_log_check, &processes_check,     &memory_check,      &contexts_check,
+    &gpu_count_check, &responsive_check,    &temperature_check, &clocks_check, &throttle_check,
+    &ecc_check,       &retired_pages_check, &pcie_check,        &links_check,  &fabric_check,
+    &firmware_check,  &kernel_log_check,    &processes_check,   &memory_check, &contexts_check,
 };
 
 /// For the node, or for some model.
@@ -111,6 +111,15 @@ std::vector<Finding> judge(const Evidence& evidence, const CheckList& checks, co
             {.verdict = counts_gpus ? Verdict::skip : Verdict::unknown, .message = "there is no GPU to check"});
     }
     return findings;
+}
+
+Finding worst_finding(const Gpu& gpu, const CheckList& checks) {
+    static const config::Settings defaults;
+    Evidence evidence;
+    evidence.snapshot.gpus.push_back(gpu);
+    evidence.snapshot.gpus.front().index = 0;
+    evidence.gpus.push_back(0);
+    return std::ranges::max(judge(evidence, checks, defaults), {}, &Finding::verdict);
 }
 
 } // namespace gpuward::health

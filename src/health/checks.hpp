@@ -47,14 +47,19 @@ Result<CheckList> find_checks(std::span<const std::string> names);
 Needs needs_of(const CheckList& checks, const config::Settings& settings);
 
 /// Reads nothing. There is a finding for each device or GPU and each `rule` of a check, passes included:
-///   gpu-count: bus, expected, acknowledged, compute     responsive: state
+///   gpu-count: bus, expected, acknowledged, compute     responsive: state, recovery
 ///   temperature: edge, junction, memory, max     clocks: core, memory, level
 ///   throttle: reasons, residency                 ecc: uncorrectable, correctable, deferred
-///   retired-pages: count, pending, failed, remap-pending, remap-failed
+///   retired-pages: count, pending, failed, remap-pending, remap-failed, repair-pending, unrepairable, sram
 ///   pcie: width, speed, replays, errors, corrected     links: down, peers, count, errors
+///   fabric: state, health
 ///   firmware: vbios, driver, blocks              kernel-log: the kind of event
 ///   processes: processes    memory: used         contexts: stray, count
 /// A finding with no rule stands for all of them: the check is disabled, or the GPU does not answer.
 std::vector<Finding> judge(const Evidence& evidence, const CheckList& checks, const config::Settings& settings);
+
+/// The first of the worst that these checks, of which there must be one, find on a GPU alone: by the default settings,
+/// and with nothing acknowledged.
+Finding worst_finding(const Gpu& gpu, const CheckList& checks);
 
 } // namespace gpuward::health

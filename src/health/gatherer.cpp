@@ -54,8 +54,7 @@ Gatherer::Gatherer(const sources::Origin& origin, const config::Settings& settin
       wants_log_(runs_check(request, "kernel-log")),
       shared_(std::make_shared<Shared>()) {
     const config::GpuCountSettings& count = settings.checks.gpu_count;
-    if (runs_check(request, "gpu-count") && count.enabled && count.use_gres_conf && !count.expect_gpus &&
-        !count.expect_devices) {
+    if (runs_check(request, "gpu-count") && count.enabled && count.use_gres_conf && !count.expect_gpus) {
         gres_file_ = settings.slurm.gres_conf;
     }
     // It may be a slow pipe, so it has no deadline.

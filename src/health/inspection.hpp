@@ -66,7 +66,9 @@ public:
 
     template <class T, class Owner>
     bool twins_have(Reading<T> Owner::* member) const {
-        return std::any_of(twins_.begin(), twins_.end(), [&](const Gpu* twin) { return (twin->*member).known(); });
+        // MIG mode takes away readings that the same model otherwise has.
+        return !is_in_mig_mode(gpu) &&
+               std::any_of(twins_.begin(), twins_.end(), [&](const Gpu* twin) { return (twin->*member).known(); });
     }
 
     Finding& add(Verdict verdict, const Measured& measured, std::string message, std::string action = {});
@@ -82,6 +84,13 @@ public:
     bool has(const Reading<T>& reading, std::string_view rule, std::string_view what, bool expected = false) {
         if (!reading) lacks(reading.reason(), rule, what, expected);
         return reading.known();
+    }
+
+    /// As `has`, for a reading that only some drivers give, or give only to root: its absence is then no finding.
+    template <class T>
+    bool offers(const Reading<T>& reading, std::string_view rule, std::string_view what) {
+        if (reading.missing_as(Missing::unsupported) || reading.missing_as(Missing::denied)) return false;
+        return has(reading, rule, what);
     }
 
     void lacks(Missing reason, std::string_view rule, std::string_view what, bool expected = false);

@@ -3,24 +3,34 @@
 #include <algorithm>
 #include <map>
 
+#include "health/checks.hpp"
+
 namespace gpuward::launch {
 namespace {
 
 using visibility::position_in;
 
-std::optional<std::string> objection_to_health(const Gpu& gpu) {
-    if (gpu.state != GpuState::active && gpu.state != GpuState::asleep) {
-        return fmt::format("cannot be read ({})", name_of(gpu.state));
-    }
-    const auto& errors = gpu.ecc_uncorrectable;
-    if (errors) return *errors > 0 ? std::optional("uncorrectable ECC errors") : std::nullopt;
-    if (errors.missing_as(Missing::unsupported) || errors.missing_as(Missing::asleep)) return std::nullopt;
-    return fmt::format("ECC errors cannot be read ({})", name_of(errors.reason()));
+/// A GPU that the user named is refused only where it cannot work at all, so that bad memory can still be tested.
+const health::CheckList& deciding_checks(bool is_picked) {
+    using Names = std::vector<std::string>;
+    static const health::CheckList named = *health::find_checks(Names{"responsive", "fabric"});
+    static const health::CheckList picked = *health::find_checks(Names{"responsive", "fabric", "ecc", "retired-pages"});
+    return is_picked ? picked : named;
+}
+
+std::optional<std::string> objection_to_health(const Gpu& gpu, bool is_picked) {
+    Finding worst = health::worst_finding(gpu, deciding_checks(is_picked));
+    const bool is_readable = gpu.state == GpuState::active || gpu.state == GpuState::asleep;
+    if (worst.verdict != Verdict::fail && (!is_picked || (worst.verdict != Verdict::unknown && is_readable)))
+        return std::nullopt;
+    if (is_readable) return std::move(worst.message);
+    return fmt::format("cannot be read ({}): {}", name_of(gpu.state), worst.message);
 }
 
 /// NVML lists each GPU's processes apart, so one lost GPU says nothing about another whose memory adds up.
 bool processes_are_known(const Gpu& gpu, const Snapshot& snapshot) {
-    const bool adds_up = gpu.memory_unattributed_bytes && *gpu.memory_unattributed_bytes < GiB;
+    const auto& rest = gpu.memory_unattributed_bytes;
+    const bool adds_up = rest ? *rest < GiB : gpu.memory_numa_node && rest.missing_as(Missing::unsupported);
     return snapshot.processes_complete || (gpu.source == GpuSource::nvml && gpu.state == GpuState::active && adds_up);
 }
 
@@ -34,6 +44,7 @@ std::optional<std::string> objection_to_memory(const Gpu& gpu, std::uint64_t wan
 
 /// For a GPU with no process on it.
 bool may_hold_leaked_memory(const Gpu& gpu) {
+    if (gpu.memory_numa_node) return false; // what is in use there is the kernel's cache
     const auto& used = gpu.memory_used_bytes;
     if (used) return *used > std::max(GiB, gpu.memory_total_bytes.value_or(0) / 10);
     return !used.missing_as(Missing::unsupported) && !used.missing_as(Missing::asleep);
@@ -110,6 +121,12 @@ std::optional<Gpus> closest_together(const Gpus& gpus, std::size_t count, const 
 
 } // namespace
 
+Needs health_needs(bool is_picked) {
+    Needs needs = Needs::nothing;
+    for (const health::Check* check : deciding_checks(is_picked)) needs |= check->needs;
+    return needs;
+}
+
 std::vector<const Process*> compute_processes_on(int gpu, const Snapshot& snapshot) {
     std::vector<const Process*> found;
     for (const Process& process : snapshot.processes) {
@@ -125,9 +142,7 @@ bool is_unused(int gpu, const Snapshot& snapshot) {
 
 std::optional<std::string> objection_to(int index, const Demand& demand, const Snapshot& snapshot) {
     const Gpu& gpu = snapshot.gpus[index];
-    if (demand.count) {
-        if (auto objection = objection_to_health(gpu)) return objection;
-    }
+    if (auto objection = objection_to_health(gpu, demand.count.has_value())) return objection;
     // A partition's memory in use is the sum of its processes'.
     const bool needs_processes = demand.min_free_bytes ? gpu.partition.has_value() : demand.count && !demand.share;
     if (needs_processes && !processes_are_known(gpu, snapshot)) return "processes cannot all be read";

@@ -8,6 +8,9 @@
 // Which GPUs to take. Leases are the caller's business.
 namespace gpuward::launch {
 
+/// What `objection_to` needs to judge the health of a GPU that is picked by a count, or else named.
+Needs health_needs(bool is_picked);
+
 /// Why the GPU's own state rules it out just now; none where it will do.
 std::optional<std::string> objection_to(int gpu, const Demand& demand, const Snapshot& snapshot);
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "launch/choice.hpp"
 #include "model/selector.hpp"
 #include "sources/collector.hpp"
 #include "visibility/layers.hpp"
@@ -149,11 +150,11 @@ Result<> check_sizes(const Demand& demand, const Snapshot& snapshot) {
 
 Needs needs_of(const Request& request) {
     Needs needs = Needs::runtime_index | selector_needs(request.selectors.value_or(""));
+    if (!names_word(request.selectors, "none")) needs |= health_needs(request.count.has_value());
     if (request.min_free_bytes) needs |= Needs::memory;
     if (request.bind) needs |= Needs::topology;
     if (request.count) {
-        needs |=
-            Needs::name | Needs::memory | Needs::ecc | Needs::topology | Needs::process_memory | Needs::process_queues;
+        needs |= Needs::name | Needs::memory | Needs::topology | Needs::process_memory | Needs::process_queues;
     }
     return needs;
 }

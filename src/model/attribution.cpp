@@ -10,27 +10,39 @@ constexpr std::uint64_t stray_limit_bytes = 2 * GiB;
 
 using HeldBytes = Reading<std::uint64_t>;
 
+void add_held(HeldBytes& sum, const HeldBytes& more) {
+    if (!sum) return;
+    if (!more) {
+        sum = more;
+    } else {
+        sum = *more > std::numeric_limits<std::uint64_t>::max() - *sum ? HeldBytes(Missing::invalid) : *sum + *more;
+    }
+}
+
 std::vector<HeldBytes> held_on_each_gpu(const Snapshot& snapshot) {
     std::vector<HeldBytes> held(snapshot.gpus.size(), HeldBytes(0));
     for (const Process& process : snapshot.processes) {
         for (const GpuUse& use : process.gpus) {
-            HeldBytes& sum = held[use.gpu];
-            if (!sum) continue;
-            if (!use.memory_bytes) {
-                sum = use.memory_bytes.reason();
-            } else if (use.own_bytes() > std::numeric_limits<std::uint64_t>::max() - *sum) {
-                sum = Missing::invalid;
-            } else {
-                sum = *sum + use.own_bytes();
-            }
+            add_held(held[use.gpu], use.memory_bytes ? HeldBytes(use.own_bytes()) : use.memory_bytes);
         }
     }
     return held;
 }
 
+HeldBytes held_in_memory_of(const Gpu& gpu, const Snapshot& snapshot, const std::vector<HeldBytes>& held) {
+    HeldBytes sum = held[gpu.index];
+    if (!gpu.mig_gpu_instance) return sum;
+    for (const Gpu& other : snapshot.gpus) {
+        if (other.index != gpu.index && share_memory(gpu, other)) add_held(sum, held[other.index]);
+    }
+    return sum;
+}
+
 HeldBytes unattributed_on(const Gpu& gpu, const HeldBytes& held) {
     if (!gpu.memory_used_bytes) return gpu.memory_used_bytes.reason();
     if (!held) return held.reason();
+    // The kernel manages such memory, and keeps its own caches there.
+    if (gpu.memory_numa_node) return Missing::unsupported;
     if (*held <= *gpu.memory_used_bytes) return *gpu.memory_used_bytes - *held;
     // An APU's driver may serve VRAM requests from system memory, and does not say how much of each process's.
     if (gpu.shares_system_memory) return Missing::unsupported;
@@ -76,7 +88,7 @@ std::optional<int> main_gpu(const Process& process) {
 
 void attribute_memory(Snapshot& snapshot) {
     const auto held = held_on_each_gpu(snapshot);
-    for (Gpu& gpu : snapshot.gpus) attribute_gpu(gpu, held[gpu.index], snapshot.needs);
+    for (Gpu& gpu : snapshot.gpus) attribute_gpu(gpu, held_in_memory_of(gpu, snapshot, held), snapshot.needs);
     mark_strays(snapshot);
 }
 

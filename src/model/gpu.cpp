@@ -44,6 +44,15 @@ bool leads_device(const std::vector<Gpu>& gpus, std::size_t position) {
     return gpu.pci ? before.pci != gpu.pci : !before.partition || *before.partition >= *gpu.partition;
 }
 
+bool is_in_mig_mode(const Gpu& gpu) {
+    return gpu.vendor == Vendor::nvidia && (gpu.partition || gpu.compute_partition.value_or("") == "MIG");
+}
+
+bool share_memory(const Gpu& left, const Gpu& right) {
+    return left.mig_gpu_instance && left.mig_gpu_instance == right.mig_gpu_instance &&
+           left.device_id() == right.device_id();
+}
+
 std::string describe_throttle(std::uint32_t reasons) {
     constexpr std::string_view names[] = {"power",       "current", "thermal", "hotspot", "hardware-slowdown",
                                           "power-brake", "other"};

@@ -80,11 +80,12 @@ struct GpuNumbers {
     Count retired_pages, retired_pages_pending, retired_pages_failed, retired_pages_limit;
     Count retired_pages_correctable, retired_pages_uncorrectable;
     Count remapped_rows_correctable, remapped_rows_uncorrectable;
-    Reading<bool> row_remap_pending, row_remap_failed;
+    Reading<bool> row_remap_pending, row_remap_failed, repair_pending, memory_unrepairable, sram_threshold_exceeded;
     Count pcie_width, pcie_width_max, pcie_replays, pcie_errors_correctable, pcie_errors_uncorrectable;
     Measure pcie_speed_gt_per_s, pcie_speed_max_gt_per_s;
     Count links_up, links_down, link_errors;
-    Reading<int> numa_node;
+    Reading<bool> links_switched;
+    Reading<int> numa_node, memory_numa_node;
     Reading<std::uint32_t> pci_device_id, pci_subsystem_id;
     Reading<bool> ecc_enabled, persistence_mode, display_active, display_attached;
     Measure memory_used_percent_reported; // all that some vendor tables say about memory
@@ -111,7 +112,8 @@ struct Gpu : GpuIdentity, GpuNumbers {
 
     Text name, uuid, device_uuid, architecture, serial, part_number, vbios_version, driver_version;
     Text compute_partition, memory_partition, performance_level, compute_mode, local_cpus;
-    Text recovery_action; // what the driver asks for: none, reset, reboot, drain-p2p or drain-and-reset
+    Text recovery_action, fabric_state, fabric_health;
+    std::string trouble; // why it is unresponsive, for people; empty where its source does not say
     Reading<std::vector<FirmwareVersion>> firmware;
     Reading<std::vector<PeerLink>> peers;
 
@@ -122,6 +124,11 @@ struct Gpu : GpuIdentity, GpuNumbers {
 /// True for a whole device and for the first listed partition of one, so that totals count each device once.
 bool leads_device(const std::vector<Gpu>& gpus, std::size_t position);
 std::size_t device_count(const std::vector<Gpu>& gpus);
+
+/// Also where it has no MIG device yet.
+bool is_in_mig_mode(const Gpu& gpu);
+/// The compute instances of one MIG GPU instance have its memory in common, and each reports all of it.
+bool share_memory(const Gpu& left, const Gpu& right);
 
 /// "power,thermal", or "none".
 std::string describe_throttle(std::uint32_t reasons);

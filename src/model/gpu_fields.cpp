@@ -48,6 +48,7 @@ constexpr GpuField table[] = {
     row<&Gpu::source>("source", "", label, device, N::nothing, "Where the readings come from"),
     row<&Gpu::name>("name", "", label, device, N::name, "Product name"),
     row<&Gpu::state>("state", "", label, gpu, N::busy, "active, asleep, resetting, unresponsive or denied"),
+    row<&Gpu::recovery_action>("recovery_action", "", label, device, N::busy, "What the driver asks for: none, reset, reboot, drain-p2p, drain-and-reset or recover-imex (NVIDIA)"),
     {"pci", "", label, device, N::nothing, "PCI address of the device", pci_of, nullptr},
     row<&Gpu::partition>("partition", "", label, gpu, N::nothing, "Number within a partitioned device"),
     row<&Gpu::uuid>("uuid", "", label, gpu, N::nothing, "UUID as the runtime prints it; partitions may share one"),
@@ -67,6 +68,7 @@ constexpr GpuField table[] = {
     row<&Gpu::architecture>("architecture", "", label, device, N::name, "Instruction set, such as gfx90a or sm_90"),
     row<&Gpu::compute_units>("compute_units", "", label, gpu, N::nothing, "Compute units"),
     row<&Gpu::shares_system_memory>("shares_system_memory", "", label, device, N::device_memory, "Whether it is an APU"),
+    row<&Gpu::memory_numa_node>("memory_numa_node", "", label, device, N::device_memory, "NUMA node that its own memory forms, as on GH200"),
     row<&Gpu::virtual_function>("virtual_function", "", label, device, N::board, "Whether it is an SR-IOV guest's"),
     row<&Gpu::serial>("serial", "", label, device, N::board, "Board serial number"),
     row<&Gpu::part_number>("part_number", "", label, device, N::board, "Board part number"),
@@ -150,6 +152,9 @@ constexpr GpuField table[] = {
     row<&Gpu::remapped_rows_uncorrectable>("remapped_rows_uncorrectable", "", gauge, device, N::retired_pages, "Rows remapped for uncorrectable errors (NVIDIA)"),
     row<&Gpu::row_remap_pending>("row_remap_pending", "", gauge, device, N::retired_pages, "Whether a remap waits for a reset (NVIDIA)"),
     row<&Gpu::row_remap_failed>("row_remap_failed", "", gauge, device, N::retired_pages, "Whether a remap has failed (NVIDIA)"),
+    row<&Gpu::repair_pending>("repair_pending", "", gauge, device, N::retired_pages, "Whether a channel's or TPC's repair waits for a reset (NVIDIA)"),
+    row<&Gpu::memory_unrepairable>("memory_unrepairable", "", gauge, device, N::retired_pages, "Whether memory has a fault that no spare can mend (NVIDIA)"),
+    row<&Gpu::sram_threshold_exceeded>("sram_threshold_exceeded", "", gauge, device, N::retired_pages, "Whether SRAM errors have passed NVIDIA's limit for the board"),
 
     row<&Gpu::pcie_width>("pcie_width", "", gauge, device, N::pcie, "PCIe lanes in use"),
     row<&Gpu::pcie_width_max>("pcie_width_max", "", gauge, device, N::pcie, "PCIe lanes that the device and its slot allow"),
@@ -161,6 +166,9 @@ constexpr GpuField table[] = {
     row<&Gpu::links_up>("links_up", "", gauge, device, N::link_status, "XGMI or NVLink ports that are up"),
     row<&Gpu::links_down>("links_down", "", gauge, device, N::link_status, "XGMI or NVLink ports that are down"),
     row<&Gpu::link_errors>("link_errors", "", counter, device, N::link_status, "Errors on those ports"),
+    row<&Gpu::links_switched>("links_switched", "", label, device, N::topology, "Whether its NVLinks end at a switch, not at other GPUs"),
+    row<&Gpu::fabric_state>("fabric_state", "", label, device, N::topology, "Registration with the NVSwitch fabric: not-started, in-progress, failed or completed"),
+    row<&Gpu::fabric_health>("fabric_health", "", label, device, N::topology, "healthy, recovering, degraded, bad-route, misconfigured or unhealthy"),
 };
 // clang-format on
 

@@ -15,7 +15,7 @@ enum class Needs : std::uint32_t {
     partition_use = 1U << 4, // costly: a partition's use is the sum over its processes
     memory = device_memory | partition_use,
     more_memory = 1U << 5, // GTT, CPU-visible and reserved memory
-    busy = 1U << 6,
+    busy = 1U << 6,        // and the recovery that the driver asks for
     engines = 1U << 7,     // memory controller and video load
     temperature = 1U << 8, // the headline sensor: junction, else edge
     all_temperatures = 1U << 9,
@@ -31,7 +31,7 @@ enum class Needs : std::uint32_t {
     retired_pages = 1U << 19,
     pcie = 1U << 20,
     link_status = 1U << 21,
-    topology = 1U << 22,          // peers, NUMA node, CPUs
+    topology = 1U << 22,          // peers, the fabric, NUMA node, CPUs
     runtime_index = 1U << 23,     // hip_index and cuda_index
     process_memory = 1U << 24,    // compute processes' PIDs and memory per GPU
     process_queues = 1U << 25,    // and their queues

@@ -23,7 +23,8 @@ struct Lease {
     bool shared = false;
 };
 
-/// A GPU on the PCI bus that no driver reports: unbound, failed to start, lost, or handed to a virtual machine.
+/// A GPU on the PCI bus that no driver reports: unbound, failed to start, lost, hidden from the caller, or handed to a
+/// virtual machine.
 struct UnclaimedDevice {
     PciAddress pci;
     Vendor vendor = Vendor::amd;
@@ -36,8 +37,10 @@ struct Snapshot {
     bool simulated = false;
     Needs needs = Needs::nothing;           // what was read
     std::vector<std::string> errors;        // what went wrong, for people
+    std::vector<std::string> faults;        // those of the errors which prove that GPUs cannot be used
     std::vector<std::string> notes;         // what is worth knowing and is no fault, such as a fallback taken
     bool gpus_complete = true;              // false where a source failed, so that a GPU could be missing from the list
+    Reading<bool> gpus_hidden;              // whether a job or container keeps NVIDIA GPUs from the caller
     bool processes_complete = true;         // false where some could be hidden from the caller
     bool host_pids_visible = true;          // false inside a PID namespace
     std::vector<Gpu> gpus;                  // gpus[i].index == i

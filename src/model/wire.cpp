@@ -82,7 +82,8 @@ private:
         carry_base<GpuNumbers>(gpu);
         (*this)(gpu.name, gpu.uuid, gpu.device_uuid, gpu.architecture, gpu.serial, gpu.part_number, gpu.vbios_version,
                 gpu.driver_version, gpu.compute_partition, gpu.memory_partition, gpu.performance_level,
-                gpu.compute_mode, gpu.local_cpus, gpu.recovery_action, gpu.firmware, gpu.peers);
+                gpu.compute_mode, gpu.local_cpus, gpu.recovery_action, gpu.fabric_state, gpu.fabric_health, gpu.trouble,
+                gpu.firmware, gpu.peers);
     }
 
     void carry(Ownership& owner) {
@@ -97,9 +98,9 @@ private:
     }
 
     void carry(Snapshot& snapshot) {
-        (*this)(snapshot.host, snapshot.time, snapshot.simulated, snapshot.needs, snapshot.errors, snapshot.notes,
-                snapshot.gpus_complete, snapshot.processes_complete, snapshot.host_pids_visible, snapshot.gpus,
-                snapshot.unclaimed, snapshot.processes);
+        (*this)(snapshot.host, snapshot.time, snapshot.simulated, snapshot.needs, snapshot.errors, snapshot.faults,
+                snapshot.notes, snapshot.gpus_hidden, snapshot.gpus_complete, snapshot.processes_complete,
+                snapshot.host_pids_visible, snapshot.gpus, snapshot.unclaimed, snapshot.processes);
     }
 
     std::string* out_ = nullptr;

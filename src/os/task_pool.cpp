@@ -181,7 +181,7 @@ void TaskPool::submit(std::string key, std::function<void()> task) {
     if (pool.waiting < pool.queue.size() && pool.working() < pool.wanted) pool.add_thread();
 }
 
-void TaskPool::wait(Deadline deadline) {
+bool TaskPool::wait(Deadline deadline) {
     Shared& pool = *shared_;
     auto lock = lock_eagerly(pool.mutex);
     // The first task is about to make others, and this thread has time to get a second one ready for them.
@@ -190,6 +190,7 @@ void TaskPool::wait(Deadline deadline) {
         pool.batch_ended.wait_until(lock, std::min(deadline, Clock::now() + stalled_after));
         if (pool.unfinished > 0) pool.replace_stalled_threads();
     }
+    return pool.unfinished == 0;
 }
 
 void TaskPool::abandon() {

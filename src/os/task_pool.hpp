@@ -23,8 +23,8 @@ public:
     void begin(bool thrifty = false);
     /// Does nothing while a task with this key is left over from an earlier batch or an earlier command.
     void submit(std::string key, std::function<void()> task);
-    /// Returns when the batch has ended, or at the deadline.
-    void wait(Deadline deadline);
+    /// Returns when the batch has ended, or at the deadline, and says whether it has ended.
+    bool wait(Deadline deadline);
     /// Ends the batch: drops the tasks that have not begun, and leaves behind those that are running.
     void abandon();
 

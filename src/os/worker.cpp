@@ -22,6 +22,11 @@ namespace {
 
 using MessageSize = std::uint64_t;
 
+/// Sent in place of a size, with nothing after it.
+constexpr MessageSize more_time = UINT64_MAX;
+
+thread_local int served_channel = -1;
+
 bool send_message(int channel, std::string_view message) {
     MessageSize size = message.size();
     iovec parts[] = {{&size, sizeof size}, {const_cast<char*>(message.data()), message.size()}};
@@ -61,8 +66,13 @@ int receive_bytes(int channel, void* bytes, std::size_t size, std::optional<Dead
 }
 
 Io<std::string> receive_message(int channel, std::optional<Deadline> deadline) {
+    const Seconds allowed = deadline ? Seconds(*deadline - Clock::now()) : Seconds(0);
     MessageSize size = 0;
-    if (const int error = receive_bytes(channel, &size, sizeof size, deadline)) return tl::unexpected(error);
+    while (true) {
+        if (const int error = receive_bytes(channel, &size, sizeof size, deadline)) return tl::unexpected(error);
+        if (size != more_time) break;
+        deadline = deadline_after(allowed);
+    }
     std::string message(size, '\0');
     // The answer exists by now, so a long one is not cut off for the time that it takes to copy.
     if (deadline) deadline = std::max(*deadline, deadline_after(Seconds(5)));
@@ -92,6 +102,7 @@ void close_between(unsigned first, unsigned last) {
     ::mallopt(M_TRIM_THRESHOLD, 4 * MiB);
     kept.push_back(channel);
     close_all_but(std::move(kept));
+    served_channel = channel;
     while (true) {
         const auto question = receive_message(channel, std::nullopt);
         if (!question || !send_message(channel, answer(*question))) ::_exit(0);
@@ -99,6 +110,10 @@ void close_between(unsigned first, unsigned last) {
 }
 
 } // namespace
+
+void ask_for_more_time() {
+    if (served_channel >= 0) ::send(served_channel, &more_time, sizeof more_time, MSG_NOSIGNAL);
+}
 
 void close_all_but(std::vector<int> kept) {
     std::sort(kept.begin(), kept.end());

@@ -38,6 +38,9 @@ private:
     bool busy_ = false;
 };
 
+/// Within a worker's `Answer`, gives it as long again as the question allowed. Anywhere else it does nothing.
+void ask_for_more_time();
+
 /// For a forked helper: closes every other descriptor, and puts /dev/null on the standard three.
 void close_all_but(std::vector<int> kept);
 

@@ -32,13 +32,17 @@ constexpr Requirement throttle_report{"a GPU that reports throttling", [](const 
                                       }};
 constexpr Requirement ecc_memory{"ECC memory", [](const Node&, const Device& d) { return d.model->has_ecc; }};
 constexpr Requirement pcie_slot{"a GPU in a PCIe slot", [](const Node&, const Device& d) {
-                                    return !d.model->is_apu() && !d.model->virtual_function;
+                                    return !d.model->is_apu() && !d.model->virtual_function &&
+                                           !d.model->coherent_memory;
                                 }};
 constexpr Requirement hive{"GPUs that are linked", [](const Node&, const Device& d) { return d.hive_id != 0; }};
+constexpr Requirement nvswitch{"GPUs joined by NVSwitch",
+                               [](const Node&, const Device& d) { return d.hive_id != 0 && d.model->has_nvswitch(); }};
 constexpr Requirement alike{"three GPUs of one model",
                             [](const Node& n, const Device& d) { return count_alike(n, d) >= 3; }};
-constexpr Requirement own_memory{"a whole GPU with memory of its own",
-                                 [](const Node&, const Device& d) { return !d.model->is_apu() && d.partitions == 1; }};
+constexpr Requirement own_memory{"a whole GPU with memory of its own", [](const Node&, const Device& d) {
+                                     return !d.model->is_apu() && !d.model->coherent_memory && d.partitions == 1;
+                                 }};
 constexpr Requirement neighbours{"two GPUs of one model",
                                  [](const Node& n, const Device& d) { return count_alike(n, d) >= 2; }};
 
@@ -152,6 +156,8 @@ std::span<const Fault> faults() {
         Fault{"pcie", "its x16 link runs at x4", 4, pcie_slot, narrow_link},
         Fault{"links", "a link to its peers is down", 1, hive,
               [](Node& n, Place g) { condition_at(n, g).link_down = true; }},
+        Fault{"fabric", "the fabric manager has not registered it", 2, nvswitch,
+              [](Node& n, Place g) { condition_at(n, g).outside_fabric = true; }},
         Fault{"firmware", "older firmware than the other GPUs", 4, alike,
               [](Node& n, Place g) { condition_at(n, g).old_firmware = true; }},
         Fault{"kernel-log", "the kernel logged a hang that a reset did not cure", 3, any_gpu, log_failed_reset},
@@ -184,8 +190,8 @@ Result<Place> place_of(const Fault& fault, const Node& node) {
         if (!device.asleep && fault.requirement.met_by(node, device)) candidates.push_back(position);
     }
     if (candidates.empty()) {
-        return fail_usage("the fault '{}' needs {}, which this node lacks; try --node mi210", fault.name,
-                          fault.requirement.wording);
+        return fail_usage("the fault '{}' needs {}, which this node lacks; try --node {}", fault.name,
+                          fault.requirement.wording, fault.requirement.met_by == nvswitch.met_by ? "nvidia" : "mi210");
     }
     return Place{candidates[fault.device % candidates.size()]};
 }

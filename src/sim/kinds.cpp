@@ -114,6 +114,21 @@ Node nvidia_mig_node() {
     return node;
 }
 
+Node nvidia_bridged_node() {
+    Node node;
+    add_devices(node, models::h100_pcie, {0x17, 0x2a}, 2);
+    add_cluster_work(node);
+    return node;
+}
+
+Node gh200_node() {
+    Node node{.numa_nodes = 1, .cpus_per_numa_node = 72};
+    add_devices(node, models::gh200, {0x01});
+    node.devices.front().pci.domain = 9;
+    add_cluster_work(node);
+    return node;
+}
+
 Node mixed_node() {
     Node node;
     add_devices(node, models::mi210, {0x43, 0x03, 0xc3, 0x83}, 4);
@@ -140,6 +155,8 @@ std::span<const NodeKind> node_kinds() {
         NodeKind{"hygon", "8 Hygon K100_AI", hygon_node},
         NodeKind{"nvidia", "8 NVIDIA H100 joined by NVSwitch", nvidia_node},
         NodeKind{"nvidia-mig", "3 NVIDIA A100, two of them split into MIG devices", nvidia_mig_node},
+        NodeKind{"nvidia-bridged", "2 NVIDIA H100 PCIe joined by NVLink bridges", nvidia_bridged_node},
+        NodeKind{"gh200", "an NVIDIA GH200, whose memory the kernel manages", gh200_node},
         NodeKind{"mixed", "4 MI210 and 4 NVIDIA A100", mixed_node},
     };
     return kinds;

@@ -13,6 +13,8 @@ using nvml::Topic;
 
 constexpr std::string_view nvidia_driver_version = "570.124.06";
 constexpr std::uint64_t reserved_bytes = 470 * MiB;
+constexpr std::uint64_t kernel_cache_bytes = 9 * GiB; // what the kernel keeps in coherent memory
+constexpr int hopper = 90;
 
 /// Writes the answers of one GPU or MIG device.
 struct Answers {
@@ -59,7 +61,11 @@ void answer_identity(const Answers& gpu, const Device& device) {
 
 void answer_sensors(const Answers& gpu, const Device& device, const Activity& now) {
     const Model& model = *device.model;
-    gpu.numbers({Topic::memory}, model.vram_bytes, now.vram_used_bytes, reserved_bytes);
+    const std::uint64_t used =
+        model.coherent_memory ? std::min(now.vram_used_bytes + kernel_cache_bytes, model.vram_bytes - reserved_bytes)
+                              : now.vram_used_bytes;
+    gpu.numbers({Topic::memory}, model.vram_bytes, used, reserved_bytes);
+    if (model.coherent_memory) gpu.numbers({Topic::numa_node}, 1);
     gpu.numbers({Topic::bar1}, 128 * GiB, 1 * MiB);
     if (device.partitions == 1) { // NVML has no load figures in MIG mode
         gpu.numbers({Topic::utilization}, now.busy_percent, now.memory_busy_percent);
@@ -70,6 +76,12 @@ void answer_sensors(const Answers& gpu, const Device& device, const Activity& no
     gpu.numbers({Topic::temperature_limit, abi::temperature_threshold_slowdown}, temperature_limit_c);
     gpu.numbers({Topic::temperature_limit, abi::temperature_threshold_mem_max}, temperature_limit_c);
     gpu.numbers({Topic::temperature_limit, abi::temperature_threshold_shutdown}, shutdown_temperature_c);
+    if (model.gfx_target >= hopper) {
+        constexpr int slowdown_margin_c = -2;
+        gpu.numbers({Topic::temperature_margin}, temperature_limit_c + slowdown_margin_c - now.junction_c);
+        gpu.numbers({Topic::field, abi::fi_dev_temperature_slowdown_tlimit},
+                    static_cast<std::uint32_t>(slowdown_margin_c));
+    }
     gpu.numbers({Topic::power}, now.watts * 1000);
     for (const Topic cap : {Topic::power_cap, Topic::power_cap_default}) gpu.numbers({cap}, model.cap_watts * 1000);
     gpu.numbers({Topic::power_cap_range}, 150'000, model.cap_watts * 1000);
@@ -92,16 +104,51 @@ void answer_health(const Answers& gpu, const Device& device) {
         gpu.numbers({Topic::ecc_errors, abi::memory_error_type_corrected, span}, 0);
         gpu.numbers({Topic::ecc_errors, abi::memory_error_type_uncorrected, span}, condition.uncorrectable_errors);
     }
-    gpu.numbers({Topic::remapped_rows}, 0, condition.retired_pages, 0, condition.unretirable_pages > 0);
+    if (device.partitions == 1) // NVML refuses this while there are MIG devices
+        gpu.numbers({Topic::remapped_rows}, 0, condition.retired_pages, 0, condition.unretirable_pages > 0);
     for (const Topic generation : {Topic::pcie_generation, Topic::pcie_generation_max})
         gpu.numbers({generation}, device.model->pcie_gt_per_s == 32 ? 5 : 4);
     gpu.numbers({Topic::pcie_width}, condition.pcie_width);
     gpu.numbers({Topic::pcie_width_max}, 16);
     gpu.numbers({Topic::pcie_replays}, 0);
-    for (unsigned link = 0; device.hive_id != 0 && link < abi::nvlink_max_links; ++link) {
-        gpu.numbers({Topic::link_state, link}, !condition.link_down || link != 3);
-        gpu.numbers({Topic::link_remote_type, link}, abi::nvlink_device_type_switch);
+    gpu.numbers({Topic::field, abi::fi_dev_get_gpu_recovery_action}, abi::gpu_recovery_action_none);
+    gpu.numbers({Topic::sram_threshold}, 0);
+}
+
+/// Hopper and later answer, with no state where there is no switch. Hopper gives no health.
+void answer_fabric(const Answers& gpu, const Device& device) {
+    if (device.model->gfx_target < hopper) return;
+    unsigned state =
+        device.condition.outside_fabric ? abi::gpu_fabric_state_not_started : abi::gpu_fabric_state_completed;
+    if (device.hive_id == 0 || !device.model->has_nvswitch()) state = abi::gpu_fabric_state_not_supported;
+    gpu.numbers({Topic::fabric}, state, nvml::status::success, 0);
+}
+
+/// A port with nothing on it answers too, as one that is down. So does each port of a GPU in MIG mode.
+void answer_links(const Answers& gpu, const Node& node, const Device& device) {
+    const Model& model = *device.model;
+    const auto partner = std::ranges::find_if(node.devices, [&](const Device& other) {
+        return &other != &device && other.hive_id == device.hive_id && !other.condition.unbound;
+    });
+    const bool is_wired =
+        device.hive_id != 0 && device.partitions == 1 && (model.has_nvswitch() || partner != node.devices.end());
+    const bool is_broken =
+        device.condition.link_down || (is_wired && !model.has_nvswitch() && partner->condition.link_down);
+    constexpr int bridges = 3;
+    const auto ports = static_cast<unsigned>(model.nvlink_ports);
+    gpu.numbers({Topic::field, abi::fi_dev_nvlink_link_count}, ports);
+    for (unsigned link = 0; link < ports; ++link) {
+        const bool is_used =
+            model.has_nvswitch() || std::cmp_less(link % (ports / bridges), model.bridged_nvlinks / bridges);
+        const bool is_up = is_wired && is_used && !(is_broken && link == 3);
+        gpu.numbers({Topic::link_state, link}, is_up);
+        if (!is_up) continue;
         gpu.numbers({Topic::link_errors, link, abi::nvlink_error_dl_crc_flit}, 0);
+        gpu.numbers({Topic::link_remote_type, link},
+                    model.has_nvswitch() ? abi::nvlink_device_type_switch : abi::nvlink_device_type_gpu);
+        if (!model.has_nvswitch())
+            gpu.transcript.set(gpu.target, {Topic::link_remote_pci, link},
+                               {nvml::status::success, {}, partner->pci.text()});
     }
 }
 
@@ -148,6 +195,8 @@ void lay_out_nvml(const Pen& top, const Scene& scene) {
         answer_identity(gpu, device);
         answer_sensors(gpu, device, activity_of(scene.node, position, scene.elapsed));
         answer_health(gpu, device);
+        answer_fabric(gpu, device);
+        answer_links(gpu, scene.node, device);
         answer_processes(gpu, scene, position);
         for (int slot = 0; device.partitions > 1 && slot < device.partitions; ++slot)
             answer_mig_device({transcript, {count, slot}}, scene, position);

@@ -170,7 +170,32 @@ inline constexpr Model h100{
     .memory_clock_mhz = 2619,
     .pcie_gt_per_s = 32,
     .has_ecc = true,
+    .nvlink_ports = 18,
 };
+
+inline constexpr Model h100_pcie = [] {
+    Model card = h100;
+    card.name = "NVIDIA H100 PCIe";
+    card.device_id = 0x2331;
+    card.compute_units = 114;
+    card.idle_watts = 48;
+    card.cap_watts = 350;
+    card.top_clock_mhz = 1755;
+    card.memory_clock_mhz = 1593;
+    card.bridged_nvlinks = 12;
+    return card;
+}();
+
+inline constexpr Model gh200 = [] {
+    Model module = h100;
+    module.name = "NVIDIA GH200 480GB";
+    module.device_id = 0x2342;
+    module.vram_bytes = 97871 * MiB;
+    module.cap_watts = 900;
+    module.pcie_gt_per_s = 16;
+    module.coherent_memory = true;
+    return module;
+}();
 
 inline constexpr Model a100{
     .name = "NVIDIA A100 80GB PCIe",
@@ -189,6 +214,8 @@ inline constexpr Model a100{
     .top_clock_mhz = 1410,
     .memory_clock_mhz = 1512,
     .has_ecc = true,
+    .nvlink_ports = 12,
+    .bridged_nvlinks = 12,
 };
 
 } // namespace gpuward::sim::models

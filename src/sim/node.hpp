@@ -39,7 +39,11 @@ struct Model {
     bool has_eeprom = false; // product name, part number and serial
     bool has_fan = false;
     bool virtual_function = false;
+    int nvlink_ports = 0;
+    int bridged_nvlinks = 0;      // how many of those bridges connect; 0 where they end at an NVSwitch
+    bool coherent_memory = false; // its memory is a NUMA node, which the kernel manages
 
+    bool has_nvswitch() const { return nvlink_ports > 0 && bridged_nvlinks == 0; }
     bool is_apu() const { return shared_bytes != 0; }
     std::uint64_t compute_bytes() const { return is_apu() ? shared_bytes : vram_bytes; }
 };
@@ -54,6 +58,7 @@ struct Condition {
     bool clock_stuck = false;
     bool throttled = false;
     bool link_down = false;
+    bool outside_fabric = false;
     bool old_firmware = false;
     int pcie_width = 16;
     int uncorrectable_errors = 0;

@@ -4,6 +4,7 @@
 
 #include "model/attribution.hpp"
 #include "sources/amdgpu/amdgpu_source.hpp"
+#include "sources/nvml/bound_devices.hpp"
 #include "sources/nvml/nvml_source.hpp"
 #include "sources/processes/process_reader.hpp"
 #include "sources/smi/smi_source.hpp"
@@ -18,6 +19,7 @@ struct Reader::Sources {
     std::shared_ptr<ProcessReader> processes = std::make_shared<ProcessReader>();
 
     void discover(Round& round) {
+        if (choice == SourceChoice::nvidia_smi) round.run("NVIDIA's devices", nvml::account_for_bound_devices);
         if (choice > SourceChoice::sysfs) return programs.read(round, choice, processes);
         const std::vector<GpuIdentity> gpus = amdgpu.read(round);
         const bool partitioned = std::ranges::any_of(gpus, [](const auto& gpu) { return gpu.partition.has_value(); });

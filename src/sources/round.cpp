@@ -7,6 +7,7 @@
 #include "model/gpu_fields.hpp"
 #include "os/eager_lock.hpp"
 #include "os/task_pool.hpp"
+#include "os/worker.hpp"
 
 namespace gpuward::sources {
 namespace {
@@ -51,7 +52,11 @@ std::vector<Gpu> in_index_order(std::vector<std::vector<Gpu>>& devices) {
 } // namespace
 
 Round::Round(os::TaskPool& pool, os::Folder root, Request request)
-    : pool_(pool), root_(std::move(root)), request_(request), deadline_(deadline_after(request.timeout)) {
+    : pool_(pool),
+      root_(std::move(root)),
+      request_(request),
+      deadline_(deadline_after(request.timeout)),
+      start_deadline_(deadline_after(request.start_timeout())) {
     snapshot_.needs = request.needs;
     // Nobody waits for one sample of a long run, but its cost adds up.
     pool_.begin(request.remember_for > Seconds(0));
@@ -65,6 +70,15 @@ void Round::run(std::string key, Task task, Edit if_late) {
     pool_.submit(std::move(key), [self = shared_from_this(), task = std::move(task), slot] {
         task(*self);
         if (slot) self->update([&](Snapshot&) { self->if_late_[*slot] = nullptr; });
+    });
+}
+
+void Round::while_starting(const std::function<void()>& start) {
+    update([&](Snapshot&) { ++starting_; });
+    start();
+    update([&](Snapshot&) {
+        --starting_;
+        deadline_after_starts_ = deadline_after(request_.timeout);
     });
 }
 
@@ -84,12 +98,16 @@ void Round::read_device(std::vector<Gpu> announced, DeviceRead read, std::string
         round.update([&](Snapshot&) { round.devices_[slot].swap(gpus); });
     };
     run(std::move(key), task, [this, slot](Snapshot& snapshot) {
+        const std::string id = devices_[slot].front().device_id();
+        const std::string trouble = devices_[slot].front().trouble;
+        snapshot.errors.push_back(trouble.empty()
+                                      ? fmt::format("GPU {} did not answer within {} s", id, request_.timeout.count())
+                                      : fmt::format("GPU {}: {}", id, trouble));
         for (Gpu& gpu : devices_[slot]) {
             gpu.state = GpuState::unresponsive;
+            if (trouble.empty()) gpu.trouble = fmt::format("no answer within {:g} s", request_.timeout.count());
             mark_unread(gpu, without(all_gpu_needs, Needs::runtime_index), Missing::timeout);
         }
-        const std::string id = devices_[slot].front().device_id();
-        snapshot.errors.push_back(fmt::format("GPU {} did not answer within {} s", id, request_.timeout.count()));
     });
 }
 
@@ -117,12 +135,27 @@ void Round::report_failure(std::string message) {
     });
 }
 
+void Round::report_fault(const std::string& message) {
+    report_failure(message);
+    update([&](Snapshot& snapshot) { add_once(snapshot.faults, message); });
+}
+
 void Round::note(std::string message) {
     update([&](Snapshot& snapshot) { add_once(snapshot.notes, std::move(message)); });
 }
 
+void Round::wait_for_tasks() {
+    for (Deadline until = deadline_; !pool_.wait(until); os::ask_for_more_time()) {
+        update(
+            [&](Snapshot&) { until = std::max(deadline_after_starts_, starting_ > 0 ? start_deadline_ : deadline_); });
+        if (until <= Clock::now()) return;
+        // Whoever waits for this worker allows it one timeout at a time.
+        until = std::min(until, deadline_after(request_.timeout));
+    }
+}
+
 Snapshot Round::finish() {
-    pool_.wait(deadline_);
+    wait_for_tasks();
     update([&](Snapshot&) { over_ = true; });
     pool_.abandon();
     for (const Edit& edit : std::exchange(if_late_, {})) {

@@ -20,6 +20,9 @@ struct Request {
     Seconds timeout{5};
     /// How old, in a run of samples, the memory of who a process is and of which ones are graphics clients may be.
     Seconds remember_for{0};
+
+    /// For a driver that first has to start its GPUs. By default it is 40 s, which fits within a Slurm hook's minute.
+    Seconds start_timeout() const { return 8 * timeout; }
 };
 
 /// One sample in the making. Tasks run on several threads, and any of them may hang beyond the deadline, so a task
@@ -44,6 +47,10 @@ public:
     /// started. `if_late` edits the snapshot when it was not started or did not end by the deadline.
     void run(std::string key, Task task, Edit if_late = {});
 
+    /// Within a task, calls `start`, for which the round waits until the request's start_timeout. The reads that
+    /// follow it have the whole of their usual time.
+    void while_starting(const std::function<void()>& start);
+
     /// Lists one device's GPUs now and reads them in a task. If that hangs they stay listed, as unresponsive.
     /// The task's key is the device's id unless another is given.
     void read_device(std::vector<Gpu> announced, DeviceRead read, std::string key = {});
@@ -58,19 +65,26 @@ public:
     void report_error(std::string message);
     /// An error after which a GPU could be missing from the list.
     void report_failure(std::string message);
+    /// An error which proves that GPUs cannot be used. It leaves the list incomplete too.
+    void report_fault(const std::string& message);
     void note(std::string message);
 
     /// Waits for the tasks or the deadline.
     Snapshot finish();
 
 private:
+    void wait_for_tasks();
+
     os::TaskPool& pool_;
     os::Folder root_;
     Request request_;
     Deadline deadline_;
+    Deadline start_deadline_;
 
     std::mutex mutex_;
     bool over_ = false;
+    int starting_ = 0;
+    Deadline deadline_after_starts_;
     Snapshot snapshot_;
     std::vector<std::vector<Gpu>> devices_;
     std::vector<Edit> if_late_;

@@ -10,9 +10,10 @@ from hanging_file import hanging_file
 from process_rig import GIB, MIB, Node, put, write_record
 from support import AS_NOBODY, need_root
 
-NODES = "mi210 idle mi300x mi300x-cpx mi300a radeon apu sriov hygon nvidia nvidia-mig mixed".split()
-CHECKS = ("gpu-count responsive temperature clocks throttle ecc retired-pages pcie links firmware kernel-log "
-          "processes memory contexts").split()
+NODES = ("mi210 idle mi300x mi300x-cpx mi300a radeon apu sriov hygon nvidia nvidia-mig nvidia-bridged gh200 "
+         "mixed").split()
+CHECKS = ("gpu-count responsive temperature clocks throttle ecc retired-pages pcie links fabric firmware "
+          "kernel-log processes memory contexts").split()
 CAPTURES = "rx580 vega56 rx6900xt rx7600s rx9070 phoenix strixpoint".split()
 GPU_5 = "sys/bus/pci/devices/0000:a3:00.0"
 
@@ -35,7 +36,7 @@ def settings(tmp_path, text):
 def test_a_healthy_node_passes(gpuward, node):
     report = gpuward.json("demo", "--node", node, "check")
     assert (report["verdict"], problems(report)) == ("pass", [])
-    assert list(dict.fromkeys(each["check"] for each in report["results"])) == CHECKS[:11]
+    assert list(dict.fromkeys(each["check"] for each in report["results"])) == CHECKS[:12]
 
 
 @pytest.mark.parametrize("node", ["idle", "mi300x", "mi300x-cpx", "mi300a", "hygon", "nvidia", "nvidia-mig"])
@@ -67,8 +68,8 @@ def test_the_list_has_every_check(gpuward):
     assert "max_uncorrectable = 0" in gpuward("check", "--explain", "ecc").stdout
 
 
-@pytest.mark.parametrize("node", ["idle", "nvidia"])
-@pytest.mark.parametrize("check", CHECKS[2:])
+@pytest.mark.parametrize("node, check", [(node, check) for node in ("idle", "nvidia") for check in CHECKS[2:]
+                                         if (node, check) != ("idle", "fabric")])
 def test_each_fault_is_caught_by_its_check_on_its_gpu(gpuward, node, check):
     struck = {each["name"]: each["gpu"] for each in gpuward.json("demo", "--node", node, "--list")["faults"]}
     empty = ["--processes", 0] if check in ("processes", "memory") else []
@@ -189,7 +190,8 @@ def test_lack_of_privilege_is_skipped_by_default_and_unknown_by_name(gpuward, pu
     os.chmod(root / "dev/kmsg", 0o600)
     os.chmod(root / "proc/1/fd", 0o500)
     gpuward.path, gpuward.environment["GPUWARD_STATE_DIR"] = public_folder / "gpuward", str(public_folder)
-    (skipped,) = results(gpuward.json("--root", root, "check", "--idle", prefix=AS_NOBODY), "skip")
+    report = gpuward.json("--root", root, "check", "--idle", prefix=AS_NOBODY)
+    (skipped,) = (each for each in results(report, "skip") if each["check"] != "fabric")
     assert (skipped["check"], skipped["message"]) == ("kernel-log", "reading /dev/kmsg needs root")
     gpuward("--root", root, "check", "kernel-log", prefix=AS_NOBODY, code=3)
 

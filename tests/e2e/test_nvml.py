@@ -62,7 +62,9 @@ def comparisons():
         if name.startswith("reason_"):
             theirs = "nvmlClocksThrottle" + name.title().replace("_", "")
         yield f"abi::{name} == decltype(abi::{name})({theirs})"
-    types = {"MemoryV2": "Memory_v2", "Bar1Memory": "BAR1Memory", "ProcessInfoV1": "ProcessInfo_v1"}
+    types = {"MemoryV2": "Memory_v2", "Bar1Memory": "BAR1Memory", "ProcessInfoV1": "ProcessInfo_v1",
+             "GpuFabricInfoV2": "GpuFabricInfo_v2", "GpuFabricInfoV3": "GpuFabricInfo_v3",
+             "UnrepairableMemoryStatusV1": "UnrepairableMemoryStatus_v1"}
     for ours, body in re.findall(r"struct (\w+) \{(.*?)\};", rest, re.DOTALL):
         theirs = f"nvml{types.get(ours, ours)}_t"
         yield f"sizeof(abi::{ours}) == sizeof({theirs}) && alignof(abi::{ours}) == alignof({theirs})"
@@ -71,7 +73,10 @@ def comparisons():
             yield f"offsetof(abi::{ours}, {member}) == offsetof({theirs}, {other})"
             yield f"sizeof(abi::{ours}::{member}) == sizeof({theirs}::{other})"
     yield "abi::struct_version<abi::MemoryV2>(2) == nvmlMemory_v2"
-    yield "abi::struct_version<abi::Temperature>(1) == nvmlTemperature_v1"
+    for name in "Temperature", "MarginTemperature", "RepairStatus", "EccSramErrorStatus":
+        yield f"abi::struct_version<abi::{name}>(1) == nvml{name}_v1"
+    for version in 2, 3:
+        yield f"abi::struct_version<abi::GpuFabricInfoV{version}>({version}) == nvmlGpuFabricInfo_v{version}"
     yield "sizeof(abi::ProcessInfo) == sizeof(nvmlProcessInfo_v2_t) && sizeof(Handle) == sizeof(nvmlDevice_t)"
 
 
@@ -142,10 +147,35 @@ def test_links_lead_to_their_peers_and_an_unbridged_card_has_none_down(status, g
     assert [row.split()[0] for row in rows if "NV3" in row] == ["0", "1"]
 
 
+@pytest.mark.parametrize("version, health", [(1, [None, None]), (2, [None, "bad-route"]),
+                                             (3, ["healthy", "bad-route"])])
+def test_the_fabric_is_read_through_the_newest_struct_that_the_library_takes(status, version, health):
+    gpus = status(NVML_FABRIC="3", NVML_FABRIC_VERSION=str(version))["gpus"][:2]
+    assert [(gpu["fabric_state"], gpu["fabric_health"]) for gpu in gpus] == [("completed", each) for each in health]
+
+
+def test_the_newer_flags_are_read(status):
+    names = "memory_unrepairable", "memory_numa_node", "links_switched", "fabric_state"
+    assert [[gpu[name] for name in names] for gpu in status()["gpus"][:2]] == [[False, None, False, None],
+                                                                               [True, 4, False, None]]
+
+
+def test_without_the_old_limits_and_link_counters_the_new_ones_are_read(status):
+    gpus = status(NVML_BLACKWELL="1")["gpus"][:2]
+    assert [(gpu["temperature_c"], gpu["temperature_edge_limit_c"]) for gpu in gpus] == [(65, 87), (66, 65)]
+    assert [gpu["link_errors"] for gpu in gpus] == [0, 3000]
+
+
+def test_a_start_that_takes_longer_than_a_read_may_is_waited_for(status):
+    """Each of the two steps outlasts the limit on reads, and together they outlast the worker's allowance too."""
+    snapshot = status("--read-timeout", "2", NVML_SLOW="2500")
+    assert [gpu["state"] for gpu in snapshot["gpus"]] == ["active"] * 4 and snapshot["errors"] == []
+
+
 @pytest.mark.parametrize("code, words", [(9, "driver not loaded"), (18, "version mismatch"), (4, "no permission"),
                                          (15, "lost"), (999, "error 999"), (-1, "did not answer")])
 def test_each_failure_to_start_has_its_own_message(gpuward, toolkit, host, code, words):
-    timeout = ["--read-timeout", "2"] if code < 0 else []
+    timeout = ["--read-timeout", "1"] if code < 0 else []
     done = gpuward("--root", host, *timeout, env={**library(toolkit), "NVML_INIT": str(code)}, code=1)
     assert words in done.stderr
 

@@ -1,4 +1,5 @@
 """Prints what NVIDIA's own Python bindings read of each whole GPU, under gpuward's field names."""
+import ctypes
 import json
 from typing import Any
 
@@ -12,6 +13,9 @@ def readings(gpu: Any) -> dict[str, Any]:
     pci = nv.nvmlDeviceGetPciInfo(gpu)
     least, most = nv.nvmlDeviceGetPowerManagementLimitConstraints(gpu)
     rows = nv.nvmlDeviceGetRemappedRows(gpu)
+    sram = nv.c_nvmlEccSramErrorStatus_v1_t()
+    nv.nvmlDeviceGetSramEccErrorStatus(gpu, ctypes.byref(sram))
+    recovery = nv.nvmlDeviceGetFieldValues(gpu, [nv.NVML_FI_DEV_GET_GPU_RECOVERY_ACTION])[0].value.uiVal
     links = [link for link in range(4) if nv.nvmlDeviceGetNvLinkState(gpu, link)]
     values = {
         "pci": pci.busId[4:].lower(),
@@ -53,6 +57,10 @@ def readings(gpu: Any) -> dict[str, Any]:
         "remapped_rows_uncorrectable": rows[1],
         "row_remap_pending": bool(rows[2]),
         "row_remap_failed": bool(rows[3]),
+        "repair_pending": any(nv.nvmlDeviceGetRepairStatus(gpu)),
+        "sram_threshold_exceeded": bool(sram.bThresholdExceeded),
+        "recovery_action": {nv.NVML_GPU_RECOVERY_ACTION_NONE: "none",
+                            nv.NVML_GPU_RECOVERY_ACTION_DRAIN_P2P: "drain-p2p"}[recovery],
         "pcie_width": nv.nvmlDeviceGetCurrPcieLinkWidth(gpu),
         "pcie_width_max": nv.nvmlDeviceGetMaxPcieLinkWidth(gpu),
         "pcie_speed_gt_per_s": 2 ** nv.nvmlDeviceGetCurrPcieLinkGeneration(gpu),

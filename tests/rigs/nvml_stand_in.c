@@ -2,6 +2,8 @@
 // its signatures and layouts are NVIDIA's. With -DOLD it has only the first version of each function, and no MIG.
 //
 // NVML_INIT=N fails the start with status N, or hangs it for -1. NVML_LOST, NVML_DENIED and NVML_HUNG name a GPU.
+// NVML_SLOW=N makes the start, and opening GPU 0, each take N ms. NVML_FABRIC=N gives all GPUs fabric state N, in the
+// struct of version NVML_FABRIC_VERSION. With NVML_BLACKWELL=1 the old limits and link counters are gone.
 // With NVML_CROWD=N, GPU 1 has N processes, and four times as many after each of its first two refusals.
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
@@ -23,12 +25,14 @@ static int setting(const char* name, int otherwise) {
 
 static nvmlReturn_t start(void) {
     while (setting("NVML_INIT", 0) < 0) pause();
+    usleep(1000 * setting("NVML_SLOW", 0));
     return setting("NVML_INIT", 0);
 }
 
 static nvmlReturn_t open_gpu(unsigned index, nvmlDevice_t* device) {
     if (index > 2) return NVML_ERROR_INVALID_ARGUMENT;
     if ((int)index == setting("NVML_DENIED", -1)) return NVML_ERROR_NO_PERMISSION;
+    if (index == 0) usleep(1000 * setting("NVML_SLOW", 0));
     *device = &devices[index];
     return NVML_SUCCESS;
 }
@@ -58,6 +62,8 @@ static void address(int gpu, nvmlPciInfo_t* pci) {
 #define WORD(name, value) SENSOR(name, *out = (value), unsigned* out)
 #define FAIL_IF(condition, code) \
     if (condition) return code
+
+#define UNLESS_BLACKWELL FAIL_IF(setting("NVML_BLACKWELL", 0), NVML_ERROR_NOT_SUPPORTED)
 
 static unsigned crowd_growth = 1;
 
@@ -110,7 +116,7 @@ SENSOR(BAR1MemoryInfo, (*bar = (nvmlBAR1Memory_t){4096 * MIB, (4090 - n) * MIB, 
 SENSOR(UtilizationRates, FAIL_IF(n == 2, NVML_ERROR_NOT_SUPPORTED); (*rates = (nvmlUtilization_t){87 - n, 41 + n}), nvmlUtilization_t* rates)
 SENSOR(EncoderUtilization, (*load = 3 + n, *period = 167000), unsigned* load, unsigned* period)
 SENSOR(DecoderUtilization, (*load = 7 + n, *period = 167000), unsigned* load, unsigned* period)
-SENSOR(TemperatureThreshold, *out = 98 - 3 * kind, nvmlTemperatureThresholds_t kind, unsigned* out)
+SENSOR(TemperatureThreshold, UNLESS_BLACKWELL; *out = 98 - 3 * kind, nvmlTemperatureThresholds_t kind, unsigned* out)
 WORD(PowerUsage, 250125 + n)
 WORD(PowerManagementLimit, 400000)
 WORD(PowerManagementDefaultLimit, 410000)
@@ -128,7 +134,7 @@ WORD(CurrPcieLinkWidth, 16 >> n)
 WORD(MaxPcieLinkWidth, 16)
 WORD(PcieReplayCounter, 5 * n)
 SENSOR(NvLinkState, FAIL_IF(link >= LINKS, NVML_ERROR_INVALID_ARGUMENT); *state = n < 2 && link != 3, unsigned link, nvmlEnableState_t* state)
-SENSOR(NvLinkErrorCounter, *out = n * (link + kind), unsigned link, nvmlNvLinkErrorCounter_t kind, unsigned long long* out)
+SENSOR(NvLinkErrorCounter, UNLESS_BLACKWELL; *out = n * (link + kind), unsigned link, nvmlNvLinkErrorCounter_t kind, unsigned long long* out)
 
 #define RETIRED(fill) \
     const unsigned room = *count; \
@@ -164,8 +170,34 @@ SENSOR(MemoryInfo_v2, FAIL_IF(memory->version != nvmlMemory_v2, NVML_ERROR_ARGUM
        memory->used = (800 + 10 * n + device->mig) * MIB; memory->free = memory->total - memory->reserved - memory->used,
        nvmlMemory_v2_t* memory)
 SENSOR(TemperatureV, FAIL_IF(out->version != nvmlTemperature_v1, NVML_ERROR_ARGUMENT_VERSION_MISMATCH); out->temperature = 65 + n, nvmlTemperature_t* out)
-SENSOR(FieldValues, fields->nvmlReturn = fields->fieldId == NVML_FI_DEV_MEMORY_TEMP ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
-       fields->valueType = NVML_VALUE_TYPE_UNSIGNED_INT; fields->value.ullVal = ~0ULL; fields->value.uiVal = 71 + n, int count, nvmlFieldValue_t* fields)
+static nvmlReturn_t field(int n, nvmlFieldValue_t* field) {
+    field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+    field->value.ullVal = ~0ULL;
+    switch (field->fieldId) {
+    case NVML_FI_DEV_MEMORY_TEMP: field->value.uiVal = 71 + n; break;
+    case NVML_FI_DEV_NVLINK_LINK_COUNT: field->value.uiVal = LINKS; break;
+    case NVML_FI_DEV_GET_GPU_RECOVERY_ACTION: field->value.uiVal = n == 1 ? NVML_GPU_RECOVERY_ACTION_DRAIN_P2P : NVML_GPU_RECOVERY_ACTION_NONE; break;
+    case NVML_FI_DEV_TEMPERATURE_SLOWDOWN_TLIMIT: field->valueType = NVML_VALUE_TYPE_SIGNED_INT; field->value.siVal = -2; break;
+    case NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS: field->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG; field->value.ullVal = 1000 * n * field->scopeId; break;
+    default: return NVML_ERROR_NOT_SUPPORTED;
+    }
+    return NVML_SUCCESS;
+}
+SENSOR(FieldValues, fields->nvmlReturn = field(n, fields), int count, nvmlFieldValue_t* fields)
+#define VERSIONED(name, Struct, body) SENSOR(name, FAIL_IF(out->version != Struct##_v1, NVML_ERROR_ARGUMENT_VERSION_MISMATCH); body, Struct##_t* out)
+VERSIONED(MarginTemperature, nvmlMarginTemperature, out->marginTemperature = n == 1 ? -3 : 20)
+VERSIONED(RepairStatus, nvmlRepairStatus, out->bChannelRepairPending = n == 2; out->bTpcRepairPending = n == 1)
+VERSIONED(SramEccErrorStatus, nvmlEccSramErrorStatus, out->bThresholdExceeded = n == 1)
+SENSOR(UnrepairableMemoryFlag_v1, out->bUnrepairableMemory = n == 1, nvmlUnrepairableMemoryStatus_v1_t* out)
+SENSOR(NumaNodeId, FAIL_IF(n != 1, NVML_ERROR_NOT_SUPPORTED); *out = 4, unsigned* out)
+#define FABRIC(info) ((info)->state = setting("NVML_FABRIC", 0), (info)->status = NVML_SUCCESS)
+#define BAD_ROUTE (NVML_GPU_FABRIC_HEALTH_MASK_ROUTE_UNHEALTHY_TRUE << NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ROUTE_UNHEALTHY)
+SENSOR(GpuFabricInfo, FABRIC(info), nvmlGpuFabricInfo_t* info)
+SENSOR(GpuFabricInfoV, const int newest = setting("NVML_FABRIC_VERSION", 3);
+       FAIL_IF(newest < 2 || info->version != (newest == 2 ? nvmlGpuFabricInfo_v2 : nvmlGpuFabricInfo_v3), NVML_ERROR_ARGUMENT_VERSION_MISMATCH);
+       FABRIC(info); info->healthMask = n == 1 ? BAD_ROUTE : 0;
+       if (newest == 3) info->healthSummary = n == 0 ? NVML_GPU_FABRIC_HEALTH_SUMMARY_HEALTHY : NVML_GPU_FABRIC_HEALTH_SUMMARY_UNHEALTHY,
+       nvmlGpuFabricInfoV_t* info)
 SENSOR(FanSpeed_v2, *out = 40 + n, unsigned fan, unsigned* out)
 WORD(EnforcedPowerLimit, 390000)
 SENSOR(CurrentClocksEventReasons, *out = n ? nvmlClocksThrottleReasonHwSlowdown | nvmlClocksThrottleReasonHwThermalSlowdown : nvmlClocksEventReasonGpuIdle, unsigned long long* out)

@@ -34,11 +34,16 @@ bool is_under_load(Subject& subject, std::string_view rule, Megahertz clock) {
     return false;
 }
 
-void judge_minimum(Subject& subject, std::string_view rule, Megahertz clock, Megahertz application, double minimum) {
+void judge_minimum(Subject& subject, std::string_view rule, Megahertz clock, Megahertz application, Megahertz highest,
+                   double minimum) {
     const Gpu& gpu = subject.gpu;
     if (gpu.*application) {
         judge_floor(subject, rule, fmt::format("{} application clock", rule), *(gpu.*application), minimum,
                     Verdict::fail);
+    } else if (gpu.vendor == Vendor::nvidia && gpu.busy_percent.value_or(0) < subject.limits.clocks.busy_percent) {
+        // Newer drivers have no application clocks.
+        if (subject.has(highest, rule, "highest clock"))
+            judge_floor(subject, rule, fmt::format("highest {} clock", rule), *(gpu.*highest), minimum, Verdict::fail);
     } else if (is_under_load(subject, rule, clock)) {
         judge_floor(subject, rule, fmt::format("{} clock under load", rule), *(gpu.*clock), minimum, Verdict::fail);
     }
@@ -63,7 +68,8 @@ void judge_clocks(Subject& subject) {
     const Gpu& gpu = subject.gpu;
     const config::ClockSettings& settings = subject.limits.clocks;
     if (settings.min_core_mhz) {
-        judge_minimum(subject, "core", &Gpu::core_clock_mhz, &Gpu::core_clock_application_mhz, *settings.min_core_mhz);
+        judge_minimum(subject, "core", &Gpu::core_clock_mhz, &Gpu::core_clock_application_mhz, &Gpu::core_clock_max_mhz,
+                      *settings.min_core_mhz);
     } else if (is_under_load(subject, "core", &Gpu::core_clock_mhz) &&
                subject.has(&Gpu::core_clock_max_mhz, "core", "highest clock")) {
         const double share = std::min(settings.warn_below_percent, 100.0) / 100;
@@ -73,7 +79,7 @@ void judge_clocks(Subject& subject) {
     }
     if (settings.min_memory_mhz) {
         judge_minimum(subject, "memory", &Gpu::memory_clock_mhz, &Gpu::memory_clock_application_mhz,
-                      *settings.min_memory_mhz);
+                      &Gpu::memory_clock_max_mhz, *settings.min_memory_mhz);
     }
     if (gpu.vendor != Vendor::nvidia && !is_desktop_card(gpu)) judge_level(subject);
 }
@@ -85,7 +91,8 @@ extern const Check clocks_check{
     "a busy GPU is not stuck at a low clock",
     "An idle GPU's low clock is no fault, so clocks are judged only under load. It warns when a busy GPU runs far "
     "below its highest clock, or when a compute GPU is held at its lowest performance level. With min_core_mhz or "
-    "min_memory_mhz it fails below them; on NVIDIA these apply to the application clocks, busy or not.",
+    "min_memory_mhz it fails below them; on NVIDIA these apply to the application clocks, busy or not, and without "
+    "those to an idle GPU's highest clocks.",
     CheckSet::standard,
     Needs::clocks | Needs::clock_limits | Needs::busy | Needs::power | Needs::throttle,
     switched_on<&config::CheckSettings::clocks>,

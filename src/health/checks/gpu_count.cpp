@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::string_view lost_gpu_action =
     "Look in dmesg and lspci for the missing GPU, then power-cycle the node. If it was removed on purpose, ";
+constexpr std::string_view unconfine_action = "Run the check as root, on the host and outside any job.";
+constexpr std::string_view repair_action = "Repair the driver or its library, and check again.";
 
 std::string describe_gpus(const Snapshot& snapshot) {
     const std::size_t devices = device_count(snapshot.gpus);
@@ -22,22 +24,30 @@ bool has_compute_driver(const UnclaimedDevice& device) {
     return device.driver == "nvidia" || device.driver == "amdgpu" || device.vendor == Vendor::hygon;
 }
 
-/// In a container or a job, NVIDIA's driver lists only the caller's GPUs, while the bus shows them all.
-bool gpus_could_be_hidden(const Evidence& evidence) {
-    const auto& unclaimed = evidence.snapshot.unclaimed;
-    return evidence.confined && std::any_of(unclaimed.begin(), unclaimed.end(),
-                                            [](const UnclaimedDevice& device) { return device.driver == "nvidia"; });
+bool is_nvidias(const UnclaimedDevice& device) {
+    return device.driver == "nvidia";
 }
 
-/// A GPU that is not listed is lost, unless it could be hidden from the caller.
+/// In a container or a job, NVIDIA's driver lists only the caller's GPUs and MIG devices, while the bus shows them all.
+bool gpus_could_be_hidden(const Evidence& evidence) {
+    const Snapshot& snapshot = evidence.snapshot;
+    return snapshot.gpus_hidden.value_or(evidence.confined) &&
+           (std::ranges::any_of(snapshot.unclaimed, is_nvidias) || std::ranges::any_of(snapshot.gpus, is_in_mig_mode));
+}
+
+/// A GPU that is not listed is lost, unless its driver has not answered or it could be hidden from the caller.
 Verdict verdict_for_shortfall(const Inspection& inspection) {
+    const Snapshot& snapshot = inspection.snapshot();
+    if (!snapshot.gpus_complete && std::ranges::any_of(snapshot.unclaimed, is_nvidias)) return Verdict::unknown;
     if (gpus_could_be_hidden(inspection.evidence())) return inspection.verdict_without_privilege();
     return Verdict::fail;
 }
 
-Verdict verdict_for_unlisted(const Inspection& inspection, const UnclaimedDevice& device) {
-    if (device.driver.empty()) return Verdict::fail;
-    return inspection.snapshot().gpus_complete ? verdict_for_shortfall(inspection) : Verdict::unknown;
+/// What to do about a shortfall that got this verdict.
+std::string shortfall_action(const Inspection& inspection, Verdict verdict, std::string_view if_on_purpose) {
+    if (verdict == Verdict::fail) return fmt::format("{}{}", lost_gpu_action, if_on_purpose);
+    if (verdict == Verdict::skip) return {};
+    return std::string(inspection.snapshot().gpus_complete ? unconfine_action : repair_action);
 }
 
 /// For a file beside the snapshot that could not be used.
@@ -55,14 +65,12 @@ void judge_unclaimed(Inspection& inspection, const UnclaimedDevice& device) {
     } else if (std::find(accepted.begin(), accepted.end(), address) != accepted.end()) {
         finding.message = fmt::format("{} is not in use, as acknowledged", address);
     } else {
-        finding.verdict = verdict_for_unlisted(inspection, device);
+        finding.verdict = device.driver.empty() || evidence.snapshot.gpus_complete ? Verdict::fail : Verdict::unknown;
         finding.value = device_count(evidence.snapshot.gpus);
         finding.limit = *finding.value + static_cast<double>(evidence.snapshot.unclaimed.size());
         finding.message = fmt::format("{} is on the PCI bus, but {}", address,
                                       device.driver.empty() ? "has no driver" : "its driver does not list it here");
-        if (finding.verdict != Verdict::skip) {
-            finding.action = "See why in dmesg, then reboot. If it is unused on purpose, run gpuward check --ack.";
-        }
+        finding.action = "See why in dmesg, then reboot. If it is unused on purpose, run gpuward check --ack.";
     }
     inspection.add(std::move(finding));
 }
@@ -70,17 +78,31 @@ void judge_unclaimed(Inspection& inspection, const UnclaimedDevice& device) {
 void judge_bus(Inspection& inspection, bool count_is_known) {
     const Snapshot& snapshot = inspection.snapshot();
     Finding finding{.value = snapshot.gpus.size(), .message = describe_gpus(snapshot), .rule = "bus"};
-    if (!snapshot.gpus_complete) {
+    const bool some_hidden =
+        gpus_could_be_hidden(inspection.evidence()) && std::ranges::any_of(snapshot.unclaimed, is_nvidias);
+    if (!snapshot.faults.empty()) {
+        finding.verdict = Verdict::fail;
+        finding.message = join(snapshot.faults, "; ");
+        finding.action = "Drain the node, see why in dmesg, and reboot.";
+    } else if (!snapshot.gpus_complete) {
         finding.verdict = Verdict::unknown;
         finding.message = "the list of GPUs may be short: " + join(snapshot.errors, "; ");
-        finding.action = "Repair the driver or its library, and check again.";
+        finding.action = repair_action;
+    } else if (some_hidden && !snapshot.gpus.empty()) {
+        finding.verdict = inspection.verdict_without_privilege();
+        finding.message += " in sight; the others on the bus may be hidden by a job or container";
+        finding.action = shortfall_action(inspection, finding.verdict, {});
+        finding.remark = true;
     } else if (snapshot.gpus.empty() && !count_is_known) {
         finding.verdict = Verdict::unknown;
         finding.message = sources::explain_no_gpus(snapshot);
         finding.action = "If this node has none by design, pass --expect-gpus 0.";
     }
     inspection.add(std::move(finding));
-    for (const UnclaimedDevice& device : snapshot.unclaimed) judge_unclaimed(inspection, device);
+    for (const UnclaimedDevice& device : snapshot.unclaimed) {
+        const bool is_explained = is_nvidias(device) && (some_hidden || !snapshot.gpus_complete);
+        if (!is_explained) judge_unclaimed(inspection, device);
+    }
 }
 
 void judge_expected(Inspection& inspection, std::size_t found, std::size_t expected, std::string_view source,
@@ -93,10 +115,22 @@ void judge_expected(Inspection& inspection, std::size_t found, std::size_t expec
         finding.verdict = found < expected ? verdict_for_shortfall(inspection) : Verdict::fail;
         finding.remark = true;
         finding.message = fmt::format("{}, but {} {}", gpus, source, expected);
-        finding.action = found < expected ? fmt::format("{}correct the expected count.", lost_gpu_action)
+        finding.action = found < expected ? shortfall_action(inspection, finding.verdict, "correct the expected count.")
                                           : "Check the partition mode, or correct the expected count.";
     }
     inspection.add(std::move(finding));
+}
+
+std::size_t count_in(const config::Gres& gres) {
+    return gres.gpus.empty() ? gres.without_file : gres.gpus.size();
+}
+
+/// Slurm need not be given every GPU. But with at most one for each device, and too few whole devices to go round, it
+/// takes a partition for a whole GPU.
+bool is_split_unknown_to_slurm(const Snapshot& snapshot, std::size_t listed) {
+    const std::size_t devices = device_count(snapshot.gpus);
+    const auto whole = std::ranges::count_if(snapshot.gpus, [](const Gpu& gpu) { return !gpu.partition; });
+    return listed < snapshot.gpus.size() && listed <= devices && std::cmp_greater(listed, whole);
 }
 
 /// Returns whether gres.conf gives a count.
@@ -111,10 +145,11 @@ bool judge_gres(Inspection& inspection) {
         return false;
     }
     if (!gres->has_value()) return false;
-    const config::Gres& file = **gres;
-    const std::size_t listed = file.gpus.empty() ? file.without_file : file.gpus.size();
-    // Slurm need not be given every GPU.
-    if (listed > 0) judge_expected(inspection, inspection.snapshot().gpus.size(), listed, "gres.conf lists", true);
+    const std::size_t listed = count_in(**gres);
+    const bool is_split = is_split_unknown_to_slurm(inspection.snapshot(), listed);
+    // A count of devices overrules gres.conf, but says nothing of partitions.
+    if (listed > 0 && (is_split || !inspection.limits().gpu_count.expect_devices))
+        judge_expected(inspection, inspection.snapshot().gpus.size(), listed, "gres.conf lists", !is_split);
     return listed > 0;
 }
 
@@ -126,15 +161,20 @@ void judge_acknowledged_device(Inspection& inspection, const std::string& id, co
         if (gpu.device_id() == id) present.push_back(gpu.index);
     }
     if (present.size() == device.gpus) return;
+    if (present.empty() ? inspection.limits().gpu_count.expect_devices.has_value()
+                        : present.size() < device.gpus && gpus_could_be_hidden(inspection.evidence()))
+        return;
     Finding finding{.verdict = Verdict::warn, .gpus = present, .rule = "acknowledged", .remark = true};
     if (present.empty()) {
         // With as many devices as before, the firmware has only numbered the bus anew.
-        if (device_count(snapshot.gpus) < acknowledged_devices) finding.verdict = verdict_for_shortfall(inspection);
+        const bool is_short = device_count(snapshot.gpus) < acknowledged_devices;
+        if (is_short) finding.verdict = verdict_for_shortfall(inspection);
         finding.ids = {id};
         finding.value = device_count(snapshot.gpus);
         finding.limit = acknowledged_devices;
         finding.message = fmt::format("{} is in the acknowledged inventory, and is missing", id);
-        finding.action = fmt::format("{}run gpuward check --ack.", lost_gpu_action);
+        finding.action =
+            shortfall_action(inspection, is_short ? finding.verdict : Verdict::fail, "run gpuward check --ack.");
     } else {
         finding.value = present.size();
         finding.limit = device.gpus;
@@ -175,8 +215,8 @@ void judge_gpu_count(Inspection& inspection) {
         judge_expected(inspection, device_count(snapshot.gpus), *settings.expect_devices,
                        "the expected count of devices is");
     }
-    const bool from_gres = !given && settings.use_gres_conf && judge_gres(inspection);
-    const bool from_inventory = judge_acknowledged(inspection, !given);
+    const bool from_gres = !settings.expect_gpus && settings.use_gres_conf && judge_gres(inspection);
+    const bool from_inventory = judge_acknowledged(inspection, !settings.expect_gpus);
     judge_bus(inspection, given || from_gres || from_inventory);
     inspection.each_device(judge_compute_node, true);
 }
@@ -189,7 +229,8 @@ extern const Check gpu_count_check{
     "Compares the GPUs that the driver lists with the PCI bus. After a reboot a GPU can be gone from both, so they are "
     "also compared with --expect-gpus, or else with Slurm's gres.conf and the inventory of the last check --ack. "
     "Counts are of GPUs as a runtime sees them, so each partition is one; expect_devices counts boards. A device that "
-    "was handed to a virtual machine is no fault. The whole node is counted, whatever --gpus says.",
+    "was handed to a virtual machine is no fault, nor is one that a job or container hides. It fails where NVIDIA's "
+    "library does not match its driver. The whole node is counted, whatever --gpus says.",
     CheckSet::standard,
     Needs::board,
     switched_on<&config::CheckSettings::gpu_count>,

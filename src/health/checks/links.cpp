@@ -2,6 +2,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "health/checks/nvlinks.hpp"
 #include "health/hardware.hpp"
 #include "health/inspection.hpp"
 
@@ -13,42 +14,18 @@ std::string link_action(const Gpu& gpu) {
            details_advice(gpu, "xgmi", "nvlink --status");
 }
 
-/// NVLink ports with no bridge on them are down too, so only a comparison shows a fault.
-Verdict verdict_for_nvlinks_down(const Subject& subject) {
-    const std::uint64_t up = *subject.gpu.links_up;
-    if (const auto acknowledged = subject.acknowledged(&Gpu::links_up)) {
-        return up < *acknowledged ? Verdict::fail : Verdict::pass;
-    }
-    const auto& twins = subject.twins();
-    const std::size_t better =
-        std::count_if(twins.begin(), twins.end(), [&](const Gpu* twin) { return twin->links_up.value_or(0) > up; });
-    const bool could_be_unbridged = up == 0 && (better < twins.size() || twins.size() < 3);
-    if (could_be_unbridged) return Verdict::skip;
-    return better > 0 ? Verdict::fail : Verdict::warn;
-}
-
-/// A card with no bridge says that all of its links are down, so with none up its source gives no count of them.
-void judge_no_nvlink_up(Subject& subject) {
-    const Verdict verdict = verdict_for_nvlinks_down(subject);
-    const bool is_fault = verdict > Verdict::pass;
-    subject.add(is_fault ? verdict : Verdict::skip, {"down"},
-                is_fault ? "all of its NVLinks are down" : "no NVLink is connected", link_action(subject.gpu));
-}
-
 void judge_link_status(Subject& subject) {
     const Gpu& gpu = subject.gpu;
-    const bool is_nvidia = gpu.vendor == Vendor::nvidia;
+    if (gpu.vendor == Vendor::nvidia) return judge_nvlinks(subject, link_action(gpu));
     const std::uint64_t up = *gpu.links_up;
-    if (is_nvidia && up == 0) return judge_no_nvlink_up(subject);
     if (!subject.has(gpu.links_down, "down", "link status", true)) return;
     const std::uint64_t down = *gpu.links_down;
-    const std::string_view kind = is_nvidia ? "NVLink" : "XGMI link";
     if (down == 0) {
-        subject.add(Verdict::pass, {"down", 0, 0}, counted(up, kind) + " up");
+        subject.add(Verdict::pass, {"down", 0, 0}, counted(up, "XGMI link") + " up");
         return;
     }
-    subject.add(is_nvidia ? verdict_for_nvlinks_down(subject) : Verdict::fail, {"down", down, 0},
-                fmt::format("{} of {} down", down, counted(up + down, kind)), link_action(gpu));
+    subject.add(Verdict::fail, {"down", down, 0}, fmt::format("{} of {} down", down, counted(up + down, "XGMI link")),
+                link_action(gpu));
 }
 
 /// How many other devices it reaches over XGMI.
@@ -99,7 +76,8 @@ void judge_links(Subject& subject) {
     } else if (gpu.vendor != Vendor::nvidia) {
         judge_hive(subject);
     }
-    if (const auto minimum = subject.limits.links.min_links) judge_link_count(subject, *minimum);
+    if (const auto minimum = subject.limits.links.min_links; minimum && !is_in_mig_mode(gpu))
+        judge_link_count(subject, *minimum);
     if (subject.has(gpu.link_errors, "errors", "links to other GPUs")) {
         subject.judge_counter("errors", &Gpu::link_errors, "link error", subject.limits.links.warn_errors,
                               Verdict::warn, "Reseat the GPU or its bridge, then run gpuward check --ack.");
@@ -111,8 +89,10 @@ void judge_links(Subject& subject) {
 extern const Check links_check{
     "links",
     "XGMI links and NVLinks are up",
-    "Fails on an XGMI link that is down, and on an NVLink that is down while it is up on other GPUs of the model or "
-    "was up at the last check --ack. Where the firmware gives no link status, it warns about a GPU that reaches fewer "
+    "Fails on an XGMI link that is down, and on an NVLink that is down on an NVSwitch board, is up on other GPUs of "
+    "the model, or "
+    "was up at the last check --ack. MIG mode on any GPU excuses NVLinks. Where the firmware gives no link status, it "
+    "warns about a GPU that reaches fewer "
     "devices than the rest of its hive. With min_links it fails below that count. GPUs with no links are skipped.",
     CheckSet::standard,
     Needs::link_status | Needs::topology,

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "base/text.hpp"
 #include "health/hardware.hpp"
 #include "health/occupants.hpp"
 
@@ -67,12 +68,27 @@ std::optional<std::size_t> idle_partitions(const Snapshot& snapshot, const Gpu& 
                          [&](const Gpu& other) { return same_device(other, gpu); });
 }
 
+/// Whether work on another compute instance of its MIG GPU instance could be what fills their memory.
+bool may_share_memory_with_work(const Evidence& evidence, const Gpu& gpu) {
+    if (!gpu.mig_gpu_instance) return false;
+    // A job sees only its own instance, whose name then shows that it is a part: "MIG 1c.3g.40gb".
+    if (evidence.confined && contains(gpu.name.value_or(""), "c.")) return true;
+    const Snapshot& snapshot = evidence.snapshot;
+    return std::ranges::any_of(snapshot.processes, [&](const Process& process) {
+        return std::ranges::any_of(process.gpus, [&](const GpuUse& use) {
+            return use.gpu != gpu.index && share_memory(gpu, snapshot.gpus[use.gpu]);
+        });
+    });
+}
+
 void judge_memory(Subject& subject) {
     const Gpu& gpu = subject.gpu;
     const Occupants occupants = occupants_of(subject);
     const auto configured = subject.limits.memory.baseline;
     const std::uint64_t baseline = configured.value_or(idle_memory_bytes(gpu));
-    if (gpu.shares_system_memory && !configured) return judge_processes_share(subject, occupants);
+    const bool system_uses_it = gpu.shares_system_memory || gpu.memory_numa_node;
+    if ((system_uses_it && !configured) || may_share_memory_with_work(subject.evidence(), gpu))
+        return judge_processes_share(subject, occupants);
     if (!gpu.partition || gpu.vendor == Vendor::nvidia) {
         // Each driver gives this figure, so it is expected unless a vendor's table has only a percentage.
         if (subject.has(gpu.memory_used_bytes, "used", "memory use",
@@ -95,8 +111,9 @@ extern const Check memory_check{
     "memory",
     "no more memory is in use than on an idle GPU",
     "Fails when use exceeds the idle baseline by more than the allowance, and says whether any process owns it. The "
-    "baseline is 300 MiB on the MI300 class, 1 GiB on a card that may drive a screen, and 16 MiB elsewhere. An APU, "
-    "and a partition with a busy neighbour, are judged by what their own processes hold.",
+    "baseline is 300 MiB on the MI300 class, 1 GiB on a card that may drive a screen, and 16 MiB elsewhere. An APU, a "
+    "GPU whose memory is a NUMA node, as on GH200, and a partition with a busy neighbour, are judged by what their own "
+    "processes hold.",
     CheckSet::idle,
     Needs::memory | usual_process_needs,
     switched_on<&config::CheckSettings::memory>,

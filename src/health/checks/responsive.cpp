@@ -22,13 +22,15 @@ void judge_answer(Subject& subject, double timeout_s) {
     };
     const bool sensor_answered = sensors[0] || sensors[1];
     const std::string action = "Drain the node and " + reset_advice(gpu) + ", or reboot.";
-    if (!sensor_answered && any_is(Missing::gone)) {
+    const bool is_silent = gpu.state == GpuState::unresponsive;
+    if ((is_silent || !sensor_answered) && any_is(Missing::gone)) {
         subject.add(Verdict::fail, {"state"}, "the device is gone", "Drain the node and power-cycle it.");
-    } else if (gpu.state == GpuState::unresponsive && any_is(Missing::resetting)) {
+    } else if (is_silent && any_is(Missing::resetting)) {
         subject.add(Verdict::fail, {"state"}, "the driver says that it needs a reset", action);
-    } else if (gpu.state == GpuState::unresponsive || (!sensor_answered && any_is(Missing::timeout))) {
-        subject.add(Verdict::fail, {"state", std::nullopt, timeout_s},
-                    fmt::format("no answer within {:g} s", timeout_s), action);
+    } else if (is_silent || (!sensor_answered && any_is(Missing::timeout))) {
+        const bool is_late = gpu.trouble.empty() || any_is(Missing::timeout);
+        subject.add(Verdict::fail, {"state", std::nullopt, is_late ? std::optional(timeout_s) : std::nullopt},
+                    gpu.trouble.empty() ? fmt::format("no answer within {:g} s", timeout_s) : gpu.trouble, action);
     } else if (gpu.state == GpuState::resetting) {
         subject.add(Verdict::unknown, {"state"}, "is being reset", "Check again in a minute; dmesg says why.");
     } else if (gpu.state == GpuState::asleep) {
@@ -38,9 +40,30 @@ void judge_answer(Subject& subject, double timeout_s) {
     }
 }
 
+void judge_recovery(Subject& subject) {
+    const Gpu& gpu = subject.gpu;
+    if (!gpu.recovery_action && gpu.state != GpuState::active) return;
+    if (!subject.offers(gpu.recovery_action, "recovery", "recovery action") || *gpu.recovery_action == "none") return;
+    const std::string& asked = *gpu.recovery_action;
+    if (asked == "reboot") {
+        subject.add(Verdict::fail, {"recovery"}, "the driver asks for a reboot", "Drain the node and reboot it.");
+    } else if (asked == "reset" || asked == "drain-and-reset") {
+        subject.add(Verdict::fail, {"recovery"}, "the driver asks for a reset",
+                    "Drain the node and " + reset_advice(gpu) + ", or reboot.");
+    } else {
+        subject.add(Verdict::warn, {"recovery"}, fmt::format("the driver asks for the recovery action {}", asked),
+                    "Let its peer-to-peer work end, and check again; dmesg says why.");
+    }
+}
+
 void judge_responsive(Inspection& inspection) {
     const double timeout_s = inspection.settings().read_timeout.count();
-    inspection.each_device([&](Subject& subject) { judge_answer(subject, timeout_s); }, true);
+    inspection.each_device(
+        [&](Subject& subject) {
+            judge_answer(subject, timeout_s);
+            judge_recovery(subject);
+        },
+        true);
 }
 
 } // namespace
@@ -48,10 +71,11 @@ void judge_responsive(Inspection& inspection) {
 extern const Check responsive_check{
     "responsive",
     "each GPU answers by the deadline",
-    "Fails a GPU whose driver does not answer within --read-timeout, or reports that the device is gone. The other "
-    "GPUs are still checked. A GPU that is being reset is unknown. A sleeping GPU passes, and is not woken.",
+    "Fails a GPU whose driver does not answer within --read-timeout, reports that the device is gone, or asks for a "
+    "reset or a reboot. NVIDIA's driver has eight times as long to start a GPU. The other GPUs are still checked. A "
+    "GPU that is being reset is unknown. A sleeping GPU passes, and is not woken.",
     CheckSet::standard,
-    Needs::temperature | Needs::busy | Needs::memory,
+    Needs::temperature | Needs::busy | Needs::device_memory,
     switched_on<&config::CheckSettings::responsive>,
     judge_responsive,
 };

@@ -10,7 +10,14 @@ std::string replace_action(const Gpu& gpu) {
 }
 
 std::string pending_action(const Gpu& gpu) {
-    return "Until then the bad memory stays in use. Once it is idle, " + reset_advice(gpu) + ".";
+    const std::string_view why =
+        gpu.vendor == Vendor::nvidia ? "Only a reset completes the repair." : "Until then the bad memory stays in use.";
+    return fmt::format("{} Once it is idle, {}.", why, reset_advice(gpu));
+}
+
+/// NVIDIA's driver gives no limit. Its table has 64 places, and DCGM fails a GPU at 63.
+Gpu::Count page_limit(const Gpu& gpu) {
+    return gpu.vendor == Vendor::nvidia ? gpu.retired_pages_limit.or_else(63) : gpu.retired_pages_limit;
 }
 
 void judge_page_count(Subject& subject) {
@@ -22,8 +29,8 @@ void judge_page_count(Subject& subject) {
     if (settings.max_pages) {
         measured.limit = *settings.max_pages;
         if (pages > *measured.limit) verdict = Verdict::fail;
-    } else if (gpu.retired_pages_limit.value_or(0) > 0) {
-        measured.limit = *gpu.retired_pages_limit;
+    } else if (page_limit(gpu).value_or(0) > 0) {
+        measured.limit = *page_limit(gpu);
         if (pages > *measured.limit * settings.warn_percent / 100) verdict = Verdict::warn;
         if (pages >= *measured.limit) verdict = Verdict::fail; // the driver may refuse the GPU at its next load
     } else if (pages > 0 && !gpu.retired_pages_limit && !gpu.retired_pages_limit.missing_as(Missing::unsupported)) {
@@ -41,6 +48,12 @@ void judge_remap(Subject& subject, std::string_view rule, Reading<bool> GpuNumbe
                 fmt::format("{} row remap {}", set ? "a" : "no", state), std::move(action));
 }
 
+void judge_flag(Subject& subject, std::string_view rule, const Reading<bool>& flag, std::string message,
+                std::string action) {
+    if (subject.offers(flag, rule, "repair status") && *flag)
+        subject.add(Verdict::fail, {rule, 1, 0}, std::move(message), std::move(action));
+}
+
 void judge_retired_pages(Subject& subject) {
     const Gpu& gpu = subject.gpu;
     if (subject.has(&Gpu::retired_pages, "count", "retired pages")) judge_page_count(subject);
@@ -55,6 +68,12 @@ void judge_retired_pages(Subject& subject) {
     }
     judge_remap(subject, "remap-pending", &Gpu::row_remap_pending, "is pending", pending_action(gpu));
     judge_remap(subject, "remap-failed", &Gpu::row_remap_failed, "has failed", replace_action(gpu));
+    judge_flag(subject, "repair-pending", gpu.repair_pending, "the repair of a memory channel or TPC is pending",
+               pending_action(gpu));
+    judge_flag(subject, "unrepairable", gpu.memory_unrepairable, "its memory has a fault that cannot be repaired",
+               replace_action(gpu));
+    judge_flag(subject, "sram", gpu.sram_threshold_exceeded, "its SRAM errors are past NVIDIA's threshold",
+               "Have the GPU replaced." + details_advice(gpu, "metric --ecc", "-q -d ECC"));
 }
 
 } // namespace
@@ -64,7 +83,8 @@ extern const Check retired_pages_check{
     "bad memory has been taken out of use, and there is little of it",
     "A few retired pages pass. It warns near the driver's limit and fails at it, or above max_pages. A page that could "
     "not be retired fails, and so does a failed row remap. A retirement that is still pending warns on AMD; on NVIDIA, "
-    "where it takes a reset, it fails, as does a pending row remap.",
+    "where it takes a reset, it fails, as does a pending row remap or repair. On NVIDIA the limit is 63 pages, and "
+    "unrepairable memory and SRAM errors past their threshold fail too.",
     CheckSet::standard,
     Needs::retired_pages,
     switched_on<&config::CheckSettings::retired_pages>,

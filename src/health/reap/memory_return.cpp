@@ -48,8 +48,9 @@ double rise(std::uint64_t from, std::uint64_t to) {
 /// Whether no more memory is without an owner than before.
 Reading<bool> none_was_orphaned(const Gpu& was, const Gpu& is, double slack) {
     const GpuNumbers::Count& orphaned = is.memory_unattributed_bytes;
-    // A partition or an APU has no such figure, so its processes' records are all there is to go by.
-    if (orphaned.missing_as(Missing::unsupported) && (is.partition || is.shares_system_memory)) return true;
+    // A partition, an APU or a GH200 has no such figure, so its processes' records are all there is to go by.
+    if (orphaned.missing_as(Missing::unsupported) && (is.partition || is.shares_system_memory || is.memory_numa_node))
+        return true;
     if (!orphaned) return orphaned.reason();
     if (was.memory_unattributed_bytes) return rise(*was.memory_unattributed_bytes, *orphaned) <= slack;
     if (rise(idle_memory_bytes(is), *orphaned) <= slack) return true;

@@ -38,6 +38,7 @@ constexpr auto gpu_table = std::to_array<NvidiaField>({
     {"compute_mode", "", "", N::board, compute_mode},
     {"compute_cap", "", "", N::name, compute_capability},
     {"mig.mode.current", "", "", N::name, mig_mode},
+    {"gpu_recovery_action", "", "", N::busy, recovery_action},
     {"fan.speed", "", "%", N::fan, whole<&Gpu::fan_percent>},
     {"pstate", "", "", N::board, [](Row row) {
         return row.gpu->vendor == Vendor::nvidia ? as_is(row.gpu->performance_level) : std::nullopt; }},
@@ -70,6 +71,8 @@ constexpr auto gpu_table = std::to_array<NvidiaField>({
     {"remapped_rows.uncorrectable", "", "", N::retired_pages, count<&Gpu::remapped_rows_uncorrectable>},
     {"remapped_rows.pending", "", "", N::retired_pages, yes_or_no<&Gpu::row_remap_pending>},
     {"remapped_rows.failure", "", "", N::retired_pages, yes_or_no<&Gpu::row_remap_failed>},
+    {"fabric.state", "", "", N::topology, fabric_state},
+    {"fabric.status", "", "", N::topology, fabric_status},
     {"temperature.gpu", "", "", N::temperature, [](Row row) { return in_whole_units(row.gpu->temperature_c()); }},
     {"temperature.memory", "", "", N::all_temperatures, [](Row row) {
         return Text(in_whole_units(row.gpu->temperature_memory_c).value_or("N/A")); }}, // the one absence without brackets
@@ -99,7 +102,7 @@ constexpr auto gpu_table = std::to_array<NvidiaField>({
     {"utilization.jpeg", "", "%"}, {"utilization.ofa", "", "%"},
     {"encoder.stats.sessionCount"}, {"encoder.stats.averageFps"}, {"encoder.stats.averageLatency"},
     {"pci.sub_device_id"}, {"pcie.link.gen.hostmax"}, {"temperature.gpu.tlimit"}, {"power.management"},
-    {"ecc.mode.pending"}, {"mig.mode.pending"}, {"gpu_recovery_action"},
+    {"ecc.mode.pending"}, {"mig.mode.pending"},
     {"ecc.errors.corrected.volatile.device_memory"}, {"ecc.errors.corrected.aggregate.device_memory"},
     {"ecc.errors.uncorrected.volatile.device_memory"}, {"ecc.errors.uncorrected.aggregate.device_memory"},
     {"ecc.errors.corrected.volatile.dram"}, {"ecc.errors.corrected.aggregate.dram"},
@@ -109,7 +112,6 @@ constexpr auto gpu_table = std::to_array<NvidiaField>({
     {"accounting.mode"}, {"accounting.buffer_size"}, {"driver_model.current"}, {"driver_model.pending"},
     {"inforom.img", "inforom.image"}, {"inforom.oem"}, {"inforom.ecc"}, {"inforom.pwr", "inforom.power"},
     {"gom.current", "gpu_operation_mode.current"}, {"gom.pending", "gpu_operation_mode.pending"},
-    {"fabric.state"}, {"fabric.status"},
 });
 
 constexpr auto app_table = std::to_array<NvidiaField>({
@@ -122,6 +124,18 @@ constexpr auto app_table = std::to_array<NvidiaField>({
     {"process_name", "name", "", N::process_identity | N::process_commands, process_name},
     {"used_gpu_memory", "used_memory", "MiB", N::nothing, [](Row row) { return mebibytes(row.use->memory_bytes); }},
 });
+
+constexpr auto remapped_row_table = std::to_array<NvidiaField>({
+    {"timestamp", "", "", N::nothing, timestamp},
+    {"gpu_name", "", "", N::name, model},
+    {"gpu_bus_id", "", "", N::nothing, bus_id},
+    {"gpu_serial", "", "", N::board, text<&Gpu::serial>},
+    {"gpu_uuid", "", "", N::board, uuid},
+    {"remapped_rows.correctable", "", "", N::retired_pages, count<&Gpu::remapped_rows_correctable>},
+    {"remapped_rows.uncorrectable", "", "", N::retired_pages, count<&Gpu::remapped_rows_uncorrectable>},
+    {"remapped_rows.pending", "", "", N::retired_pages, yes_or_no<&Gpu::row_remap_pending>},
+    {"remapped_rows.failure", "", "", N::retired_pages, yes_or_no<&Gpu::row_remap_failed>},
+});
 // clang-format on
 
 } // namespace
@@ -133,6 +147,10 @@ std::span<const NvidiaField> nvidia_gpu_fields() {
 
 std::span<const NvidiaField> nvidia_app_fields() {
     return nvidia_field::app_table;
+}
+
+std::span<const NvidiaField> nvidia_remapped_row_fields() {
+    return nvidia_field::remapped_row_table;
 }
 
 bool is_mig_instance(const Gpu& gpu) {

@@ -30,6 +30,7 @@ struct NvidiaField {
 
 std::span<const NvidiaField> nvidia_gpu_fields();
 std::span<const NvidiaField> nvidia_app_fields();
+std::span<const NvidiaField> nvidia_remapped_row_fields();
 
 bool is_mig_instance(const Gpu& gpu);
 /// The device's for a MIG instance.

@@ -98,7 +98,9 @@ Result<NvidiaQuery> NvidiaQuery::parse(Subject subject, std::span<const std::str
         }
     }
     if (names.empty()) return fail_usage("Field \"\" is not a valid field to query.");
-    const auto table = subject == Subject::gpus ? nvidia_gpu_fields() : nvidia_app_fields();
+    const auto table = subject == Subject::gpus           ? nvidia_gpu_fields()
+                       : subject == Subject::compute_apps ? nvidia_app_fields()
+                                                          : nvidia_remapped_row_fields();
     for (const std::string& typed : names) {
         const bool old_spelling = typed.starts_with(old_reasons);
         const std::string name = old_spelling ? std::string(new_reasons) + typed.substr(old_reasons.size()) : typed;
@@ -114,7 +116,7 @@ Result<NvidiaQuery> NvidiaQuery::parse(Subject subject, std::span<const std::str
 }
 
 Needs NvidiaQuery::needs() const {
-    Needs needs = subject_ == Subject::gpus ? Needs::nothing : Needs::process_memory | Needs::process_queues;
+    Needs needs = subject_ == Subject::compute_apps ? Needs::process_memory | Needs::process_queues : Needs::nothing;
     for (const NvidiaField* field : fields_) needs |= field->needs;
     return needs;
 }
@@ -136,7 +138,7 @@ std::string NvidiaQuery::line_of(const NvidiaRow& row) const {
 std::string NvidiaQuery::lines(std::span<const NvidiaRow> gpus) const {
     std::string text;
     for (NvidiaRow row : gpus) {
-        if (subject_ == Subject::gpus) {
+        if (subject_ != Subject::compute_apps) {
             text += line_of(row);
             continue;
         }

@@ -21,10 +21,10 @@ std::vector<int> gpus_of(std::span<const NvidiaRow> rows);
 /// What `nvidia-smi -L` prints.
 std::string nvidia_gpu_list(std::span<const NvidiaRow> rows);
 
-/// A --query-gpu or --query-compute-apps with its --format. Errors are in nvidia-smi's words.
+/// One of nvidia-smi's --query options with its --format. Errors are in nvidia-smi's words.
 class NvidiaQuery {
 public:
-    enum class Subject : std::uint8_t { gpus, compute_apps };
+    enum class Subject : std::uint8_t { gpus, compute_apps, remapped_rows };
 
     static Result<NvidiaQuery> parse(Subject subject, std::span<const std::string> names,
                                      std::span<const std::string> format);

@@ -100,6 +100,29 @@ Text mig_mode(Row row) {
     return capability == "8.0" || capability == "9.0" || capability == "10.0" ? Text("Disabled") : std::nullopt;
 }
 
+Text recovery_action(Row row) {
+    constexpr std::pair<std::string_view, std::string_view> wordings[] = {{"none", "None"},
+                                                                          {"reset", "Reset"},
+                                                                          {"reboot", "Reboot"},
+                                                                          {"drain-p2p", "Drain P2P"},
+                                                                          {"drain-and-reset", "Drain and Reset"}};
+    for (const auto& [ours, theirs] : wordings) {
+        if (row.gpu->recovery_action.value_or("") == ours) return std::string(theirs);
+    }
+    return as_is(row.gpu->recovery_action);
+}
+
+Text fabric_state(Row row) {
+    return written(row.gpu->fabric_state, [](const std::string& state) {
+        return state == "not-started" ? "Not Started" : state == "in-progress" ? "In Progress" : "Completed";
+    });
+}
+
+Text fabric_status(Row row) {
+    const std::string state = row.gpu->fabric_state.value_or("");
+    return state == "completed" ? Text("Success") : state == "failed" ? Text("Failure") : std::nullopt;
+}
+
 Text process_id(Row row) {
     const auto pid = row.process->local_pid ? row.process->local_pid : row.process->pid;
     return pid ? Text(std::to_string(*pid)) : std::nullopt;

@@ -28,6 +28,9 @@ Text memory_free(Row row);
 Text compute_mode(Row row);
 Text compute_capability(Row row);
 Text mig_mode(Row row);
+Text recovery_action(Row row);
+Text fabric_state(Row row);
+Text fabric_status(Row row);
 Text process_id(Row row);
 Text process_name(Row row);
 

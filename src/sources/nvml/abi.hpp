@@ -16,6 +16,7 @@ constexpr int insufficient_size = 7;
 constexpr int insufficient_power = 8;
 constexpr int driver_not_loaded = 9;
 constexpr int timeout = 10;
+constexpr int irq_issue = 11;
 constexpr int library_not_found = 12;
 constexpr int function_not_found = 13;
 constexpr int gpu_is_lost = 15;
@@ -50,17 +51,49 @@ constexpr unsigned computemode_exclusive_process = 3;
 constexpr unsigned pstate_15 = 15;
 constexpr unsigned gpu_virtualization_mode_vgpu = 2;
 constexpr unsigned device_mig_enable = 1;
-constexpr unsigned nvlink_max_links = 18;
+constexpr unsigned nvlink_device_type_gpu = 0;
 constexpr unsigned nvlink_device_type_switch = 2;
 constexpr unsigned nvlink_error_dl_replay = 0;
 constexpr unsigned nvlink_error_dl_recovery = 1;
 constexpr unsigned nvlink_error_dl_crc_flit = 2;
 constexpr unsigned nvlink_error_dl_crc_data = 3;
 constexpr unsigned fi_dev_memory_temp = 82;
+constexpr unsigned fi_dev_nvlink_link_count = 91;
+constexpr unsigned fi_dev_temperature_slowdown_tlimit = 194;
+constexpr unsigned fi_dev_nvlink_count_malformed_packet_errors = 206;
+constexpr unsigned fi_dev_nvlink_count_buffer_overrun_errors = 207;
+constexpr unsigned fi_dev_nvlink_count_rcv_errors = 208;
+constexpr unsigned fi_dev_nvlink_count_rcv_general_errors = 210;
+constexpr unsigned fi_dev_nvlink_count_local_link_integrity_errors = 211;
+constexpr unsigned fi_dev_nvlink_count_link_recovery_events = 215;
+constexpr unsigned fi_dev_nvlink_count_symbol_errors = 221;
+constexpr unsigned fi_dev_get_gpu_recovery_action = 230;
+constexpr unsigned gpu_recovery_action_none = 0;
+constexpr unsigned gpu_recovery_action_gpu_reset = 1;
+constexpr unsigned gpu_recovery_action_node_reboot = 2;
+constexpr unsigned gpu_recovery_action_drain_p2p = 3;
+constexpr unsigned gpu_recovery_action_drain_and_reset = 4;
+constexpr unsigned gpu_fabric_state_not_supported = 0;
+constexpr unsigned gpu_fabric_state_not_started = 1;
+constexpr unsigned gpu_fabric_state_in_progress = 2;
+constexpr unsigned gpu_fabric_state_completed = 3;
+constexpr unsigned gpu_fabric_health_mask_shift_degraded_bw = 0;
+constexpr unsigned gpu_fabric_health_mask_shift_route_recovery = 2;
+constexpr unsigned gpu_fabric_health_mask_shift_route_unhealthy = 4;
+constexpr unsigned gpu_fabric_health_mask_shift_access_timeout_recovery = 6;
+constexpr unsigned gpu_fabric_health_mask_shift_incorrect_configuration = 8;
+constexpr unsigned gpu_fabric_health_mask_width_degraded_bw = 0x3; // as of each flag
+constexpr unsigned gpu_fabric_health_mask_degraded_bw_true = 1;    // likewise
+constexpr unsigned gpu_fabric_health_mask_width_incorrect_configuration = 0xf;
+constexpr unsigned gpu_fabric_health_mask_incorrect_configuration_none = 1;
+constexpr unsigned gpu_fabric_health_summary_unhealthy = 2;
+constexpr unsigned gpu_fabric_health_summary_limited_capacity = 3;
 constexpr unsigned value_type_unsigned_int = 1;
 constexpr unsigned value_type_unsigned_long = 2;
 constexpr unsigned value_type_unsigned_long_long = 3;
+constexpr unsigned value_type_signed_long_long = 4;
 constexpr unsigned value_type_signed_int = 5;
+constexpr unsigned value_type_unsigned_short = 6;
 constexpr unsigned device_name_v2_buffer_size = 96; // the longest of the texts
 constexpr unsigned long long value_not_available = ~0ULL;
 
@@ -102,6 +135,54 @@ struct Utilization {
 struct Temperature {
     unsigned version, sensor_type;
     int temperature;
+};
+
+struct MarginTemperature {
+    unsigned version;
+    int margin_temperature;
+};
+
+struct GpuFabricInfo {
+    unsigned char cluster_uuid[16];
+    int status;
+    unsigned clique_id;
+    unsigned char state;
+};
+
+struct GpuFabricInfoV2 {
+    unsigned version;
+    unsigned char cluster_uuid[16];
+    int status;
+    unsigned clique_id;
+    unsigned char state;
+    unsigned health_mask;
+};
+
+struct GpuFabricInfoV3 {
+    unsigned version;
+    unsigned char cluster_uuid[16];
+    int status;
+    unsigned clique_id;
+    unsigned char state;
+    unsigned health_mask;
+    unsigned char health_summary;
+};
+
+struct RepairStatus {
+    unsigned version, b_channel_repair_pending, b_tpc_repair_pending;
+};
+
+struct UnrepairableMemoryStatusV1 {
+    unsigned b_unrepairable_memory;
+};
+
+struct EccSramErrorStatus {
+    unsigned version;
+    unsigned long long aggregate_unc_parity, aggregate_unc_sec_ded, aggregate_cor;
+    unsigned long long volatile_unc_parity, volatile_unc_sec_ded, volatile_cor;
+    unsigned long long aggregate_unc_bucket_l2, aggregate_unc_bucket_sm, aggregate_unc_bucket_pcie;
+    unsigned long long aggregate_unc_bucket_mcu, aggregate_unc_bucket_other;
+    unsigned b_threshold_exceeded;
 };
 
 struct DeviceAttributes {

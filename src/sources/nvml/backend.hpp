@@ -30,6 +30,10 @@ namespace gpuward::sources::nvml {
     X(remapped_rows) /* correctable, uncorrectable, pending, failed */ \
     X(pcie_generation) X(pcie_generation_max) X(pcie_width) X(pcie_width_max) X(pcie_replays) X(link_state) \
     X(link_errors) X(link_remote_type) X(link_remote_pci) \
+    X(field) /* by NVML's field ID, and then the link */ \
+    X(fabric) /* state, status, and from newer libraries the health mask and its summary */ \
+    X(repairs_pending) /* of a channel, of a TPC */ \
+    X(unrepairable_memory) X(sram_threshold) X(temperature_margin) X(numa_node) \
     /* for each process: PID, bytes, GPU instance, compute instance */ \
     X(compute_processes) X(graphics_processes) X(mps_processes)
 // clang-format on

@@ -86,15 +86,26 @@ constexpr auto word_of = numbers<unsigned, 1, 1>;
 constexpr auto long_word = numbers<Long>;
 constexpr auto long_word_of_two = numbers<Long, 1, 2>;
 
+template <class Struct>
+constexpr unsigned version_of = 1;
+template <>
+constexpr unsigned version_of<abi::MemoryV2> = 2;
+template <>
+constexpr unsigned version_of<abi::GpuFabricInfoV2> = 2;
+template <>
+constexpr unsigned version_of<abi::GpuFabricInfoV3> = 3;
+
 /// f(device, struct*), of which these members are the answer.
 template <class Struct, auto... Members>
 Answer members(void* function, const Target& target, Question) {
     Struct result{};
-    if constexpr (std::is_same_v<Struct, abi::MemoryV2>) result.version = abi::struct_version<Struct>(2);
-    if constexpr (std::is_same_v<Struct, abi::Temperature>) result.version = abi::struct_version<Struct>(1);
+    if constexpr (requires { result.version; }) result.version = abi::struct_version<Struct>(version_of<Struct>);
     const int status = call(function, target.handle, &result);
     return {status, {static_cast<std::uint64_t>(result.*Members)...}};
 }
+
+template <class Info, auto... Health>
+constexpr auto fabric = members<Info, &Info::state, &Info::status, Health...>;
 
 template <bool OfLink>
 Answer pci(void* function, const Target& target, Question question) {
@@ -109,17 +120,24 @@ Answer pci(void* function, const Target& target, Question question) {
     return {status, {info.pci_device_id, info.pci_sub_system_id}, address->text()};
 }
 
-Answer memory_temperature(void* function, const Target& target, Question) {
-    abi::FieldValue field{.field_id = abi::fi_dev_memory_temp, .nvml_return = status::not_supported};
+Answer field_value(void* function, const Target& target, Question question) {
+    abi::FieldValue field{
+        .field_id = question.first, .scope_id = question.second, .nvml_return = status::not_supported};
     const int status = call(function, target.handle, 1, &field);
     if (status != status::success || field.nvml_return != status::success) return {status ? status : field.nvml_return};
     switch (field.value_type) {
+    case abi::value_type_unsigned_short: return {status, {static_cast<std::uint16_t>(field.value)}};
     case abi::value_type_unsigned_int:
     case abi::value_type_signed_int: return {status, {static_cast<std::uint32_t>(field.value)}};
     case abi::value_type_unsigned_long:
+    case abi::value_type_signed_long_long:
     case abi::value_type_unsigned_long_long: return {status, {field.value}};
     default: return {};
     }
+}
+
+Answer memory_temperature(void* function, const Target& target, Question) {
+    return field_value(function, target, {Topic::field, abi::fi_dev_memory_temp});
 }
 
 /// NVML says how much room a list needs, but the list may have grown again by the next call.
@@ -205,6 +223,7 @@ constexpr Call table[] = {
     {T::multiprocessors, "nvmlDeviceGetAttributes_v2", members<DeviceAttributes, &DeviceAttributes::multiprocessor_count>},
     {T::memory, "nvmlDeviceGetMemoryInfo_v2", members<MemoryV2, &MemoryV2::total, &MemoryV2::used, &MemoryV2::reserved>},
     {T::memory, "nvmlDeviceGetMemoryInfo", members<Memory, &Memory::total, &Memory::used>},
+    {T::numa_node, "nvmlDeviceGetNumaNodeId", word},
     {T::bar1, "nvmlDeviceGetBAR1MemoryInfo", members<Bar1Memory, &Bar1Memory::bar1_total, &Bar1Memory::bar1_used>},
     {T::utilization, "nvmlDeviceGetUtilizationRates", members<Utilization, &Utilization::gpu, &Utilization::memory>},
     {T::encoder, "nvmlDeviceGetEncoderUtilization", two_words},
@@ -213,6 +232,8 @@ constexpr Call table[] = {
     {T::temperature, "nvmlDeviceGetTemperature", word_of},
     {T::memory_temperature, "nvmlDeviceGetFieldValues", memory_temperature},
     {T::temperature_limit, "nvmlDeviceGetTemperatureThreshold", word_of},
+    {T::temperature_margin, "nvmlDeviceGetMarginTemperature", members<MarginTemperature, &MarginTemperature::margin_temperature>},
+    {T::field, "nvmlDeviceGetFieldValues", field_value},
     {T::fan, "nvmlDeviceGetFanSpeed_v2", word_of},
     {T::fan, "nvmlDeviceGetFanSpeed", word},
     {T::power, "nvmlDeviceGetPowerUsage", word},
@@ -232,6 +253,9 @@ constexpr Call table[] = {
     {T::retired_pages, "nvmlDeviceGetRetiredPages", retired_pages<false>},
     {T::retirement_pending, "nvmlDeviceGetRetiredPagesPendingStatus", word},
     {T::remapped_rows, "nvmlDeviceGetRemappedRows", numbers<unsigned, 4>},
+    {T::repairs_pending, "nvmlDeviceGetRepairStatus", members<RepairStatus, &RepairStatus::b_channel_repair_pending, &RepairStatus::b_tpc_repair_pending>},
+    {T::unrepairable_memory, "nvmlDeviceGetUnrepairableMemoryFlag_v1", members<UnrepairableMemoryStatusV1, &UnrepairableMemoryStatusV1::b_unrepairable_memory>},
+    {T::sram_threshold, "nvmlDeviceGetSramEccErrorStatus", members<EccSramErrorStatus, &EccSramErrorStatus::b_threshold_exceeded>},
     {T::pcie_generation, "nvmlDeviceGetCurrPcieLinkGeneration", word},
     {T::pcie_generation_max, "nvmlDeviceGetMaxPcieLinkGeneration", word},
     {T::pcie_width, "nvmlDeviceGetCurrPcieLinkWidth", word},
@@ -242,6 +266,9 @@ constexpr Call table[] = {
     {T::link_remote_type, "nvmlDeviceGetNvLinkRemoteDeviceType", word_of},
     {T::link_remote_pci, "nvmlDeviceGetNvLinkRemotePciInfo_v2", pci<true>},
     {T::link_remote_pci, "nvmlDeviceGetNvLinkRemotePciInfo", pci<true>},
+    {T::fabric, "nvmlDeviceGetGpuFabricInfoV", fabric<GpuFabricInfoV3, &GpuFabricInfoV3::health_mask, &GpuFabricInfoV3::health_summary>},
+    {T::fabric, "nvmlDeviceGetGpuFabricInfoV", fabric<GpuFabricInfoV2, &GpuFabricInfoV2::health_mask>},
+    {T::fabric, "nvmlDeviceGetGpuFabricInfo", fabric<GpuFabricInfo>},
     {T::compute_processes, "nvmlDeviceGetComputeRunningProcesses_v3", processes<ProcessInfo>},
     {T::compute_processes, "nvmlDeviceGetComputeRunningProcesses_v2", processes<ProcessInfo>},
     {T::compute_processes, "nvmlDeviceGetComputeRunningProcesses", processes<ProcessInfoV1>},

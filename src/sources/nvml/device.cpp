@@ -44,10 +44,18 @@ std::string describe_status(int code) {
     case status::gpu_is_lost: return "the GPU is lost: it has fallen off the bus; see the kernel log, and reboot";
     case status::reset_required: return "the GPU needs a reset; run `nvidia-smi --gpu-reset`, or reboot";
     case status::insufficient_power: return "the GPU has too little power; check its power cables";
+    case status::irq_issue: return "the GPU's interrupts do not arrive; see the kernel log, and reboot";
     case status::insufficient_size: return "the list kept growing while it was read";
     case status::timeout: return "the driver timed out; see the kernel log";
     default: return fmt::format("error {}; see the kernel log", code);
     }
+}
+
+std::string describe_slow_start(Seconds limit) {
+    return fmt::format(
+        "did not answer within {:g} s as it started; it hangs, or is slow because persistence mode is off "
+        "(start nvidia-persistenced)",
+        limit.count());
 }
 
 Device::Device(Backend& backend, Target target) : backend_(backend), target_(target) {

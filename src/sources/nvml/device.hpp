@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/reading.hpp"
+#include "base/units.hpp"
 #include "sources/nvml/backend.hpp"
 
 namespace gpuward::sources::nvml {
@@ -11,6 +12,8 @@ namespace gpuward::sources::nvml {
 Missing missing_for_status(int code);
 /// The cause and the way out.
 std::string describe_status(int code);
+/// "did not answer within 40 s", and the likely cause.
+std::string describe_slow_start(Seconds limit);
 
 /// One GPU or MIG device for the length of one sample. Once it is lost, it is asked no more.
 class Device {

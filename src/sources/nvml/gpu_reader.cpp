@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "model/gpu_fields.hpp"
+#include "sources/nvml/fabric.hpp"
 #include "sources/nvml/process_lists.hpp"
 #include "sources/nvml/readings.hpp"
 #include "sources/pci/pci_device.hpp"
@@ -20,6 +21,19 @@ struct MigDevices {
 bool may_hide_mig_devices(int code) {
     const Missing reason = missing_for_status(code);
     return code != status::success && reason != Missing::unsupported && reason != Missing::denied;
+}
+
+/// Opening a GPU that nothing holds starts it, which is slow.
+Device open_device(Round& round, Backend& backend, std::vector<Gpu>& gpus, const Round::Publish& publish) {
+    const auto expect_trouble = [&](const std::string& trouble) {
+        for (Gpu& gpu : gpus) gpu.trouble = trouble;
+        publish();
+    };
+    expect_trouble(describe_slow_start(round.request().start_timeout()));
+    std::optional<Device> device;
+    round.while_starting([&] { device.emplace(backend, Target{static_cast<unsigned>(*gpus.front().vendor_index)}); });
+    expect_trouble({});
+    return *device; // NOLINT(bugprone-unchecked-optional-access): while_starting always makes the call
 }
 
 void identify(Device& device, Needs needs, Gpu& gpu) {
@@ -84,6 +98,7 @@ std::vector<Gpu> with_own_memory(MigDevices& mig, Needs needs, const Gpu& whole)
 
 void read_links(Round& round, Session& session, Device& device, Gpu& whole) {
     if (!round.wants(Needs::link_status | Needs::topology)) return;
+    if (round.wants(Needs::topology)) read_fabric(device, whole);
     Wiring wiring = read_nvlinks(device, round.request().needs, whole);
     if (whole.pci) round.update([&](Snapshot&) { session.wiring[*whole.pci] = std::move(wiring); });
 }
@@ -104,6 +119,7 @@ void report_trouble(Round& round, int code, std::vector<Gpu>& gpus) {
     const Missing reason = missing_for_status(code);
     for (Gpu& gpu : gpus) {
         gpu.state = reason == Missing::denied ? GpuState::denied : GpuState::unresponsive;
+        gpu.trouble = describe_status(code);
         mark_unread(gpu, without(round.request().needs, Needs::runtime_index),
                     reason == Missing::unsupported ? Missing::gone : reason);
     }
@@ -126,7 +142,7 @@ void read_gpu(Round& round, Session& session, std::vector<Gpu>& gpus, const Roun
     whole.vendor_index = gpus.front().vendor_index;
     whole.driver_version = session.driver_version;
 
-    Device device(*session.backend, {static_cast<unsigned>(*whole.vendor_index)});
+    Device device = open_device(round, *session.backend, gpus, publish);
     identify(device, needs, whole);
     MigDevices mig = open_mig_devices(device, whole);
     gpus = mig.devices.empty() ? std::vector{whole} : mig.identities;

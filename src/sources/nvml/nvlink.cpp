@@ -5,21 +5,42 @@
 namespace gpuward::sources::nvml {
 namespace {
 
-void add_link_errors(Device& device, unsigned link, Gpu& gpu) {
-    for (const unsigned counter : {abi::nvlink_error_dl_replay, abi::nvlink_error_dl_recovery,
-                                   abi::nvlink_error_dl_crc_flit, abi::nvlink_error_dl_crc_data}) {
-        if (!gpu.link_errors && gpu.link_errors.reason() != Missing::unsupported) return;
-        const auto errors = device.count({Topic::link_errors, link, counter});
-        if (errors.missing_as(Missing::unsupported)) continue;
-        gpu.link_errors = errors.map([&](std::uint64_t count) { return count + gpu.link_errors.value_or(0); });
-    }
+constexpr unsigned most_links = 36; // the newest header's limit; the one that we are tested against has 18
+
+/// Returns whether the GPU has such a counter.
+bool add_link_counter(Device& device, Question question, Gpu& gpu) {
+    if (!gpu.link_errors && gpu.link_errors.reason() != Missing::unsupported) return true;
+    const auto errors = device.count(question);
+    if (errors.missing_as(Missing::unsupported)) return false;
+    gpu.link_errors = errors.map([&](std::uint64_t count) { return count + gpu.link_errors.value_or(0); });
+    return true;
 }
 
-void add_link_end(Device& device, unsigned link, Wiring& wiring) {
-    if (device.count({Topic::link_remote_type, link}).value_or(0) == abi::nvlink_device_type_switch)
+void add_link_errors(Device& device, unsigned link, Gpu& gpu) {
+    bool has_old_counters = false;
+    for (const unsigned counter : {abi::nvlink_error_dl_replay, abi::nvlink_error_dl_recovery,
+                                   abi::nvlink_error_dl_crc_flit, abi::nvlink_error_dl_crc_data})
+        has_old_counters |= add_link_counter(device, {Topic::link_errors, link, counter}, gpu);
+    if (has_old_counters) return;
+    // Blackwell has these instead. Errors that the link itself corrects are normal there, and are left out.
+    for (const unsigned field :
+         {abi::fi_dev_nvlink_count_malformed_packet_errors, abi::fi_dev_nvlink_count_buffer_overrun_errors,
+          abi::fi_dev_nvlink_count_rcv_errors, abi::fi_dev_nvlink_count_rcv_general_errors,
+          abi::fi_dev_nvlink_count_local_link_integrity_errors, abi::fi_dev_nvlink_count_link_recovery_events,
+          abi::fi_dev_nvlink_count_symbol_errors})
+        add_link_counter(device, {Topic::field, field, link}, gpu);
+}
+
+void add_link_end(Device& device, unsigned link, Wiring& wiring, Gpu& gpu) {
+    const auto type = device.count({Topic::link_remote_type, link});
+    if (type == std::uint64_t{abi::nvlink_device_type_switch}) {
         ++wiring.to_switches;
-    else if (const auto address = PciAddress::parse(device.ask({Topic::link_remote_pci, link}).text))
-        ++wiring.to_gpus[*address];
+        gpu.links_switched = true;
+        return;
+    }
+    const auto address = PciAddress::parse(device.ask({Topic::link_remote_pci, link}).text);
+    if (address) ++wiring.to_gpus[*address];
+    if (!gpu.links_switched && type == std::uint64_t{abi::nvlink_device_type_gpu}) gpu.links_switched = false;
 }
 
 PeerLink link_between(const Gpu& from, const Gpu& to, const std::map<PciAddress, Wiring>& wiring) {
@@ -40,17 +61,20 @@ PeerLink link_between(const Gpu& from, const Gpu& to, const std::map<PciAddress,
 Wiring read_nvlinks(Device& device, Needs needs, Gpu& whole) {
     Wiring wiring;
     std::uint64_t up = 0, down = 0;
-    for (unsigned link = 0; link < abi::nvlink_max_links; ++link) {
+    // A chip may have more ports than its board uses.
+    const std::uint64_t ports = device.count({Topic::field, abi::fi_dev_nvlink_link_count}).value_or(most_links);
+    for (unsigned link = 0; link < most_links; ++link) {
         const auto active = device.flag({Topic::link_state, link});
         if (active.missing_as(Missing::unsupported)) continue;
         if (!active) {
             whole.links_up = whole.links_down = whole.link_errors = active.reason();
+            whole.links_switched = active.reason();
             whole.peers = active.reason();
             return {};
         }
-        ++(*active ? up : down);
+        if (*active || link < ports) ++(*active ? up : down);
         if (*active && wants_any(needs, Needs::link_status)) add_link_errors(device, link, whole);
-        if (*active && wants_any(needs, Needs::topology)) add_link_end(device, link, wiring);
+        if (*active && wants_any(needs, Needs::topology)) add_link_end(device, link, wiring, whole);
     }
     if (up + down > 0) whole.links_up = up;
     // A card that has the connectors and no bridge says that all of its links are down, which is no fault.
@@ -65,6 +89,9 @@ void connect_peers(std::vector<Gpu>& gpus, const std::map<PciAddress, Wiring>& w
         for (const Gpu& other : gpus)
             if (&other != &gpu && other.source == GpuSource::nvml && other.pci)
                 peers.push_back(link_between(gpu, other, wiring));
+        // An old library does not say what a link ends at, but it gives the address.
+        const auto is_linked = [](const PeerLink& peer) { return peer.kind == LinkKind::nvlink; };
+        if (!gpu.links_switched && std::ranges::any_of(peers, is_linked)) gpu.links_switched = false;
         gpu.peers = std::move(peers);
     }
 }

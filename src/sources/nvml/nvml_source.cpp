@@ -5,6 +5,7 @@
 
 #include "model/gpu_fields.hpp"
 #include "sources/capture/manifest.hpp"
+#include "sources/nvml/bound_devices.hpp"
 #include "sources/nvml/gpu_reader.hpp"
 #include "sources/nvml/library.hpp"
 #include "sources/nvml/transcript.hpp"
@@ -15,8 +16,6 @@ namespace gpuward::sources {
 namespace nvml {
 namespace {
 
-constexpr std::string_view driver_folder = "sys/bus/pci/drivers/nvidia";
-
 bool has_driver(const os::Folder& root) {
     return root.exists(driver_folder) || root.exists("proc/driver/nvidia");
 }
@@ -26,18 +25,18 @@ bool has_any_sign(const os::Folder& root) {
     return std::ranges::count(find_unclaimed(root, {}), Vendor::nvidia, &UnclaimedDevice::vendor) > 0;
 }
 
-/// In PCI order, which is NVML's.
-std::vector<PciAddress> bound_devices(const os::Folder& root) {
-    std::vector<PciAddress> bound;
-    for (const std::string& name : root.list(driver_folder).value_or(std::vector<std::string>{}))
-        if (const auto pci = PciAddress::parse(name)) bound.push_back(*pci);
-    std::sort(bound.begin(), bound.end());
-    return bound;
+/// As against an answer that comes of how the caller was set up.
+bool condemns_gpus(int code) {
+    return code == status::lib_rm_version_mismatch || code == status::gpu_is_lost || code == status::reset_required ||
+           code == status::insufficient_power || code == status::irq_issue;
 }
 
-void report_no_start(Round& round, int code, bool other_gpus) {
+void report_no_start(Round& round, int code, bool other_gpus, bool any_bound) {
     const os::Folder& root = round.root();
     const std::string message = "NVIDIA (NVML): " + describe_status(code);
+    if (any_bound && condemns_gpus(code)) return round.report_fault(message);
+    // Having found no GPU is an answer, and the comparison with the bus judges it.
+    if (any_bound && code == status::gpu_not_found) return round.report_error("NVIDIA (NVML): no GPU was found");
     if (code != status::library_not_found) return round.report_failure(message);
     // A container that was given only the other vendor's GPUs still sees the host's driver.
     if (other_gpus && !root.exists("dev/nvidiactl")) return round.note(message);
@@ -64,9 +63,9 @@ void NvmlSource::read(Round& round, std::shared_ptr<ProcessReader> processes, bo
                        if_none = std::move(if_none)](Round& running) {
         if (!self->read_all(running, processes, other_gpus) && if_none) if_none(running);
     };
-    round.run("nvml", task, [seconds = round.request().timeout.count()](Snapshot& snapshot) {
+    round.run("nvml", task, [request = round.request()](Snapshot& snapshot) {
         snapshot.gpus_complete = snapshot.processes_complete = false;
-        snapshot.errors.push_back(fmt::format("NVIDIA (NVML): the driver did not answer within {} s", seconds));
+        snapshot.errors.push_back("NVIDIA (NVML): the driver " + nvml::describe_slow_start(request.start_timeout()));
     });
 }
 
@@ -131,9 +130,13 @@ bool NvmlSource::read_all(Round& round, std::shared_ptr<ProcessReader> processes
     if (!backend) return false;
     if (record_) backend = recording(std::move(backend), record_);
 
-    Answer count = backend->ask({}, {Topic::start});
-    if (count) count = backend->ask({}, {Topic::count});
-    if (!count) report_no_start(round, count.status, other_gpus);
+    account_for_bound_devices(round);
+    Answer count;
+    round.while_starting([&] {
+        count = backend->ask({}, {Topic::start});
+        if (count) count = backend->ask({}, {Topic::count});
+    });
+    if (!count) report_no_start(round, count.status, other_gpus, !bound.empty());
     const std::uint64_t gpus = Device::number_in(count).value_or(0);
     if (gpus > gpu_limit) round.report_failure(fmt::format("NVML lists {} GPUs; the limit is {}", gpus, gpu_limit));
     if (gpus == 0 || gpus > gpu_limit) return false;
@@ -146,7 +149,7 @@ bool NvmlSource::read_all(Round& round, std::shared_ptr<ProcessReader> processes
     round.at_end([session](Snapshot& snapshot) { finish_snapshot(snapshot, *session); });
     const auto read = [self = shared_from_this(), session](Round& running, std::vector<Gpu>& own, const auto& publish) {
         read_gpu(running, *session, own, [&] {
-            self->remember(own);
+            if (own.front().trouble.empty()) self->remember(own);
             publish();
         });
     };

@@ -47,6 +47,20 @@ void read_firmware(Device& device, Gpu& gpu) {
     if (!blocks.empty() && gpu.firmware.missing_as(Missing::unsupported)) gpu.firmware = std::move(blocks);
 }
 
+Gpu::Text recovery_action_name(const Reading<std::uint64_t>& action) {
+    constexpr unsigned recover_imex_domain = 5; // newer than the header that we are tested against
+    if (!action) return action.reason();
+    switch (*action) {
+    case abi::gpu_recovery_action_none: return std::string("none");
+    case abi::gpu_recovery_action_gpu_reset: return std::string("reset");
+    case abi::gpu_recovery_action_node_reboot: return std::string("reboot");
+    case abi::gpu_recovery_action_drain_p2p: return std::string("drain-p2p");
+    case abi::gpu_recovery_action_drain_and_reset: return std::string("drain-and-reset");
+    case recover_imex_domain: return std::string("recover-imex");
+    default: return Missing::invalid;
+    }
+}
+
 void read_load(Device& device, Needs needs, Gpu& gpu) {
     const Answer rates = device.ask({Topic::utilization});
     gpu.busy_percent = Device::measure_in(rates, 0);
@@ -63,8 +77,26 @@ Reading<double> degrees(Device& device, Question question) {
     return value && (*value < -200 || *value > 250) ? Missing::invalid : unless_zero(value);
 }
 
+/// Newer GPUs say only how far they are from their highest working temperature, and at which distance they slow down.
+Reading<double> limit_from_margin(Device& device) {
+    const auto distance = [&](Question question) -> Reading<double> {
+        const Answer answer = device.ask(question);
+        if (!answer || answer.numbers.empty()) return Device::number_in(answer).reason();
+        const auto value = static_cast<std::int32_t>(answer.numbers.front());
+        return value < -250 || value > 250 ? Reading<double>(Missing::invalid) : value;
+    };
+    const auto margin = distance({Topic::temperature_margin});
+    if (!margin) return margin;
+    const double slowdown = distance({Topic::field, abi::fi_dev_temperature_slowdown_tlimit}).value_or(0);
+    return degrees(device, {Topic::temperature, abi::temperature_gpu}).map([&](double now) {
+        return now + *margin - slowdown;
+    });
+}
+
 void read_temperature_limits(Device& device, Gpu& gpu) {
     gpu.temperature_edge_limit_c = degrees(device, {Topic::temperature_limit, abi::temperature_threshold_slowdown});
+    if (gpu.temperature_edge_limit_c.missing_as(Missing::unsupported))
+        gpu.temperature_edge_limit_c = limit_from_margin(device);
     gpu.temperature_memory_limit_c = degrees(device, {Topic::temperature_limit, abi::temperature_threshold_mem_max});
     gpu.temperature_shutdown_c = degrees(device, {Topic::temperature_limit, abi::temperature_threshold_shutdown});
 }
@@ -116,6 +148,12 @@ void read_bad_memory(Device& device, Gpu& gpu) {
     gpu.remapped_rows_uncorrectable = Device::number_in(rows, 1);
     gpu.row_remap_pending = Device::number_in(rows, 2).map(is_set);
     gpu.row_remap_failed = Device::number_in(rows, 3).map(is_set);
+
+    const Answer repairs = device.ask({Topic::repairs_pending});
+    gpu.repair_pending =
+        Device::number_in(repairs, 1).map([&](auto tpc) { return tpc != 0 || repairs.numbers[0] != 0; });
+    gpu.memory_unrepairable = device.flag({Topic::unrepairable_memory});
+    gpu.sram_threshold_exceeded = device.flag({Topic::sram_threshold});
 }
 
 void read_pcie(Device& device, Gpu& gpu) {
@@ -162,12 +200,15 @@ void read_readings(Device& device, Needs needs, Gpu& whole) {
         read_memory(device, whole);
         whole.device_memory_total_bytes = whole.memory_total_bytes;
         whole.device_memory_used_bytes = whole.memory_used_bytes;
+        whole.memory_numa_node = device.small({Topic::numa_node});
     }
     if (wants(Needs::more_memory)) {
         const Answer window = device.ask({Topic::bar1});
         whole.visible_memory_total_bytes = Device::number_in(window, 0);
         whole.visible_memory_used_bytes = Device::number_in(window, 1);
     }
+    if (wants(Needs::busy))
+        whole.recovery_action = recovery_action_name(device.count({Topic::field, abi::fi_dev_get_gpu_recovery_action}));
     if (wants(Needs::busy | Needs::engines)) read_load(device, needs, whole);
     if (wants(Needs::temperature | Needs::all_temperatures))
         whole.temperature_edge_c = degrees(device, {Topic::temperature, abi::temperature_gpu});

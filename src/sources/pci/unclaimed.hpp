@@ -7,7 +7,8 @@
 
 namespace gpuward::sources {
 
-/// GPUs of any vendor that are on the PCI bus and that no GPU driver of ours has, in PCI order.
+/// GPUs of any vendor that are on the PCI bus and that no GPU driver of ours has, in PCI order. Those bound to NVIDIA's
+/// are left to `nvml::account_for_bound_devices`.
 std::vector<UnclaimedDevice> find_unclaimed(const os::Folder& root, const std::vector<PciAddress>& claimed);
 
 } // namespace gpuward::sources

@@ -47,6 +47,12 @@ void with_links(Gpu& gpu) {
     if (up > 0) gpu.links_down = down; // as the NVML source has it
 }
 
+template <std::uint64_t up, std::uint64_t down, bool switched>
+void with_ends(Gpu& gpu) {
+    with_links<up, down>(gpu);
+    gpu.links_switched = switched;
+}
+
 template <std::uint64_t pages>
 void with_retired(Gpu& gpu) {
     gpu.retired_pages = pages;
@@ -78,6 +84,8 @@ TEST(Rules, GiveTheirVerdicts) {
         {"all of one GPU's down", "links", nvidia, with_links<0, 12>, with_links<12, 0>, fail},
         {"how many are down is not known", "links", amd, [](Gpu& g) { g.links_up = 7; }, with_links<7, 0>, unknown},
         {"alike on all", "links", nvidia, with_links<8, 4>, with_links<8, 4>, warn},
+        {"alike on all, at a switch", "links", nvidia, with_ends<8, 4, true>, with_ends<8, 4, true>, fail},
+        {"alike on all, at GPUs", "links", nvidia, with_ends<8, 4, false>, with_ends<8, 4, false>, pass},
         {"a few", "retired-pages", amd, with_retired<3>, unchanged, pass},
         {"near the limit", "retired-pages", amd, with_retired<95>, unchanged, warn},
         {"at the limit", "retired-pages", amd, with_retired<100>, unchanged, fail},
@@ -136,6 +144,8 @@ TEST(Rules, GpusThatAContainerHidesAreNotLost) {
     EXPECT_EQ(overall_verdict(judge(evidence, count, {})), Verdict::fail);
     evidence.confined = true;
     EXPECT_EQ(overall_verdict(judge(evidence, count, {})), Verdict::pass);
+    evidence.snapshot.gpus_hidden = false;
+    EXPECT_EQ(overall_verdict(judge(evidence, count, {})), Verdict::fail);
 }
 
 TEST(KernelEvents, AFloodOfApplicationFaultsPushesNoHardwareFaultOut) {
