@@ -93,8 +93,9 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
         const auto whole = health::confirm_numbering(context.origin, *snapshot, *settings, context.state_folder());
         if (!whole) return pass_on(whole);
     }
-    const auto aim = aim_of(context, arguments, *snapshot);
+    auto aim = aim_of(context, arguments, *snapshot);
     if (!aim) return pass_on(aim);
+    aim->trusts_containers = settings->trust_containers;
     const auto outcome = health::reap(collector, context.origin.root, *aim, *settings, arguments.has("dry-run"));
     if (!outcome) return pass_on(outcome);
     os::print(context.json ? health::reap_json(*outcome) : health::reap_text(*outcome));

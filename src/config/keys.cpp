@@ -11,6 +11,9 @@ constexpr std::array general_rows{
         "How long checks, the reaper and the monitor wait for a GPU before it counts as hung."},
     Key{"gcm_folder", slot_at<&Settings::gcm_folder>,
         "Where the real GCM's programs are, for the commands that we do not replace. Empty means PATH."},
+    Key{"trust_containers", slot_at<&Settings::trust_containers>,
+        "Whether to bill and kill by a Slurm job or pod that is inside a container, which whoever is root there can "
+        "forge."},
 };
 
 template <auto member>

@@ -37,6 +37,7 @@ struct Settings {
     std::int64_t version = format_version;
     Seconds read_timeout{5};
     std::string gcm_folder;
+    bool trust_containers = false;
     CheckSettings checks;
     ReapSettings reap;
     SlurmSettings slurm;

@@ -1,4 +1,5 @@
 #include "base/text.hpp"
+#include "config/settings.hpp"
 #include "gcm/log.hpp"
 #include "gcm/subcommand.hpp"
 #include "gcm/window.hpp"
@@ -67,7 +68,8 @@ public:
 
 private:
     Result<> sample() {
-        const auto snapshot = sampler_.take({window_needs});
+        auto snapshot = sampler_.take({window_needs});
+        if (snapshot && trusts_containers_) trust_containers(snapshot->processes);
         if (!snapshot) return pass_on(snapshot);
         const auto gpus = gpus_served_by(invocation_.name, *snapshot);
         if (!gpus) return pass_on(gpus);
@@ -76,6 +78,7 @@ private:
     }
 
     const Invocation& invocation_;
+    bool trusts_containers_ = config::load_settings(std::nullopt).value_or(config::Settings()).trust_containers;
     std::string host_;
     telemetry::Sampler sampler_;
     JobDescriber describer_;

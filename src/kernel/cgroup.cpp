@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <utility>
 
 #include "base/text.hpp"
 
@@ -61,27 +62,47 @@ std::string_view container_id_in(std::string_view name) {
     return known ? name.substr(runtime.size()) : std::string_view();
 }
 
+/// A word such as "batch", a number, or "0+1" for a component of a heterogeneous step.
+bool is_step_name(std::string_view name) {
+    return name.size() <= 16 && made_of(name, "0123456789abcdefghijklmnopqrstuvwxyz+");
+}
+
 /// Follows a path from the top. The outermost job, pod and container count, as whoever is inside names what is below.
+/// Within a container that is entered, the walk starts afresh, and a pod there takes the place of an outer one.
 class CgroupWalk {
 public:
+    explicit CgroupWalk(const EntersContainer& enters) : enters_(enters) {}
+
     void step(std::string_view name) {
-        if (!owner.container_id.empty()) return;
+        if (over_) return;
         if (!delegated_) {
             follow_slurm(name);
             follow_kubernetes(name);
             follow_user(name);
+            follow_system_container(name);
         }
-        owner.container_id = container_id_in(name);
-        owner.container_is_claim = delegated_ && !owner.container_id.empty();
+        const std::string_view container = container_id_in(name);
+        if (container.empty()) return;
+        if (std::exchange(wants_container_, false)) {
+            owner.container_id = container;
+            owner.container_is_claim = delegated_;
+        }
+        owner.container_within_job = owner.in_slurm_job();
+        over_ = !enter(container);
     }
 
     CgroupOwner owner;
 
 private:
+    bool enter(std::string_view container) {
+        if (delegated_ || !enters_ || !enters_(container)) return false;
+        below_slurm_ = below_kubernetes_ = in_pod_ = false;
+        return true;
+    }
+
     void follow_slurm(std::string_view name) {
         if (owner.in_slurm_job()) {
-            const auto step = enclosed(name, "step_");
-            if (step.size() <= 16 && made_of(step, "0123456789abcdefghijklmnopqrstuvwxyz")) owner.slurm_step = step;
+            if (const auto step = enclosed(name, "step_"); is_step_name(step)) owner.slurm_step = step;
             delegated_ = true;
         } else if (!below_slurm_) {
             below_slurm_ = is_slurm_top(name);
@@ -95,7 +116,11 @@ private:
     void follow_kubernetes(std::string_view name) {
         // From inside another pod's cgroup namespace, the path climbs by ".." and may not reach "kubepods".
         below_kubernetes_ = below_kubernetes_ || name == ".." || contains(name, "kubepods");
-        if (below_kubernetes_ && owner.pod_uid.empty()) owner.pod_uid = pod_uid_in(take_until(name, ':'));
+        if (!below_kubernetes_ || in_pod_) return;
+        std::string uid = pod_uid_in(take_until(name, ':'));
+        if (uid.empty()) return;
+        owner.pod_uid = std::move(uid);
+        in_pod_ = wants_container_ = true;
     }
 
     void follow_user(std::string_view name) {
@@ -104,16 +129,26 @@ private:
             parse_unsigned(is_manager ? enclosed(name, "user@", ".service") : enclosed(name, "user-", ".slice"));
         if (uid && *uid <= std::numeric_limits<std::uint32_t>::max())
             owner.login_uid = static_cast<std::uint32_t>(*uid);
-        // A system container's root names whatever lies below it.
-        if (is_manager || name == "lxc" || name.starts_with("lxc.payload") || name.starts_with("systemd-nspawn@") ||
+        delegated_ = delegated_ || is_manager;
+    }
+
+    /// Its root names whatever lies below it. Older LXC keeps its containers in a folder.
+    void follow_system_container(std::string_view name) {
+        const bool is_in_folder = std::exchange(below_lxc_, name == "lxc" || name == "lxc.payload");
+        if (is_in_folder || name.starts_with("lxc.payload.") || name.starts_with("systemd-nspawn@") ||
             !enclosed(name, "machine-", ".scope").empty()) {
-            delegated_ = true;
+            delegated_ = !enter(name);
         }
     }
 
+    const EntersContainer& enters_;
     bool below_slurm_ = false;
     bool below_kubernetes_ = false;
+    bool below_lxc_ = false;
+    bool in_pod_ = false;
+    bool wants_container_ = true;
     bool delegated_ = false;
+    bool over_ = false;
 };
 
 /// In version 1 each controller has a path of its own, and only some of them may name the job.
@@ -124,26 +159,30 @@ void merge_cgroup_owner(CgroupOwner& all, CgroupOwner one) {
         all.slurm_sluid = std::move(one.slurm_sluid);
         all.slurm_step = std::move(one.slurm_step);
     }
-    if (all.pod_uid.empty()) all.pod_uid = std::move(one.pod_uid);
+    if (all.pod_uid.empty() && !one.pod_uid.empty()) {
+        all.pod_uid = std::move(one.pod_uid);
+        if (!one.container_id.empty()) all.container_id.clear(); // the pod's own, not one around it
+    }
     if (!one.container_id.empty() &&
         (all.container_id.empty() || (all.container_is_claim && !one.container_is_claim))) {
         all.container_id = std::move(one.container_id);
         all.container_is_claim = one.container_is_claim;
     }
+    all.container_within_job = all.container_within_job || one.container_within_job;
     if (!all.login_uid) all.login_uid = one.login_uid;
 }
 
 } // namespace
 
-CgroupOwner parse_cgroup_path(std::string_view path) {
-    CgroupWalk walk;
+CgroupOwner parse_cgroup_path(std::string_view path, const EntersContainer& enters) {
+    CgroupWalk walk(enters);
     while (!path.empty()) {
         if (const auto name = take_until(path, '/'); !name.empty()) walk.step(name);
     }
     return std::move(walk.owner);
 }
 
-std::optional<CgroupOwner> parse_cgroup(std::string_view text) {
+std::optional<CgroupOwner> parse_cgroup(std::string_view text, const EntersContainer& enters) {
     // The kernel refuses a newline in a cgroup's name, so each line is the kernel's own.
     std::optional<CgroupOwner> owner;
     text = trim(text);
@@ -153,9 +192,13 @@ std::optional<CgroupOwner> parse_cgroup(std::string_view text) {
         take_until(line, ':');
         if (!is_cgroup_number(hierarchy) || !line.starts_with('/')) return std::nullopt;
         if (!owner) owner.emplace();
-        merge_cgroup_owner(*owner, parse_cgroup_path(line));
+        merge_cgroup_owner(*owner, parse_cgroup_path(line, enters));
     }
     return owner;
+}
+
+std::optional<CgroupOwner> parse_cgroup_inside_containers(std::string_view text) {
+    return parse_cgroup(text, [](std::string_view) { return true; });
 }
 
 } // namespace gpuward::kernel

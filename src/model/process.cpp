@@ -9,6 +9,31 @@ const GpuUse* Process::use_of(int gpu) const {
     return nullptr;
 }
 
+Ownership Process::shown_owner() const {
+    Ownership shown = owner;
+    if (!inner_work) return shown;
+    const std::string job = inner_work->slurm_job.text(), step = inner_work->slurm_step.text();
+    shown.slurm_sluid = inner_work->slurm_sluid.text();
+    if (!step.empty() || (!job.empty() && job != shown.slurm_job)) shown.slurm_step = step;
+    if (!job.empty()) {
+        shown.slurm_job = job;
+        shown.job_from_environment = false;
+    }
+    if (inner_work->pod_uid.text() != shown.pod_uid) {
+        shown.pod_uid = inner_work->pod_uid.text();
+        shown.container_id = inner_work->container_id.text();
+        shown.pod_name.clear();
+        shown.pod_namespace.clear();
+    }
+    return shown;
+}
+
+void trust_containers(std::vector<Process>& processes) {
+    for (Process& process : processes) {
+        if (process.inner_work) process.owner = process.shown_owner();
+    }
+}
+
 Reading<std::uint64_t> Process::memory_bytes() const {
     if (!reported_memory_bytes.missing_as(Missing::unsupported)) return reported_memory_bytes;
     std::uint64_t total = 0;

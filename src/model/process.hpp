@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -24,6 +25,26 @@ struct GpuUse {
     std::uint64_t own_bytes() const { return memory_bytes.value_or(0) - counted_elsewhere_bytes; }
 };
 
+/// Text that can be copied as bytes. What does not fit is cut off.
+template <std::size_t most>
+class ShortText {
+public:
+    ShortText() = default;
+    explicit ShortText(std::string_view text) { text.copy(letters_.data(), most); }
+
+    std::string text() const { return letters_.data(); }
+
+private:
+    std::array<char, most + 1> letters_{};
+};
+
+/// The job or pod inside a container that we are not in. Whoever is root there could have made it up.
+struct InnerWork {
+    ShortText<16> slurm_job, slurm_step, slurm_sluid;
+    ShortText<36> pod_uid;
+    ShortText<64> container_id;
+};
+
 struct ProcessNumbers {
     std::optional<int> pid;           // the host's
     std::optional<int> local_pid;     // in the caller's namespace, where that is sure
@@ -39,6 +60,7 @@ struct ProcessNumbers {
     Reading<double> cpu_time_s;
     Reading<std::uint64_t> resident_bytes;
     Reading<std::uint64_t> reported_memory_bytes; // over all GPUs, from a vendor's program that gives only the sum
+    std::optional<InnerWork> inner_work;
 };
 
 /// Whose work a process is. Empty means none, provided that `unknown` is empty too.
@@ -53,12 +75,17 @@ struct Process : ProcessNumbers {
     Reading<std::string> name;
     Reading<std::string> user;
     Reading<std::string> command; // arguments joined by spaces
-    Ownership owner;
-    std::vector<GpuUse> gpus; // by index; empty where it only opened the driver
+    Ownership owner;              // fit to bill and kill by, but for what it marks as a claim
+    std::vector<GpuUse> gpus;     // by index; empty where it only opened the driver
 
     const GpuUse* use_of(int gpu) const;
+    /// With its inner work laid over it.
+    Ownership shown_owner() const;
     /// Over all GPUs; missing if any part is, unless the sum was reported.
     Reading<std::uint64_t> memory_bytes() const;
 };
+
+/// Makes the jobs and pods inside containers count for billing and killing.
+void trust_containers(std::vector<Process>& processes);
 
 } // namespace gpuward

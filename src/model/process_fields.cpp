@@ -57,13 +57,14 @@ Value if_any(Row row) {
 
 template <auto member>
 Value of_owner(Row row) {
+    if (row.process->inner_work) return row.process->shown_owner().*member;
     const Ownership& owner = row.process->owner;
     if ((owner.*member).empty() && owner.unknown) return *owner.unknown;
     return owner.*member;
 }
 
 Value job_source(Row row) {
-    const Ownership& owner = row.process->owner;
+    const Ownership owner = row.process->shown_owner();
     if (owner.slurm_job.empty()) return of_owner<&Ownership::slurm_job>(row);
     return std::string(owner.job_from_environment ? "environment" : "cgroup");
 }

@@ -15,7 +15,12 @@ bool unset_or_any(const std::vector<T>& wanted, Match match) {
 bool is_in_job(const Ownership& owner, std::string_view wanted) {
     const std::string_view job = take_until(wanted, '.');
     if (job.empty() || (job != owner.slurm_job && !equal_ignoring_case(job, owner.slurm_sluid))) return false;
-    return wanted.empty() || wanted == owner.slurm_step;
+    return wanted.empty() || wanted == owner.slurm_step || owner.slurm_step.starts_with(std::string(wanted) + '+');
+}
+
+bool is_in_container_or_pod(const Ownership& owner, std::string_view start) {
+    return owner.container_id.starts_with(start) || owner.pod_uid.starts_with(start) ||
+           owner.pod_name.starts_with(start);
 }
 
 /// Orders numbers, then text, then what has no value. Job numbers are text, and sort as numbers.
@@ -40,13 +45,12 @@ struct SortValue {
 } // namespace
 
 bool ProcessFilter::passes(const Process& process) const {
-    const Ownership& owner = process.owner;
+    const Ownership owner = process.shown_owner();
     const auto is_user = [&](const std::string& user) {
         return (process.user && *process.user == user) || (process.uid && parse_unsigned(user) == *process.uid);
     };
     const auto is_in_container = [&](const std::string& start) {
-        return owner.container_id.starts_with(start) || owner.pod_uid.starts_with(start) ||
-               owner.pod_name.starts_with(start);
+        return is_in_container_or_pod(owner, start) || is_in_container_or_pod(process.owner, start);
     };
     return unset_or_any(users, is_user) && unset_or_any(containers, is_in_container) &&
            unset_or_any(jobs, [&](const std::string& job) { return is_in_job(owner, job); }) &&

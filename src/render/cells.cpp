@@ -199,7 +199,7 @@ Line marks_cell(const ProcessRow& row, const Snapshot& snapshot) {
 
 Line standing_cell(const ProcessRow& row, const Snapshot& snapshot, std::size_t room, const Display& display) {
     constexpr std::size_t whole_container = std::string_view("container ").size() + short_container_id;
-    Line marks = marks_cell(row, snapshot), cell = owner_cell(row.process->owner);
+    Line marks = marks_cell(row, snapshot), cell = owner_cell(row.process->shown_owner());
     const std::size_t gap = cell.width() > 0 && marks.width() > 0 ? 2 : 0;
     if (row.use != nullptr && row.use->stray) {
         const std::string main_gpu = fmt::format(", main GPU {}", largest_use(*row.process)->gpu);

@@ -121,6 +121,7 @@ private:
         }
         tell_new(std::move(problems));
 
+        if (settings_.trust_containers) trust_containers(snapshot->processes);
         launch::add_leases(*snapshot, request_.origin);
         auto sample = std::make_shared<Sample>();
         sample->gpus = filter_.apply(snapshot->gpus);

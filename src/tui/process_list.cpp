@@ -15,9 +15,10 @@ namespace {
 bool matches_filter(const ProcessRow& row, const Snapshot& snapshot, std::span<const std::string_view> words) {
     if (words.empty()) return true;
     const Process& process = *row.process;
-    const std::string text = to_lower(fmt::format(
-        "{} {} {} {} {} {}", render::pid_text(process), render::user_cell(process).text({}), *process.name,
-        *process.command, render::owner_cell(process.owner).text({}), render::marks_cell(row, snapshot).text({})));
+    const std::string text =
+        to_lower(fmt::format("{} {} {} {} {} {}", render::pid_text(process), render::user_cell(process).text({}),
+                             *process.name, *process.command, render::owner_cell(process.shown_owner()).text({}),
+                             render::marks_cell(row, snapshot).text({})));
     return std::ranges::all_of(words, [&](std::string_view word) { return contains(text, word); });
 }
 
@@ -36,7 +37,7 @@ void put_in_order(std::vector<ProcessRow>& rows, const Scene& scene, const ViewS
 
 std::string group_label(const Process& process, Grouping grouping) {
     if (grouping == Grouping::user) return "user " + render::user_cell(process).text({});
-    Ownership whole_job = process.owner;
+    Ownership whole_job = process.shown_owner();
     whole_job.slurm_step.clear();
     std::string label = render::owner_cell(whole_job).text({});
     if (!label.empty()) return label;

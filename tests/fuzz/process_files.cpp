@@ -13,12 +13,13 @@ void fuzz_process_files(std::string_view input) {
     if (const auto client = kernel::parse_drm_fdinfo(input); client && client->vram_bytes.value_or(0) >> 63U != 0) {
         __builtin_trap();
     }
-    if (const auto owner = kernel::parse_cgroup(input)) {
+    if (const auto owner = kernel::parse_cgroup_inside_containers(input)) {
         const auto all =
             owner->slurm_job + owner->slurm_step + owner->slurm_sluid + owner->pod_uid + owner->container_id;
         if (printable(all) != all) __builtin_trap();
     }
-    const auto forged = kernel::parse_cgroup_path("/user.slice/user-7.slice/user@7.service/" + std::string(input));
+    const auto forged = kernel::parse_cgroup_path("/user.slice/user-7.slice/user@7.service/" + std::string(input),
+                                                  [](std::string_view) { return true; });
     const bool is_trusted_container = !forged.container_id.empty() && !forged.container_is_claim;
     if (forged.in_slurm_job() || !forged.pod_uid.empty() || is_trusted_container || forged.login_uid != 7U) {
         __builtin_trap();

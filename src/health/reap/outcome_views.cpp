@@ -29,8 +29,8 @@ void write_reaped(JsonWriter& json, const Reaped& reaped) {
     json.begin_object().member("pid", process.pid).member("local_pid", process.local_pid).member("name", process.name);
     json.member("uid", process.uid)
         .member("user", process.user)
-        .member("slurm_job", text_or_null(process.owner.slurm_job));
-    json.member("pod_uid", text_or_null(process.owner.pod_uid)).member("gpus", gpus_of(process));
+        .member("slurm_job", text_or_null(process.shown_owner().slurm_job));
+    json.member("pod_uid", text_or_null(process.shown_owner().pod_uid)).member("gpus", gpus_of(process));
     json.member("memory_bytes", process.memory_bytes()).member("fate", name_of(reaped.fate));
     json.member("reason", text_or_null(reaped.reason)).member("doubtful", reaped.doubtful).end_object();
 }

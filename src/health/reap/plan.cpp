@@ -51,14 +51,18 @@ std::optional<Sparing> spare_listed(const Process& process, const config::ReapSe
 }
 
 std::optional<Sparing> spare_others(const Process& process, const Aim& aim, const std::vector<int>& gpus) {
-    const Ownership& owner = process.owner;
-    if (in_the_job(owner, aim.job)) return std::nullopt;
-    const bool is_claimed = !aim.job.empty() && owner.slurm_job == aim.job;
+    // A job or pod inside a container always protects a process, but condemns it only where it is trusted.
+    const Ownership owner = process.shown_owner();
+    const bool is_inner = in_the_job(owner, aim.job) && !in_the_job(process.owner, aim.job);
+    if (in_the_job(owner, aim.job) && (!is_inner || aim.trusts_containers)) return std::nullopt;
+    const bool is_claimed = is_inner || (!aim.job.empty() && owner.slurm_job == aim.job);
     const bool is_users = aim.uid && *aim.uid == *process.uid;
     const bool in_pod = !owner.pod_uid.empty();
     const bool is_shielded = (in_a_job(owner) || in_pod) && aim.spare_other_jobs;
     if (is_claimed && (is_shielded || !(is_users || aim.everyone))) {
-        return Sparing{"only its own environment says that it is in the job", true};
+        return Sparing{is_inner ? "its job is inside a container; run there, or set trust_containers"
+                                : "only its own environment says that it is in the job",
+                       true};
     }
     if (!is_users && !aim.everyone) return Sparing{aim.uid ? "it is another user's" : "it is " + whose_work(owner)};
     if (is_shielded || (in_pod && !aim.everyone)) return Sparing{"it is " + whose_work(owner)};

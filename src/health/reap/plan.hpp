@@ -16,7 +16,8 @@ struct Aim {
     std::string job{};                  // a Slurm job id or SLUID, as the process's cgroup gives it
     std::optional<std::uint32_t> uid{}; // never reaches into a pod
     bool everyone = false;
-    bool spare_other_jobs = false; // keeps `uid` and `everyone` out of every pod, and every job but `job`
+    bool spare_other_jobs = false;  // keeps `uid` and `everyone` out of every pod, and every job but `job`
+    bool trusts_containers = false; // goes by the jobs and pods inside them too
 };
 
 /// A process on one of the GPUs aimed at.

@@ -41,9 +41,9 @@ Result<> confirm_same_process(const os::Folder& folder, const Process& process) 
 }
 
 Result<> confirm_same_owner(const os::Folder& folder, const Process& process) {
-    const Ownership& owner = process.owner;
+    const Ownership owner = process.shown_owner();
     if (owner.unknown) return {}; // then nothing was decided by it
-    const auto now = kernel::parse_cgroup(folder.read("cgroup", os::ReadMode::to_end).value_or(""));
+    const auto now = kernel::parse_cgroup_inside_containers(folder.read("cgroup", os::ReadMode::to_end).value_or(""));
     if (!now) return fail("cannot read /proc/{}/cgroup", *process.local_pid);
     const bool same = now->pod_uid == owner.pod_uid && now->slurm_sluid == owner.slurm_sluid &&
                       (now->slurm_job.empty() || now->slurm_job == owner.slurm_job);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <set>
 
 #include "base/text.hpp"
 #include "kernel/cgroup.hpp"
@@ -12,9 +13,8 @@ namespace gpuward::sources {
 namespace {
 
 /// Reads one file of a process that was there a moment ago, and parses it.
-template <class Parsed>
-Reading<Parsed> read_parsed(const os::Folder& process, std::string_view name,
-                            std::optional<Parsed> (*parse)(std::string_view),
+template <class Parse, class Parsed = typename std::invoke_result_t<Parse, std::string_view>::value_type>
+Reading<Parsed> read_parsed(const os::Folder& process, std::string_view name, Parse parse,
                             os::ReadMode mode = os::ReadMode::attribute) {
     const auto text = process.read(name, mode);
     if (!text) return text.error() == EFBIG ? Missing::invalid : os::missing_for(text.error());
@@ -60,6 +60,28 @@ void take_cgroup(Identity& identity, const kernel::CgroupOwner& cgroup) {
                       .container_id = cgroup.container_id};
     identity.owner.container_is_claim = cgroup.container_is_claim;
     identity.container_user = cgroup.login_uid.value_or(identity.uid.value_or(0));
+}
+
+/// A job or pod inside a container counts as any other where we run in that container too, and else is only shown.
+void look_inside_containers(Identity& identity, const os::Folder& proc, std::string_view text) {
+    const auto inner = kernel::parse_cgroup_inside_containers(text);
+    const auto adds_nothing = [&] {
+        const Ownership& owner = identity.owner;
+        return inner->slurm_job == owner.slurm_job && inner->slurm_sluid == owner.slurm_sluid &&
+               inner->pod_uid == owner.pod_uid;
+    };
+    if (!inner || adds_nothing()) return;
+    std::set<std::string, std::less<>> ours;
+    kernel::parse_cgroup(proc.read("self/cgroup", os::ReadMode::to_end).value_or(""), [&](std::string_view name) {
+        ours.emplace(name);
+        return true;
+    });
+    if (const auto sure = kernel::parse_cgroup(text, [&](std::string_view name) { return ours.contains(name); }))
+        take_cgroup(identity, *sure);
+    if (adds_nothing()) return;
+    identity.inner_work =
+        InnerWork{ShortText<16>(inner->slurm_job), ShortText<16>(inner->slurm_step), ShortText<16>(inner->slurm_sluid),
+                  ShortText<36>(inner->pod_uid), ShortText<64>(inner->container_id)};
 }
 
 std::optional<int> pid_in_our_namespace(const ProcView& view, const os::Folder& process, int pid,
@@ -121,7 +143,9 @@ Identity read_identity(const ProcView& view, int pid, const Reading<double>& upt
 
     const auto stat = read_parsed(*process, "stat", kernel::parse_proc_stat);
     const auto status = read_parsed(*process, "status", kernel::parse_proc_status);
-    const auto cgroup = read_parsed(*process, "cgroup", kernel::parse_cgroup, os::ReadMode::to_end);
+    std::string cgroup_text;
+    const auto parse_cgroup = [&](std::string_view text) { return kernel::parse_cgroup(cgroup_text = text); };
+    const auto cgroup = read_parsed(*process, "cgroup", parse_cgroup, os::ReadMode::to_end);
 
     // A driver's record outlives its process, and the number may have gone to a thread or to the kernel.
     if ((stat && stat->kernel_thread) || (status && status->thread_group.value_or(pid) != pid)) return ended_process();
@@ -134,7 +158,10 @@ Identity read_identity(const ProcView& view, int pid, const Reading<double>& upt
     identity.command = wants_any(needs, Needs::process_commands) ? Missing::timeout : Missing::unsupported;
     if (stat) take_stat(identity, *stat, uptime_s);
     if (status) take_status(identity, *status);
-    if (cgroup) take_cgroup(identity, *cgroup);
+    if (cgroup) {
+        take_cgroup(identity, *cgroup);
+        look_inside_containers(identity, *view.folder, cgroup_text);
+    }
     identity.local_pid = pid_in_our_namespace(view, *process, pid, identity);
     identity.lacks_details = wants_any(needs, Needs::process_commands) || lacks_slurm_job(identity.owner);
     identity.needs = needs;

@@ -26,14 +26,15 @@ std::string_view variable_in(std::string_view entries, std::string_view name_and
 }
 
 /// "slurmstepd: [3385.0]". Anyone can take that title, but only root's counts, and only inside the job.
-std::string job_in_daemon_title(const os::Folder& proc, int pid, const std::string& sluid) {
+std::string job_in_daemon_title(const os::Folder& proc, int pid, const Ownership& owner) {
     const auto daemon = proc.open(std::to_string(pid));
     if (!daemon) return {};
     const auto status = kernel::parse_proc_status(daemon->read("status").value_or(""));
-    const auto cgroup = kernel::parse_cgroup(daemon->read("cgroup", os::ReadMode::to_end).value_or(""));
-    if (!status || status->uid != 0 || !cgroup || cgroup->slurm_sluid != sluid || !cgroup->container_id.empty()) {
-        return {};
-    }
+    const auto cgroup =
+        kernel::parse_cgroup_inside_containers(daemon->read("cgroup", os::ReadMode::to_end).value_or(""));
+    if (!status || status->uid != 0 || !cgroup || cgroup->slurm_sluid != owner.slurm_sluid) return {};
+    // The root of a container within the job is not Slurm.
+    if (cgroup->container_within_job) return {};
     const std::string title = daemon->read("cmdline", os::ReadMode::head).value_or("");
     std::string_view rest = title;
     if (take_until(rest, '[') != "slurmstepd: ") return {};
@@ -45,7 +46,7 @@ std::string job_of_step_daemon(const os::Folder& proc, const Process& process) {
     for (int depth = 0; depth < most_ancestors && pid > 1; ++depth) {
         const auto stat = kernel::parse_proc_stat(proc.read(fmt::format("{}/stat", pid)).value_or(""));
         if (!stat) break;
-        if (stat->name == "slurmstepd") return job_in_daemon_title(proc, pid, process.owner.slurm_sluid);
+        if (stat->name == "slurmstepd") return job_in_daemon_title(proc, pid, process.shown_owner());
         pid = stat->parent_pid;
     }
     return {};
@@ -60,6 +61,9 @@ bool lacks_slurm_job(const Ownership& owner) {
 void fill_in_slurm_job(const os::Folder& proc, int pid, Process& process) {
     Ownership& owner = process.owner;
     if (owner.slurm_job.empty() && !owner.slurm_sluid.empty()) owner.slurm_job = job_of_step_daemon(proc, process);
+    if (auto& inner = process.inner_work;
+        inner && inner->slurm_job.text().empty() && !inner->slurm_sluid.text().empty())
+        inner->slurm_job = ShortText<16>(job_of_step_daemon(proc, process));
     if (!lacks_slurm_job(owner)) return;
 
     const std::string entries = read_environment_file(proc, fmt::format("{}/environ", pid)).value_or("");
