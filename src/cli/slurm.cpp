@@ -15,7 +15,8 @@ using namespace cluster;
 constexpr args::Option options[] = {
     {"mode", 0, "enforce|observe", "with observe, only log what would be done (default enforce)"},
     {"dry-run", 'n', "", "the same as --mode observe"},
-    {"settle", 0, "DURATION", "how long to wait for processes to end and memory to come back (default 10s)"},
+    {"settle", 0, "DURATION",
+     "how long to wait for a reset or processes to end, and memory to come back (default 10s)"},
     {"kill", 0, "", "in the epilog, end what the job left on its GPUs"},
     {"resume", 0, "", "in the health hook, resume a node that gpuward drained and that now passes"},
     {"log-file", 0, "FILE", "append the log there too"},

@@ -1,34 +1,30 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "base/result.hpp"
-#include "os/folder.hpp"
+#include "config/slurm_file.hpp"
 
-// Slurm's gres.conf: which GPUs Slurm believes this node has, and in which order it numbers them.
+// Slurm's gres.conf: which GPUs Slurm believes this node has.
 namespace gpuward::config {
 
 struct GresGpu {
     std::vector<std::string> files; // one, or several with MultipleFiles
     std::string type;
+    std::string resource; // "gpu", or "dcu" as Hygon's sites name theirs
 };
 
 struct Gres {
     std::string file;             // where it was read from
-    std::vector<GresGpu> gpus;    // by Slurm's index
+    std::vector<GresGpu> gpus;    // as Slurm reads them: those of lines without a NodeName first
     std::size_t without_file = 0; // GPUs that have a Count and no File
-    std::string autodetect;       // "rsmi", "nvml"...; empty for none. With it, Slurm numbers GPUs in PCI order.
+    std::string autodetect;       // "rsmi", "nvml"...; empty for none
 };
 
-/// The text of a file that an Include line names.
-using IncludedText = std::function<Result<std::string>(const std::string& path)>;
-
-/// The Name=gpu lines that apply to `node`.
+/// The GPU lines that apply to `node`.
 Result<Gres> parse_gres(std::string_view text, const std::string& file, std::string_view node,
-                        const IncludedText& included);
+                        const TextSource& included);
 
 /// `file` where it is not empty; else the first gres.conf beside SLURM_CONF (on the machine only) or in Slurm's usual
 /// folders below `root`. Nothing where there is none.

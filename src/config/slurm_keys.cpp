@@ -12,7 +12,7 @@ constexpr std::array slurm_rows{
     Key{"slurm.mode", in_slurm<&SlurmSettings::mode>, "With observe, the hooks only log what they would do.",
         "enforce|observe"},
     Key{"slurm.settle", in_slurm<&SlurmSettings::settle>,
-        "How long the prolog and epilog wait for processes to end and memory to come back."},
+        "How long the prolog and epilog wait for a reset or processes to end, and memory to come back."},
     Key{"slurm.kill", in_slurm<&SlurmSettings::kill>, "Whether the epilog ends what the job left on its GPUs."},
     Key{"slurm.resume", in_slurm<&SlurmSettings::resume>,
         "Whether the health hook resumes a node that gpuward drained, once the check that drained it passes."},

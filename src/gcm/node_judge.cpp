@@ -7,7 +7,6 @@
 #include "base/text.hpp"
 #include "cluster/slurm/job_gpus.hpp"
 #include "health/checker.hpp"
-#include "health/reap/numbering.hpp"
 #include "health/reap/outcome_views.hpp"
 #include "health/reap/reaper.hpp"
 #include "os/files.hpp"
@@ -15,7 +14,7 @@
 namespace gpuward::gcm {
 namespace {
 
-/// Of gpuward's own file, GCM's commands take only whom to spare, how long to wait and where gres.conf is.
+/// Of gpuward's own file, GCM's commands take only whom to spare or trust, how long to wait and where gres.conf is.
 config::Settings settings_for(const Invocation& invocation, const Result<config::Settings>& loaded) {
     if (!loaded) os::tell(loaded.error().message);
     config::Settings settings = loaded.value_or(config::Settings());
@@ -70,7 +69,7 @@ NodeJudge::NodeJudge(const Invocation& invocation)
       collector_(invocation.origin) {}
 
 Result<> NodeJudge::find_gpus(bool about_a_job) {
-    const auto snapshot = collector_.collect({Needs::board, settings_.read_timeout});
+    const auto snapshot = collector_.collect({cluster::job_gpu_needs, settings_.read_timeout});
     if (!snapshot) return pass_on(snapshot);
     const auto served = gpus_served_by(invocation_.name, *snapshot);
     if (!served) return pass_on(served);
@@ -90,17 +89,12 @@ Result<> NodeJudge::find_gpus(bool about_a_job) {
 Result<std::vector<std::string>> NodeJudge::locate_job(const Snapshot& snapshot) const {
     const auto grant = cluster::gpu_grant_in(own_environment());
     if (!grant) return std::vector<std::string>();
-    const auto gres =
-        config::load_gres(invocation_.origin.root, settings_.slurm.gres_conf, config::slurm_node_name(snapshot.host));
-    auto job = gres.and_then([&](const auto& found) { return cluster::find_job_gpus(*grant, found, snapshot.gpus); });
-    if (job && job->by_position) {
-        const auto whole = health::confirm_numbering(invocation_.origin, snapshot, settings_,
-                                                     sources::state_folder_for(invocation_.origin));
-        if (!whole) job = pass_on(whole);
-    }
+    // GCM itself takes the numbers in the library's order.
+    auto job =
+        cluster::find_job_gpus(*grant, snapshot, invocation_.origin, settings_, cluster::WithoutGres::assume_pci_order);
     if (!job)
         return fail("cannot tell the job's GPUs from {}={}: {}", grant->variable, grant->value, job.error().message);
-    return job->ids;
+    return job;
 }
 
 Outcome NodeJudge::judge(const SubCheck& sub_check) {
@@ -114,7 +108,7 @@ Outcome NodeJudge::judge(const SubCheck& sub_check) {
     }
     if (sub_check.name == "gpu_num" && of_other_vendors_ > 0)
         outcome.message += fmt::format(" (both figures include {} of another vendor)", of_other_vendors_);
-    return {outcome.status, fmt::format("{} check: exit_code: {}, {}\n", sub_check.suffix,
+    return {outcome.status, fmt::format("{} check: exit_code: {}, {}\n", sub_check.prefix(),
                                         exit_code_name(outcome.status), printable(outcome.message))};
 }
 
@@ -149,7 +143,8 @@ Outcome NodeJudge::end_leftovers(const SubCheck& sub_check) {
     const health::Aim aim{.gpu_ids = *job_ids_,
                           .job = std::string(about_a_job_ ? own_variable("SLURM_JOB_ID").value_or("") : ""),
                           .everyone = true,
-                          .spare_other_jobs = true};
+                          .spare_other_jobs = true,
+                          .trusts_containers = settings_.trust_containers};
     const auto reaped = health::reap(collector_, invocation_.origin.root, aim, settings_);
     if (!reaped) return {Status::critical, reaped.error().message};
     Outcome outcome = look(sub_check);

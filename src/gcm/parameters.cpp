@@ -37,6 +37,8 @@ Result<> check_value(const Parameter& parameter, std::string_view value) {
     return {};
 }
 
+} // namespace
+
 std::vector<std::string> values_in_file(const config::Toml* table, std::string_view key) {
     const config::Toml* entry = table != nullptr ? table->find(key) : nullptr;
     if (entry == nullptr) return {};
@@ -46,8 +48,6 @@ std::vector<std::string> values_in_file(const config::Toml* table, std::string_v
     for (const config::Toml& item : entry->items) values.push_back(item.text);
     return values;
 }
-
-} // namespace
 
 std::vector<args::Option> options_of(std::span<const Parameter> parameters) {
     std::vector<args::Option> options;

@@ -41,5 +41,7 @@ private:
 };
 
 std::vector<args::Option> options_of(std::span<const Parameter> parameters);
+/// A key's one value, or its array's. `table` may be null.
+std::vector<std::string> values_in_file(const config::Toml* table, std::string_view key);
 
 } // namespace gpuward::gcm

@@ -9,6 +9,7 @@
 #include "args/help.hpp"
 #include "base/environment.hpp"
 #include "config/settings.hpp"
+#include "gcm/sub_checks.hpp"
 #include "gcm/subcommand.hpp"
 #include "os/child.hpp"
 #include "os/files.hpp"
@@ -53,16 +54,16 @@ std::string overview_of(const Program& program) {
     return text + "Any other goes to the real GCM.\n\nOptions:\n" + args::option_lines(leading_options);
 }
 
-Result<int> hand_to_real_gcm(const Program& program, std::string_view subcommand, std::span<const std::string> words) {
+Result<int> hand_to_real_gcm(const Program& program, std::string_view lacking, std::span<const std::string> words) {
     const auto settings = config::load_settings(std::nullopt);
     if (!settings) os::tell("gcm_folder is not used: " + settings.error().message);
     const std::string folder = settings ? settings->gcm_folder : "";
     const auto real = os::find_program(fmt::format("{}{}{}", folder, folder.empty() ? "" : "/", program.name));
     if (!real) {
         return fail_usage(
-            "{} is not one of GCM's GPU commands, which gpuward replaces, and the real {} is not {}. Install "
+            "{}, and the real {} is not {}. Install "
             "GCM, and put it on PATH or name its folder as gcm_folder in gpuward's config file.",
-            subcommand, program.name, folder.empty() ? "on PATH" : "in " + folder);
+            lacking, program.name, folder.empty() ? "on PATH" : "in " + folder);
     }
     std::vector<char*> command{const_cast<char*>(real->c_str())};
     for (const std::string& word : words) command.push_back(const_cast<char*>(word.c_str()));
@@ -94,7 +95,8 @@ Result<bool> detach() {
     return true;
 }
 
-Result<int> run_subcommand(const Program& program, const Subcommand& subcommand, const args::Arguments& leading) {
+Result<int> run_subcommand(const Program& program, const Subcommand& subcommand, const args::Arguments& leading,
+                           std::span<const std::string> all_words) {
     const auto words = std::span(leading.operands).subspan(1);
     const auto parameters = subcommand.parameters(subcommand.name);
     if (std::count(words.begin(), words.end(), "--help") > 0) {
@@ -105,6 +107,10 @@ Result<int> run_subcommand(const Program& program, const Subcommand& subcommand,
     }
     const auto table = read_own_table(program, leading.text("config").value_or(std::string(program.default_config)));
     if (!table) return pass_on(table);
+    if (subcommand.run == run_smi_checks) {
+        const auto known = confirm_sub_checks(words, table->find(subcommand.name), is_for_nvidia(subcommand.name));
+        if (!known) return hand_to_real_gcm(program, known.error().message, all_words);
+    }
     auto values = Values::read(parameters, program.positionals, words, table->find(subcommand.name));
     if (!values) return pass_on(values);
     auto origin = sources::default_origin();
@@ -126,9 +132,10 @@ Result<int> run_words(const Program& program, std::span<const std::string> words
     }
     if (leading->operands.empty()) return fail_usage("name a command; `{} --help` lists them", program.name);
     for (const Subcommand& subcommand : program.subcommands) {
-        if (subcommand.name == leading->operands.front()) return run_subcommand(program, subcommand, *leading);
+        if (subcommand.name == leading->operands.front()) return run_subcommand(program, subcommand, *leading, words);
     }
-    return hand_to_real_gcm(program, leading->operands.front(), words);
+    return hand_to_real_gcm(
+        program, leading->operands.front() + " is not one of GCM's GPU commands, which gpuward replaces", words);
 }
 
 int run_program(const Program& program, std::span<const std::string> words) {

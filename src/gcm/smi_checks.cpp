@@ -14,8 +14,6 @@ Result<std::vector<SubCheck>> chosen_sub_checks(const Values& values, bool nvidi
         if (std::ranges::count(values.list("check"), each.name) > 0) chosen.push_back(each);
     }
     for (const std::string& name : values.list("check")) {
-        if (std::ranges::count(names, name) == 0)
-            return fail_usage("--check: '{}' is not one of {}", name, join(names, ", "));
         if (name == "gpu_temperature" && !values.has("gpu_temperature_threshold")) {
             return fail_usage("gpu_temperature needs --gpu_temperature_threshold");
         }

@@ -1,5 +1,8 @@
 #include "gcm/sub_checks.hpp"
 
+#include <algorithm>
+
+#include "base/text.hpp"
 #include "gcm/check_run.hpp"
 
 namespace gpuward::gcm {
@@ -24,8 +27,34 @@ constexpr SubCheck every_sub_check[] = {
 
 } // namespace
 
+std::string_view SubCheck::prefix() const {
+    if (name == "vbios_mismatch") return "vbios mismatch";
+    if (name == "running_procs_and_kill") return "running_procs";
+    return name == "gpu_temperature" || name == "gpu_mem_usage" ? suffix : name;
+}
+
 std::span<const SubCheck> sub_checks(bool nvidia) {
     return std::span(every_sub_check).first(nvidia ? std::size(every_sub_check) : sub_checks_of_amd);
+}
+
+Result<> confirm_sub_checks(std::span<const std::string> words, const config::Toml* table, bool nvidia) {
+    std::vector<std::string> asked;
+    for (std::size_t at = 0; at < words.size(); ++at) {
+        const std::string& word = words[at];
+        if (word == "-c" || word == "--check") {
+            if (++at < words.size()) asked.push_back(words[at]);
+        } else if (word.starts_with("--check=") || word.starts_with("-c")) {
+            asked.push_back(word.substr(word.starts_with("-c") ? 2 : word.find('=') + 1));
+        }
+    }
+    if (asked.empty()) asked = values_in_file(table, "check");
+    std::vector<std::string_view> names;
+    for (const SubCheck& each : sub_checks(nvidia)) names.push_back(each.name);
+    for (const std::string& name : asked) {
+        if (std::ranges::count(names, name) == 0)
+            return fail("--check: '{}' is not one of {}", name, join(names, ", "));
+    }
+    return {};
 }
 
 std::vector<Parameter> smi_check_parameters(std::string_view name) {

@@ -174,6 +174,27 @@ def test_a_bad_sink_does_not_replace_the_verdict(call, simulated):
     assert done.stdout == "OK - amd smi\n" and "otel_endpoint" in done.stderr
 
 
+def test_messages_start_as_gcms_do(call, simulated):
+    prefixes = {"running_procs_and_kill": "running_procs", "gpu_mem_usage": "mem_usage",
+                "gpu_retired_pages": "gpu_retired_pages",
+                "ecc_uncorrected_volatile_total": "ecc_uncorrected_volatile_total",
+                "ecc_corrected_volatile_total": "ecc_corrected_volatile_total", "vbios_mismatch": "vbios mismatch"}
+    done = call("health_checks", "check-nvidia-smi", "c1", "app", "--sink=stdout", *(f"-c{name}" for name in prefixes),
+                root=simulated("--node", "nvidia", "--processes", "0"), code=None)
+    assert [record["_msg"].split(" check: ")[0] for record in printed_records(done)] == list(prefixes.values())
+
+
+@pytest.mark.parametrize("words", [["-c", "gpu_num", "-c", "clock_policy", "--its-option=1"], ["--check=clock_policy"],
+                                   []])
+def test_a_sub_check_that_we_lack_goes_to_the_real_gcm(call, tmp_path, words):
+    (tmp_path / "gcm.toml").write_text('[health_checks.check-nvidia-smi]\ncheck = ["clock_policy"]\n')
+    words = ["--config=gcm.toml", "check-nvidia-smi", "c1", "app", *words]
+    assert "'clock_policy' is not one of" in call("health_checks", *words, code=3, PATH=str(tmp_path)).stderr
+    (tmp_path / "health_checks").write_text('#!/bin/sh\necho "$@"; exit 1\n')
+    (tmp_path / "health_checks").chmod(0o755)
+    assert call("health_checks", *words, code=1, PATH=str(tmp_path)).stdout.split() == words
+
+
 def test_other_checks_go_to_the_real_gcm(call, tmp_path):
     links, real = tmp_path / "links", tmp_path / "real/health_checks"
     assert (

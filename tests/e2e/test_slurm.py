@@ -3,7 +3,7 @@ import json
 import subprocess
 
 import pytest
-from process_rig import GIB, Node
+from process_rig import GIB, Node, put
 
 EPILOG = {"SLURMD_NODENAME": "n1", "SLURM_JOB_ID": "7", "SLURM_JOB_UID": "1001"}
 
@@ -117,6 +117,25 @@ def test_memory_that_comes_back_while_settling_is_no_fault(gpuward, simulated):
         assert "is GPU 2" in epilog.stderr.readline()
         node.set_used(2, idle)
         assert "pass on 1 GPU" in epilog.stderr.read()
+
+
+@pytest.mark.parametrize("name", ["prolog", "epilog"])
+def test_a_reset_that_does_not_end_fails_its_own_gpu(hook, simulated, name):
+    root = simulated("--node", "idle", "--fault", "resetting")
+    assert "responsive: GPU 6: is still being reset" in hook(root, name, SLURM_JOB_GPUS="6", code=1).stderr
+    assert "being reset" not in hook(root, name, SLURM_JOB_GPUS="5").stderr
+
+
+def test_a_reset_that_ends_while_settling_is_no_fault(gpuward, simulated):
+    node = Node(gpuward, simulated("--node", "idle"))
+    counters = node.root / "sys/bus/pci/devices" / node.gpus[2]["pci"] / "ras"
+    clean = (counters / "umc_err_count").read_bytes()
+    put(counters, umc_err_count="Query currently inaccessible")
+    with subprocess.Popen([gpuward.path, "--root", node.root, "slurm", "prolog", "--settle", "100"], text=True,
+                          env={**gpuward.environment, "SLURM_JOB_GPUS": "2"}, stderr=subprocess.PIPE) as prolog:
+        assert "being reset" in prolog.stderr.readline()
+        put(counters, umc_err_count=clean)
+        assert "pass on 1 GPU" in prolog.stderr.read()
 
 
 def test_a_reason_is_short_and_inert(gpuward, hook, simulated):

@@ -5,8 +5,9 @@
 #include <vector>
 
 #include "base/environment.hpp"
-#include "config/gres.hpp"
-#include "model/gpu.hpp"
+#include "config/settings.hpp"
+#include "model/snapshot.hpp"
+#include "sources/origin.hpp"
 
 namespace gpuward::cluster {
 
@@ -14,18 +15,20 @@ namespace gpuward::cluster {
 struct GpuGrant {
     std::string variable;
     std::string value;
+    bool names_every_vendor = false; // Slurm set OpenCL's variable too, as it does for GPUs that it did not detect
 };
 
-/// Nothing for a job without GPUs.
+/// One with UUIDs if there is any. Nothing for a job without GPUs.
 std::optional<GpuGrant> gpu_grant_in(const Environment& environment);
 
-struct JobGpus {
-    std::vector<std::string> ids; // Gpu::id()
-    bool by_position = false;     // found by counting, which goes wrong once a GPU has left the bus
-};
+/// What to do with a number where no gres.conf says what it means.
+enum class WithoutGres : std::uint8_t { doubt, assume_pci_order };
 
-/// Numbers are Slurm's: places in gres.conf's list of files, or else in PCI order. They are never HIP's.
-Result<JobGpus> find_job_gpus(const GpuGrant& grant, const std::optional<config::Gres>& gres,
-                              const std::vector<Gpu>& gpus);
+constexpr Needs job_gpu_needs = Needs::name | Needs::board;
+
+/// The ids of the GPUs that Slurm means. It fails, saying why, unless that is sure.
+Result<std::vector<std::string>> find_job_gpus(const GpuGrant& grant, const Snapshot& snapshot,
+                                               const sources::Origin& origin, const config::Settings& settings,
+                                               WithoutGres without_gres);
 
 } // namespace gpuward::cluster

@@ -6,7 +6,6 @@
 
 #include "base/text.hpp"
 #include "cluster/slurm/scontrol.hpp"
-#include "health/reap/numbering.hpp"
 #include "health/reap/outcome_views.hpp"
 #include "health/reap/reaper.hpp"
 
@@ -29,10 +28,19 @@ std::vector<int> indexes_with_ids(const std::vector<std::string>& ids, const Sna
     return indexes;
 }
 
-bool fails_the_count(const health::Report& report) {
-    return std::ranges::any_of(report.findings, [](const Finding& finding) {
-        return finding.check == "gpu-count" && finding.verdict == Verdict::fail;
-    });
+bool any_is_resetting(const Snapshot& snapshot, const std::vector<int>& gpus) {
+    return std::ranges::any_of(gpus, [&](int gpu) { return snapshot.gpus[gpu].state == GpuState::resetting; });
+}
+
+/// One look cannot tell how a reset will end. One that outlasts the wait leaves the GPU unfit for the next job.
+health::Report with_resets_failed(health::Report report, Seconds waited) {
+    for (Finding& finding : report.findings) {
+        if (finding.check != "responsive" || finding.verdict != Verdict::unknown) continue;
+        if (!any_is_resetting(report.snapshot, finding.gpus)) continue;
+        finding.verdict = Verdict::fail;
+        finding.message = "is still being reset after " + format_duration(waited);
+    }
+    return report;
 }
 
 Finding unknown_if_idle(std::string why) {
@@ -49,7 +57,9 @@ NodeChecks::NodeChecks(const HookRequest& request, const HookLog& log)
       idle_(request.origin, request.settings, {.checks = idle_checks_only(), .state_folder = request.state_folder}) {}
 
 Result<Snapshot> NodeChecks::look(Needs needs) {
-    return collector_.collect({.needs = needs, .timeout = request_.settings.read_timeout});
+    auto snapshot = collector_.collect({.needs = needs, .timeout = request_.settings.read_timeout});
+    if (snapshot && request_.settings.trust_containers) trust_containers(snapshot->processes);
+    return snapshot;
 }
 
 health::Report NodeChecks::check_node() {
@@ -69,37 +79,47 @@ std::vector<Finding> NodeChecks::check_idle(const std::vector<std::string>& ids)
     return findings;
 }
 
-/// It asks the gpu-count check even where that is switched off.
-bool NodeChecks::may_lack_a_gpu(const Snapshot& snapshot) const {
-    return !health::confirm_numbering(request_.origin, snapshot, request_.settings, request_.state_folder);
+Deadline NodeChecks::settle_deadline() const {
+    const bool can_change = request_.origin.root.is_machine() || !request_.origin.folder.empty();
+    return deadline_after(can_change ? request_.settings.slurm.settle : Seconds{0});
 }
 
-Result<JobGpus> NodeChecks::locate(const GpuGrant& grant, const Snapshot& snapshot) const {
-    const auto gres = config::load_gres(request_.origin.root, request_.settings.slurm.gres_conf, request_.node);
-    if (!gres) return pass_on(gres);
-    return find_job_gpus(grant, *gres, snapshot.gpus);
+Snapshot NodeChecks::outlast_resets(Snapshot snapshot, const std::vector<std::string>& ids) {
+    const auto goes_on = [&] { return any_is_resetting(snapshot, indexes_with_ids(ids, snapshot)); };
+    if (goes_on()) log_.note("waiting for a GPU that is being reset");
+    for (const Deadline deadline = settle_deadline(); goes_on() && Clock::now() < deadline;) {
+        ::usleep(settle_poll_us);
+        auto later = look(snapshot.needs);
+        if (later && indexes_with_ids(ids, *later).size() == ids.size()) snapshot = std::move(*later);
+    }
+    return snapshot;
 }
 
 health::Report NodeChecks::check_job(const GpuGrant& grant) {
-    const auto snapshot = look(standard_.needs() | idle_.needs() | Needs::board);
-    if (!snapshot) return check_node();
-    auto job = locate(grant, *snapshot);
-    const std::vector<int> gpus = job ? indexes_with_ids(job->ids, *snapshot) : std::vector<int>{};
-    health::Report report = job ? standard_.judge(*snapshot, gpus) : health::Report{};
-    if (job && job->by_position && (fails_the_count(report) || may_lack_a_gpu(*snapshot)))
-        job = fail("a GPU may be missing, which shifts the numbers");
+    auto first = look(standard_.needs() | idle_.needs() | job_gpu_needs);
+    if (!first) return check_node();
+    // A saved or simulated node has no Slurm, and nothing is drained or killed there.
+    const auto job =
+        find_job_gpus(grant, *first, request_.origin, request_.settings,
+                      request_.origin.root.is_machine() ? WithoutGres::doubt : WithoutGres::assume_pci_order);
+    const Seconds settle_time = request_.settings.slurm.settle;
     if (!job) {
         log_.problem(
             fmt::format("cannot tell the job's GPUs from {}={}: {}; running only the default checks, on all GPUs",
                         grant.variable, grant.value, job.error().message));
-        return standard_.judge(*snapshot);
+        std::vector<std::string> all;
+        for (const Gpu& gpu : first->gpus) all.push_back(gpu.id());
+        return with_resets_failed(standard_.judge(outlast_resets(std::move(*first), all)), settle_time);
     }
-    log_.note(fmt::format("{}={} is GPU {} ({})", grant.variable, grant.value, format_number_list(gpus),
-                          join(job->ids, ", ")));
-    std::vector<Finding> idle = idle_.judge(*snapshot, gpus).findings;
+    const Snapshot snapshot = outlast_resets(std::move(*first), *job);
+    const std::vector<int> gpus = indexes_with_ids(*job, snapshot);
+    log_.note(
+        fmt::format("{}={} is GPU {} ({})", grant.variable, grant.value, format_number_list(gpus), join(*job, ", ")));
+    health::Report report = with_resets_failed(standard_.judge(snapshot, gpus), settle_time);
+    std::vector<Finding> idle = idle_.judge(snapshot, gpus).findings;
     if (overall_verdict(idle) == Verdict::fail) {
-        if (request_.hook == Hook::epilog && request_.settings.slurm.kill) reap_leftovers(job->ids);
-        idle = settle(without_shared(job->ids, *snapshot));
+        if (request_.hook == Hook::epilog && request_.settings.slurm.kill) reap_leftovers(*job);
+        idle = settle(without_shared(*job, snapshot));
     }
     report.findings.insert(report.findings.end(), idle.begin(), idle.end());
     return report;
@@ -130,8 +150,7 @@ std::vector<std::string> NodeChecks::without_shared(std::vector<std::string> ids
 
 /// The driver frees a process's memory some time after it has ended.
 std::vector<Finding> NodeChecks::settle(const std::vector<std::string>& ids) {
-    const bool can_change = request_.origin.root.is_machine() || !request_.origin.folder.empty();
-    const Deadline deadline = deadline_after(can_change ? request_.settings.slurm.settle : Seconds{0});
+    const Deadline deadline = settle_deadline();
     for (;; ::usleep(settle_poll_us)) {
         std::vector<Finding> findings = check_idle(ids);
         if (overall_verdict(findings) != Verdict::fail || Clock::now() >= deadline) return findings;
@@ -139,7 +158,10 @@ std::vector<Finding> NodeChecks::settle(const std::vector<std::string>& ids) {
 }
 
 void NodeChecks::reap_leftovers(const std::vector<std::string>& ids) {
-    health::Aim aim{.gpu_ids = ids, .job = request_.job(), .spare_other_jobs = true};
+    health::Aim aim{.gpu_ids = ids,
+                    .job = request_.job(),
+                    .spare_other_jobs = true,
+                    .trusts_containers = request_.settings.trust_containers};
     const auto uid = parse_unsigned(find_variable(request_.environment, "SLURM_JOB_UID").value_or(""));
     if (uid && *uid <= UINT32_MAX) aim.uid = static_cast<std::uint32_t>(*uid);
     if (aim.job.empty()) return log_.problem("SLURM_JOB_ID is not set, so nothing is killed");

@@ -21,8 +21,8 @@ public:
 
 private:
     Result<Snapshot> look(Needs needs);
-    Result<JobGpus> locate(const GpuGrant& grant, const Snapshot& snapshot) const;
-    bool may_lack_a_gpu(const Snapshot& snapshot) const;
+    Deadline settle_deadline() const;
+    Snapshot outlast_resets(Snapshot snapshot, const std::vector<std::string>& ids);
     std::vector<std::string> without_shared(std::vector<std::string> ids, const Snapshot& snapshot) const;
     std::vector<Finding> settle(const std::vector<std::string>& ids);
     void reap_leftovers(const std::vector<std::string>& ids);

@@ -22,9 +22,10 @@ Result<> confirm_numbering(const sources::Origin& origin, const Snapshot& snapsh
     Checker checker(origin, std::move(settings), {.checks = count, .named = count, .state_folder = state_folder});
     for (const Finding& finding : checker.judge(snapshot).findings) {
         const bool is_short = finding.value && finding.limit && *finding.value < *finding.limit;
-        if (finding.verdict > Verdict::pass && (is_short || finding.rule == "bus")) {
-            return fail("a GPU is missing ({}), so an index may now name another one; name GPUs by PCI address or UUID",
-                        finding.message);
+        const bool is_missing = finding.verdict > Verdict::pass && (is_short || finding.rule == "bus");
+        if (is_missing || finding.verdict == Verdict::fail) {
+            return fail("{} ({}), so an index may now name another one; name GPUs by PCI address or UUID",
+                        is_missing ? "a GPU is missing" : "the GPUs are not as expected", finding.message);
         }
     }
     return {};

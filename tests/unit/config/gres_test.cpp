@@ -15,7 +15,7 @@ Result<Gres> gres_of(std::string_view text) {
     });
 }
 
-TEST(Gres, GivesThisNodesFilesInSlurmsOrder) {
+TEST(Gres, GivesThisNodesFilesAsSlurmReadsThem) {
     const std::pair<std::string_view, std::string_view> cases[] = {
         {"Name=gpu File=/dev/nvidia[0-2]", "/dev/nvidia0 /dev/nvidia1 /dev/nvidia2"},
         {"Name=gpu File=/dev/dri/renderD[130,128]", "/dev/dri/renderD130 /dev/dri/renderD128"},
@@ -26,6 +26,9 @@ TEST(Gres, GivesThisNodesFilesInSlurmsOrder) {
         {"Name=gpu MultipleFiles=/dev/nvidia0,/dev/caps/c[21-22]", "/dev/nvidia0+/dev/caps/c21+/dev/caps/c22"},
         {"Name=mps Count=100 File=/dev/a\nName=shard Count=8\nName=nic File=/dev/b", ""},
         {"Name=gpu File=/dev/a\ninclude more.conf", "/dev/a /dev/nvidia7"},
+        {"# GPUs\rName=gpu File=/dev/a\rName=gpu \\\r File=/dev/b\r", "/dev/a /dev/b"},
+        {"NodeName=n02 Name=gpu File=/dev/a\nName=gpu File=/dev/b", "/dev/b /dev/a"},
+        {"Name=DCU File=/dev/a,/dev/b\nName=gpu File=/dev/a", "/dev/b /dev/a"},
     };
     for (const auto& [text, expected] : cases) {
         const auto gres = gres_of(text);
@@ -40,6 +43,7 @@ TEST(Gres, TheNodesOwnAutodetectWins) {
     EXPECT_EQ(gres_of("AutoDetect=RSMI")->autodetect, "rsmi");
     EXPECT_EQ(gres_of("NodeName=n02 AutoDetect=off\nAutoDetect=nvml")->autodetect, "");
     EXPECT_EQ(gres_of("AutoDetect=nvml\nNodeName=n03 AutoDetect=off")->autodetect, "nvml");
+    EXPECT_EQ(gres_of("Name=gpu AutoDetect=nvml File=/dev/a")->autodetect, "");
     EXPECT_EQ(gres_of("Name=gpu Count=4")->without_file, 4U);
 }
 
@@ -51,6 +55,7 @@ TEST(Gres, AMistakeNamesItsLine) {
         {"Name=gpu Type=\"a100 File=/dev/nvidia[0-7]", "the value of Type has no closing quote"},
         {"Name= File=/dev/nvidia[0-7]", "Name must be one word"},
         {"Name=\"gpu File=/dev/nvidia[0-7]\"", "Name must be one word"},
+        {"NodeName= Name=gpu File=/dev/nvidia0", "NodeName must be a list of nodes"},
         {"Type=a100 File=/dev/nvidia[0-7]", "needs a Name"},
         {"Name=gpu Count=eight", "Count must be a whole number, not 'eight'"},
         {"Name=gpu File=/dev/nvidia[0-2000]", "more than 1024 GPUs"},
