@@ -112,6 +112,34 @@ Matches match_selector(std::string_view selector, const std::vector<Gpu>& gpus) 
     return by_number("", selector, gpus, [](const Gpu& gpu) { return Reading<int>(gpu.index); });
 }
 
+/// The start of a selector that a bare number after it could be taken to continue: "cuda:" or "0000:05:00.0/".
+std::string_view numbering_prefix(std::string_view selector) {
+    const std::string lower = to_lower(selector);
+    for (const std::string_view prefix : {"hip:", "cuda:", "node:"}) {
+        if (lower.starts_with(prefix)) return selector.substr(0, prefix.size());
+    }
+    return selector.substr(0, contains(selector, ":") ? selector.find('/') + 1 : 0);
+}
+
+/// A selector that could be read in two ways would aim `reap` at somebody else's GPU.
+Result<> confirm_one_meaning(std::string_view selector, std::string_view previous, const std::vector<Gpu>& gpus) {
+    const std::string_view prefix = numbering_prefix(previous);
+    if (!prefix.empty() && parse_number_list(selector)) {
+        return fail_usage(
+            "'{0},{1}' is ambiguous: write {0},{2}{1} for both in one numbering, or {1},{0} where {1} is "
+            "gpuward's index",
+            previous, selector, prefix);
+    }
+    constexpr std::size_t most_index_digits = 3;
+    const std::string lower = to_lower(selector);
+    if (!lower.starts_with("gpu-") && !lower.starts_with("mig-")) return {};
+    const std::string_view rest = selector.substr(4);
+    if (std::min(rest.find('-'), rest.size()) > most_index_digits || !parse_number_list(rest)) return {};
+    const Matches by_start = by_uuid(lower, gpus);
+    return fail_usage("'{}' is ambiguous: write {} for an index, or more of a UUID{}", selector, rest,
+                      by_start ? ", such as " + *gpus[by_start->front()].uuid : "");
+}
+
 } // namespace
 
 Needs selector_needs(std::string_view selectors) {
@@ -122,8 +150,11 @@ Needs selector_needs(std::string_view selectors) {
 Result<std::vector<int>> select_gpus(std::string_view selectors, const std::vector<Gpu>& gpus) {
     std::vector<int> chosen;
     std::vector<bool> taken(gpus.size());
+    std::string_view previous;
     for (const std::string_view typed : split(selectors, ',')) {
         if (trim(typed).empty()) continue;
+        if (const auto clear = confirm_one_meaning(trim(typed), previous, gpus); !clear) return pass_on(clear);
+        previous = trim(typed);
         const Matches matches = match_selector(to_lower(trim(typed)), gpus);
         if (!matches) return fail_usage("'{}' does not name a GPU: {}", trim(typed), matches.error().message);
         for (const int index : *matches) {

@@ -49,6 +49,24 @@ TEST(Selector, AMissListsTheCandidates) {
     }
 }
 
+TEST(Selector, WhatCouldBeReadInTwoWaysIsRefused) {
+    const std::pair<const char*, const char*> cases[] = {
+        {"cuda:0,1", "write cuda:0,cuda:1 for both in one numbering, or 1,cuda:0"},
+        {"node:2, 3", "node:2,node:3"},
+        {"05:00.0/0,1", "05:00.0/0,05:00.0/1"},
+        {"gpu-1", "write 1 for an index, or more of a UUID"},
+        {"GPU-0-3", "write 0-3 for an index"},
+    };
+    for (const auto& [selectors, hint] : cases) {
+        EXPECT_THAT(select_gpus(selectors, four_selectable_gpus()).error().message, ::testing::HasSubstr(hint));
+    }
+    EXPECT_EQ(select_gpus("1,cuda:0,cuda:1", four_selectable_gpus()), (std::vector{1, 3, 2}));
+    std::vector<Gpu> gpus = four_selectable_gpus();
+    gpus[0].uuid = std::string("GPU-50123456");
+    EXPECT_THAT(select_gpus("gpu-5", gpus).error().message, ::testing::HasSubstr("such as GPU-50123456"));
+    EXPECT_EQ(select_gpus("gpu-5012", gpus), std::vector{0});
+}
+
 TEST(Wire, CarriesEveryFieldOfTheTable) {
     Snapshot sent;
     sent.gpus = four_selectable_gpus();
