@@ -265,3 +265,11 @@ def test_a_bad_request_is_refused_before_the_command_runs(gpuward, options, word
 def test_a_report_that_cannot_be_saved_is_shown(gpuward):
     done = gpuward("demo", "audit", "--output", "/dev/full", "true", code=125)
     assert "samples" in done.stderr and "No space left" in done.stderr
+
+
+@pytest.mark.parametrize("options, code", [
+    ("--max-procs-per-gpu 1", 121), ("--only-gpus 0", 121), ("--max-memory 1G", 121), ("", 0),
+    ("--max-memory 1G --on-unknown skip", 0), ("--max-procs-per-gpu 0", 0)])
+def test_nothing_is_asserted_of_a_command_that_was_never_on_a_gpu(audit, options, code):
+    _, done = audit(options, ["true"], code=code)
+    assert ("never seen on a GPU" in done.stderr) == ("max-memory" in options or code == 121)

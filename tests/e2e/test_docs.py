@@ -24,7 +24,8 @@ def test_every_command_in_the_readme_runs(gpuward, tmp_path, command):
         return
     (tmp_path / "python").write_text("#!/bin/sh\n")
     (tmp_path / "python").chmod(0o755)
-    done = gpuward(*words, env={"PATH": f"{tmp_path}:/usr/bin:/bin"}, cwd=tmp_path, code=2 if "--fault" in words else 0)
+    code = 2 if "--fault" in words else 121 if "--max-procs-per-gpu" in words else 0  # that python uses no GPU
+    done = gpuward(*words, env={"PATH": f"{tmp_path}:/usr/bin:/bin"}, cwd=tmp_path, code=code)
     assert done.stdout or "--" in words
 
 

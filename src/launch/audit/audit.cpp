@@ -104,6 +104,12 @@ private:
         std::erase_if(attendees, [](const Attendee& attendee) { return attendee.process->gpus.empty(); });
     }
 
+    /// A limit of 0 asserts that the command stays off the GPUs, so not seeing it there is the answer.
+    bool forbids_gpus(const AssertionResult& result) const {
+        return (result.name == "max-procs-per-gpu" && plan_.assertions.max_procs_per_gpu == 0U) ||
+               (result.name == "max-memory" && plan_.assertions.max_memory_bytes == 0U);
+    }
+
     /// What could not be seen might have broken an assertion, so none passes.
     void temper(Report& report) const {
         const auto at_worst = judge(plan_.assertions, possible_);
@@ -118,6 +124,10 @@ private:
                 result = at_worst[each];
                 result.verdict = Verdict::unknown;
                 result.message = "a new process could not be traced to its parents: " + result.message;
+            }
+            if (result.verdict == Verdict::pass && report.processes.empty() && !forbids_gpus(result)) {
+                result.verdict = Verdict::unknown;
+                result.message = "the command was never seen on a GPU";
             }
             if (result.verdict == Verdict::unknown && plan_.skip_unknown) result.verdict = Verdict::skip;
         }
