@@ -121,6 +121,33 @@ def test_64_partitions_repeat_no_series_and_count_each_device_once(gpuward):
     assert code == 3 and all(line.startswith("DCGM_FI_DEV_") for line in complaints)
 
 
+def dcgm_series(gpuward, root):
+    gpuward("--root", root, "monitor", "--once", "--names", "dcgm", "--textfile", root / "out.prom")
+    return Metrics((root / "out.prom").read_text())
+
+
+def test_mig_devices_have_their_parents_labels_as_in_dcgm(gpuward, simulated):
+    root = simulated("--node", "nvidia-mig")
+    series = [labels for labels, _ in dcgm_series(gpuward, root).find("DCGM_FI_DEV_FB_USED")]
+    assert [(labels["gpu"], labels.get("GPU_I_PROFILE")) for labels in series] == [
+        ("0", None), *[("1", "3g.40gb")] * 2, *[("2", "1g.20gb")] * 4]
+    assert len({labels["UUID"] for labels in series}) == 3 and not any("MIG" in str(labels) for labels in series)
+    transcript = root / "gpuward/nvml"
+    transcript.write_text(transcript.read_text().replace("1/1 gpu_instance 0 2", "1/1 gpu_instance 0 1").replace(
+        "1/1 compute_instance 0 0", "1/1 compute_instance 0 1").replace("MIG 3g", "MIG 1c.3g"))
+    metrics = dcgm_series(gpuward, root)
+    assert repeated(metrics) == [] and len(metrics.find("DCGM_FI_DEV_FB_USED", GPU_I_PROFILE="3g.40gb")) == 1
+
+
+def test_an_xid_has_dcgms_series_unless_the_log_cannot_be_read(gpuward, simulated):
+    root = simulated("--node", "nvidia")
+    with (root / "dev/kmsg").open("a") as log:
+        log.write("3,9000,5000000,-;NVRM: Xid (PCI:0000:2a:00): 79, GPU has fallen off the bus.\n")
+    assert [xid for _, xid in dcgm_series(gpuward, root).find("DCGM_FI_DEV_XID_ERRORS")] == [0, 79, 0, 0, 0, 0, 0, 0]
+    (root / "dev/kmsg").unlink()
+    assert not dcgm_series(gpuward, root).find("DCGM_FI_DEV_XID_ERRORS")
+
+
 def test_names_cannot_forge_a_metric(node):
     forged = 'x"} 1\nforged{a="\\'
     node.start(600, {0: GIB}, name=forged.encode())

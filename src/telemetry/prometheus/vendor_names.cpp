@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/text.hpp"
 #include "model/gpu_fields.hpp"
@@ -88,7 +90,7 @@ std::vector<const Process*> main_holders(const Snapshot& snapshot) {
     return holders;
 }
 
-using LabelMaker = Labels (*)(const Gpu&, const Process& holder, const std::string& host);
+using LabelMaker = Labels (*)(const Gpu&, const Process& holder, const Snapshot&);
 
 std::vector<Aliased> label_gpus(const Sample& sample, LabelMaker make_labels) {
     const std::vector<const Process*> holders = main_holders(sample.snapshot());
@@ -97,7 +99,7 @@ std::vector<Aliased> label_gpus(const Sample& sample, LabelMaker make_labels) {
     for (const Gpu* gpu : sample.exported_gpus()) {
         const Process& holder = holders[gpu->index] != nullptr ? *holders[gpu->index] : nobody;
         const bool first_of_device = gpus.empty() || gpus.back().gpu->device_id() != gpu->device_id();
-        gpus.push_back({gpu, make_labels(*gpu, holder, sample.snapshot().host), first_of_device});
+        gpus.push_back({gpu, make_labels(*gpu, holder, sample.snapshot()), first_of_device});
     }
     return gpus;
 }
@@ -122,14 +124,14 @@ void write_aliases(Exposition& out, std::string_view prefix, std::span<const Ali
     }
 }
 
-Labels amd_labels(const Gpu& gpu, const Process& holder, const std::string& host) {
+Labels amd_labels(const Gpu& gpu, const Process& holder, const Snapshot& snapshot) {
     const std::string job = billed_job(holder.owner);
     return Labels()
         .add("gpu_id", std::to_string(gpu.index))
         .add("gpu_uuid", gpu.uuid.value_or(""))
         .add("card_model", gpu.name.value_or(""))
         .add("serial_number", gpu.serial.value_or(""))
-        .add("hostname", host)
+        .add("hostname", snapshot.host)
         .add("gpu_partition_id", std::to_string(gpu.partition.value_or(0)))
         .add("gpu_compute_partition_type", to_lower(gpu.compute_partition.value_or("")))
         .add("gpu_memory_partition_type", to_lower(gpu.memory_partition.value_or("")))
@@ -142,24 +144,60 @@ Labels amd_labels(const Gpu& gpu, const Process& holder, const std::string& host
         .add("container", "");
 }
 
-Labels dcgm_labels(const Gpu& gpu, const Process& holder, const std::string& host) {
+bool is_mig_device(const Gpu& gpu) {
+    return gpu.vendor == Vendor::nvidia && gpu.partition;
+}
+
+/// DCGM numbers whole devices, however they are split.
+int dcgm_index(const Gpu& gpu, const std::vector<Gpu>& gpus) {
+    int index = gpu.index;
+    for (int each = 0; each <= gpu.index; ++each)
+        index -= is_mig_device(gpus[each]) && !leads_device(gpus, each) ? 1 : 0;
+    return index;
+}
+
+/// The two parts of "NVIDIA A100 MIG 1c.3g.20gb" that DCGM keeps: the model, and the GPU instance's "3g.20gb".
+std::pair<std::string, std::string> model_and_profile(const std::string& name) {
+    const std::size_t mark = name.find(" MIG ");
+    if (mark == std::string::npos) return {name, ""};
+    const std::string profile = name.substr(mark + 5);
+    const std::size_t slices = profile.find("c.");
+    return {name.substr(0, mark), slices == std::string::npos ? profile : profile.substr(slices + 2)};
+}
+
+Labels dcgm_labels(const Gpu& gpu, const Process& holder, const Snapshot& snapshot) {
+    const auto [model, profile] = model_and_profile(gpu.name.value_or(""));
     const auto upper = [](std::string text) {
         for (char& c : text) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
         return text;
     };
     return Labels()
-        .add("gpu", std::to_string(gpu.index))
-        .add("UUID", gpu.uuid.value_or(""))
+        .add("gpu", std::to_string(dcgm_index(gpu, snapshot.gpus)))
+        .add("UUID", (is_mig_device(gpu) ? gpu.device_uuid : gpu.uuid).value_or(""))
         .add("pci_bus_id", gpu.pci ? "0000" + upper(gpu.pci->text()) : "")
         .add("device", fmt::format("{}{}", name_of(gpu.vendor), gpu.nvidia_minor.value_or(gpu.index)))
-        .add("modelName", gpu.name.value_or(""))
-        .add("Hostname", host)
-        .add("hostname", host)
+        .add("modelName", model)
+        .add("Hostname", snapshot.host)
+        .add("hostname", snapshot.host)
         .add_if_any("DCGM_FI_DRIVER_VERSION", gpu.driver_version.value_or(""))
+        .add_if_any("GPU_I_PROFILE", profile)
         .add_if_any("GPU_I_ID", gpu.mig_gpu_instance ? std::to_string(*gpu.mig_gpu_instance) : "")
         .add_if_any("pod", holder.owner.pod_name)
         .add_if_any("namespace", holder.owner.pod_namespace)
         .add_if_any("hpc_job", billed_job(holder.owner));
+}
+
+/// The Xid that the kernel-log check holds against the GPU, or 0. Nothing where the log was not read.
+std::optional<std::uint64_t> logged_xid(const std::vector<Finding>& findings, const Gpu& gpu) {
+    std::optional<std::uint64_t> xid;
+    for (const Finding& finding : findings) {
+        if (finding.check != "kernel-log" || finding.verdict == Verdict::skip || finding.verdict == Verdict::unknown)
+            continue;
+        const bool is_its_own = std::ranges::count(finding.gpus, gpu.index) > 0;
+        if (is_its_own && finding.rule.starts_with("xid-")) return parse_unsigned(finding.rule.substr(4));
+        xid = 0;
+    }
+    return xid;
 }
 
 } // namespace
@@ -177,7 +215,20 @@ void write_amd_names(Exposition& out, const Sample& sample, std::string_view pre
 }
 
 void write_dcgm_names(Exposition& out, const Sample& sample) {
-    write_aliases(out, "DCGM_FI_DEV_", dcgm_aliases, label_gpus(sample, dcgm_labels));
+    std::vector<Aliased> gpus = label_gpus(sample, dcgm_labels);
+    // DCGM has one series for a GPU instance, whose compute instances share its memory.
+    std::set<std::pair<std::string, int>> instances;
+    std::erase_if(gpus, [&](const Aliased& one) {
+        return is_mig_device(*one.gpu) &&
+               !instances.emplace(one.gpu->device_id(), one.gpu->mig_gpu_instance.value_or(-1)).second;
+    });
+    write_aliases(out, "DCGM_FI_DEV_", dcgm_aliases, gpus);
+    out.gauge("DCGM_FI_DEV_XID_ERRORS", "The gravest Xid in the kernel's log that is not acknowledged, or 0.");
+    for (const Aliased& one : gpus) {
+        const auto xid = logged_xid(sample.report.findings, *one.gpu);
+        if (!xid || one.gpu->vendor != Vendor::nvidia) continue;
+        out.add(Labels(one.labels).add("err_code", std::to_string(*xid)), static_cast<double>(*xid));
+    }
 }
 
 } // namespace gpuward::telemetry
