@@ -22,6 +22,7 @@ constexpr args::Option options[] = {
     {"ssh", 0, "WORDS", "the ssh command, such as 'ssh -l root'"},
     {"parallel", 0, "N", "nodes at a time (default 64)"},
     {"timeout", 0, "DURATION", "give up on a node after this long (default 60s)", "run-timeout"},
+    {"max-age", 0, "DURATION", "a report that is read and is older than this is unknown (default 24h)"},
     {"dry-run", 'n', "", "print the commands, and run nothing"},
 };
 
@@ -87,9 +88,12 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
         if (arguments.has("dry-run")) return print_commands(context, *checks);
         if (const auto ran = run_remote_checks(*checks, fleet); !ran) return pass_on(ran);
     } else {
+        const auto max_age = arguments.duration("max-age");
+        if (!max_age) return pass_on(max_age);
         for (const std::string& file : arguments.operands) {
             if (const auto read = read_reports(file, fleet); !read) return pass_on(read);
         }
+        fleet.doubt_old_reports(max_age->value_or(std::chrono::hours(24)), std::chrono::system_clock::now());
         if (*named) add_missing_hosts(**named, fleet);
     }
     const FleetSummary summary = summarise(fleet);

@@ -3,6 +3,7 @@ import copy
 import json
 import signal
 import subprocess
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from slurm_rig import slurm  # noqa: F401
@@ -127,10 +128,55 @@ def test_reports_read_however_they_were_joined(gpuward, reports, spell):
 
 
 def test_the_newer_of_two_reports_counts(gpuward, healthy, tmp_path):
-    (tmp_path / "new").write_text(json.dumps({**healthy, "time": "2030"}), encoding="utf-16")
-    (tmp_path / "old").write_text(json.dumps({**healthy, "time": "2029", "verdict": "fail"}))
+    (tmp_path / "new").write_text(json.dumps({**healthy, "time": "2999"}), encoding="utf-16")
+    (tmp_path / "old").write_text(json.dumps({**healthy, "time": "2998", "verdict": "fail"}))
     gpuward("fleet", tmp_path / "new", tmp_path / "old", code=0)
     gpuward("fleet", tmp_path / "old", code=2)
+
+
+@pytest.fixture
+def said(gpuward):
+    """said("n1", "2999-01", "ecc") is the line of a check on a node whose GPU 5 has ECC errors, or had them."""
+    def line(host, time, *words, mended=False):
+        report = gpuward.json("demo", *([] if mended else ["--fault", "ecc"]), "check", *words, code=None)
+        return json.dumps({**report, "host": host, "time": time}) + "\n"
+    return line
+
+
+@pytest.mark.parametrize("first, second, suspects", [("n1: ", "n2: ", "n1"), (" 0: ", " 1: ", "localhost"),
+                                                     ("", "", "localhost")])
+def test_a_namesakes_pass_hides_no_failure(gpuward, said, first, second, suspects):
+    text = first + said("localhost", "2998") + second + said("localhost", "2999", mended=True)
+    assert digest(gpuward, text, code=2)["suspect_list"] == suspects
+
+
+def test_a_label_names_the_node(gpuward, said):
+    line = said("n1", "2999", mended=True)
+    for expected in ("n1-ib", "n1"):
+        assert digest(gpuward, "n1-ib: " + line, "--hosts", expected, code=0)["host_lists"]["pass"] == "n1-ib"
+    assert digest(gpuward, "n2: " + line, "--hosts", "n[1-2]", code=3)["unanswered"] == ["n1"]
+    assert digest(gpuward, "a.json:" + line, code=0)["host_lists"]["pass"] == "n1"
+
+
+@pytest.mark.parametrize("words, code", [(["temperature"], 2), (["--gpus", "0-4"], 2), (["ecc", "--gpus", "5"], 0)])
+def test_a_failure_stays_until_its_check_passes_on_its_gpu(gpuward, said, words, code):
+    lines = [said("n1", "2998"), said("n1", "2999", *words, mended=True)]
+    digest(gpuward, "".join(lines), code=code)
+    digest(gpuward, "".join(reversed(lines)), code=code)
+    digest(gpuward, lines[0] + lines[1] * 200, code=code)
+
+
+def test_an_old_report_does_not_pass(gpuward, said):
+    old = said("n2", (datetime.now(timezone.utc) - timedelta(days=365)).isoformat(), mended=True)
+    assert groups(digest(gpuward, said("n1", "2999", mended=True) + old, code=3)) == [("old-report", "n2")]
+    digest(gpuward, old, "--max-age", "9000h", code=0)
+    digest(gpuward, said("n2", "", mended=True), code=3)
+    digest(gpuward, said("n2", "2020"), code=2)
+
+
+def test_a_report_that_checked_nothing_does_not_pass(gpuward, healthy):
+    healthy["results"] = [{"check": "ecc", "verdict": "skip"}]
+    assert groups(digest(gpuward, json.dumps(healthy), code=3)) == [("report", healthy["host"])]
 
 
 def test_a_report_does_not_answer_for_a_namesake_in_another_domain(gpuward, healthy):

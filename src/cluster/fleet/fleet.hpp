@@ -12,16 +12,29 @@ namespace gpuward::cluster {
 /// What many nodes said. Whatever they have in common is held once.
 class Fleet {
 public:
-    struct Node {
+    /// One report's problems, less those that a later report has looked at again.
+    struct Account {
         std::string time;
+        std::string label;
+        std::string own_name; // what the node calls itself
+        const JudgedGpus* coverage = nullptr;
+        std::vector<const Finding*> problems;
+    };
+
+    struct Node {
+        std::string time; // of its newest report
         Verdict verdict = Verdict::unknown;
         std::vector<const Finding*> problems;
         const NodeProfile* profile = nullptr;
         std::vector<GpuHeat> heat;
+        std::vector<Account> accounts;
     };
 
-    /// Of two reports from one host, the newer counts.
+    /// A label that is a host's name names the node. A problem stays until a newer report from the same machine has
+    /// run that check on those GPUs.
     void add(NodeReport report);
+    /// A node whose newest report is older than this, or has no time, is at best unknown.
+    void doubt_old_reports(Seconds max_age, WallTime now);
     void add_silent(const std::string& host, std::string reason);
     /// `place` is such as "line 7".
     void add_garbled(std::string_view place, std::string_view reason);
@@ -44,6 +57,7 @@ private:
     std::map<std::string, Node> nodes_;
     std::set<Finding, ByContent> problems_;
     std::set<NodeProfile> profiles_;
+    std::set<JudgedGpus> coverages_;
     std::map<std::string, Hosts> silent_;
     std::vector<std::string> garbled_;
     std::size_t garbled_count_ = 0;

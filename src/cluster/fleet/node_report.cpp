@@ -51,6 +51,15 @@ Result<> add_problem(const Json& result, std::vector<Finding>& problems) {
     return {};
 }
 
+void add_coverage(const Json& result, JudgedGpus& coverage) {
+    const auto verdict = parse_verdict(result["verdict"].text);
+    if (verdict == Verdict::skip || verdict == Verdict::unknown) return;
+    std::set<int>& gpus = coverage[kept_text(result["check"])];
+    for (const Json& gpu : result["gpus"].items) {
+        if (const auto index = gpu_index_in(gpu)) gpus.insert(*index);
+    }
+}
+
 /// A partition repeats its device's readings, so only the first one counts.
 std::vector<const Json*> devices_in(const Json& inventory) {
     std::vector<const Json*> devices;
@@ -139,6 +148,11 @@ Result<NodeReport> read_node_report(const Json& document) {
     for (const Json& result : document["results"].items) {
         if (auto added = add_problem(result, report.problems); !added) return pass_on(added);
         if (!report.problems.empty()) worst_result = std::max(worst_result, report.problems.back().verdict);
+        add_coverage(result, report.coverage);
+    }
+    if (report.coverage.empty() && report.problems.empty() && !document["results"].items.empty()) {
+        worst_result = Verdict::unknown;
+        report.problems.push_back({.check = "report", .verdict = worst_result, .message = "every check was skipped"});
     }
     if (report.verdict > worst_result)
         report.problems.push_back({.check = "report", .verdict = report.verdict, .message = "it gives no reason"});

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <compare>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -27,6 +29,9 @@ struct GpuHeat {
     std::optional<float> busy_percent;
 };
 
+/// The GPUs on which each check came to a verdict; none for the node as a whole.
+using JudgedGpus = std::map<std::string, std::set<int>>;
+
 /// The part of one `check --json` report that a fleet needs.
 struct NodeReport {
     std::string host;
@@ -35,6 +40,8 @@ struct NodeReport {
     std::vector<Finding> problems;
     std::optional<NodeProfile> profile; // none without an inventory
     std::vector<GpuHeat> heat;          // one for each device
+    JudgedGpus coverage;
+    std::string label; // what a launcher put before it: a host's name, or a task's number
 };
 
 Result<NodeReport> read_node_report(const Json& document);

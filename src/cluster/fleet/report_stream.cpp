@@ -25,6 +25,12 @@ std::string short_host_name(std::string_view host) {
     return to_lower(is_address ? host : take_until(host, '.'));
 }
 
+/// pdsh and clush put "n1: " before a line, and srun " 0: ". A label with no space after it, as grep's, is a file's.
+std::string label_in(std::string_view before) {
+    const std::string_view label = trim(before.substr(0, before.find(": ")));
+    return contains(before, ": ") && is_host_name(label) ? std::string(label) : "";
+}
+
 } // namespace
 
 void ReportStream::feed(std::string_view bytes) {
@@ -58,6 +64,7 @@ void ReportStream::take_whole_line(std::string_view line) {
 }
 
 void ReportStream::take_reports(std::string_view text, std::size_t line_number) {
+    const std::string label = label_in(text.substr(0, text.find('{')));
     while (!(text = trim(text)).empty()) {
         const std::size_t start = text.find('{');
         if (start == std::string_view::npos)
@@ -70,6 +77,7 @@ void ReportStream::take_reports(std::string_view text, std::size_t line_number) 
         auto report = read_node_report(*document);
         if (report && !is_host_name(report->host)) report = fail("\"{}\" is not a host name", excerpt_of(report->host));
         if (!report) return complain(line_number, report.error().message);
+        report->label = label;
         fleet_.add(std::move(*report));
     }
 }
@@ -102,13 +110,16 @@ Result<> read_reports(const std::string& path, Fleet& fleet) {
 }
 
 void add_missing_hosts(const Hosts& expected, Fleet& fleet) {
+    std::map<std::string, int> namesakes;
+    for (const std::string& host : expected) ++namesakes[short_host_name(host)];
     std::set<std::string> whole_names, short_names;
     for (const auto& [host, node] : fleet.nodes()) {
         whole_names.insert(to_lower(host));
         short_names.insert(short_host_name(host));
+        // A label that was not expected may be the name of another of the node's interfaces.
+        if (!namesakes.contains(short_host_name(host)))
+            short_names.insert(short_host_name(node.accounts.back().own_name));
     }
-    std::map<std::string, int> namesakes;
-    for (const std::string& host : expected) ++namesakes[short_host_name(host)];
     for (const std::string& host : expected) {
         const std::string name = short_host_name(host);
         const bool answered = namesakes[name] > 1 ? whole_names.contains(to_lower(host)) : short_names.contains(name);

@@ -42,7 +42,8 @@ void add_input_findings(const Fleet& fleet, std::vector<HostFinding>& findings) 
     if (fleet.superseded_count() > 0) {
         findings.push_back(plain_finding(
             "input", Verdict::skip,
-            fmt::format("{} gave way to a newer one from the same host", counted(fleet.superseded_count(), "report"))));
+            fmt::format("{} came from a host that has another; a problem stays until that check is run again",
+                        counted(fleet.superseded_count(), "report"))));
     }
 }
 
