@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "base/host_list.hpp"
@@ -46,24 +45,112 @@ private:
     std::size_t listed_ = 0;
 };
 
-/// "n1 slots=8", "n1:8" and "\"n1\";" all become "n1".
-std::string names_on_line(std::string_view line) {
-    std::string text = with_plain_spaces(std::string(take_until(line, '#')));
-    std::replace_if(text.begin(), text.end(), [](char c) { return c == '"' || c == '\'' || c == ';'; }, ' ');
-    std::vector<std::string_view> names;
-    for (std::string_view word : split_words(text)) {
-        if (contains(word, "slots=")) break;
-        const std::size_t colon = word.rfind(':');
-        if (colon != std::string_view::npos && parse_unsigned(word.substr(colon + 1))) word = word.substr(0, colon);
-        names.push_back(word);
+using Cells = std::vector<std::string>;
+
+/// Splits at any of `separators` outside quotes and brackets. White space leaves no empty cell.
+Cells cells_of(std::string_view line, std::string_view separators) {
+    const std::string text = with_plain_spaces(std::string(take_until(line, '#')));
+    Cells cells(1);
+    bool quoted = false, bracketed = false;
+    for (const char c : text) {
+        if (c == '[' || c == ']') bracketed = c == '[';
+        if (c == '"') quoted = !quoted;
+        if (!quoted && !bracketed && contains(separators, {&c, 1})) {
+            cells.emplace_back();
+        } else if (c != '"' && c != '\'') {
+            cells.back() += c;
+        }
     }
-    return join(names, " ");
+    for (std::string& cell : cells) cell = std::string(trim(cell));
+    if (contains(separators, " ")) std::erase(cells, "");
+    return cells;
 }
 
-bool is_host_heading(std::string_view names) {
-    constexpr std::array headings{"host", "hosts", "hostname", "hostnames", "node", "nodes", "nodename", "nodelist"};
-    return std::any_of(headings.begin(), headings.end(),
-                       [&](const char* one) { return equal_ignoring_case(names, one); });
+/// "n1 slots=8", "n1:8" and "\"n1\";" all become "n1".
+Cells names_on_line(std::string_view line) {
+    Cells names = cells_of(line, ",; \t");
+    names.erase(std::ranges::find_if(names, [](auto& word) { return contains(word, "slots="); }), names.end());
+    for (std::string& name : names) {
+        const std::size_t colon = name.rfind(':');
+        if (colon != std::string::npos && parse_unsigned(name.substr(colon + 1))) name.erase(colon);
+    }
+    return names;
+}
+
+/// Where a table keeps its hosts.
+struct HostColumn {
+    std::string_view separators;
+    std::size_t position = 0;
+};
+
+/// Nothing unless the line is a heading. Of sinfo's NODELIST and NODES, the first has the names.
+std::optional<HostColumn> host_column_in(std::string_view line) {
+    line = take_until(line, '#');
+    const std::size_t mark = line.find_first_of(",;\t");
+    const std::string_view separators = mark == std::string_view::npos ? " " : line.substr(mark, 1);
+    Cells cells = cells_of(line, separators);
+    for (std::string& cell : cells) std::erase_if(cell, [](char c) { return c == ' ' || c == '_'; });
+    for (const char* heading : {"nodelist", "hostnames", "hostname", "nodename", "host", "node", "hosts", "nodes"}) {
+        const auto found = std::ranges::find_if(cells, [&](auto& cell) { return equal_ignoring_case(cell, heading); });
+        if (found == cells.end()) continue;
+        return HostColumn{cells.size() > 1 ? separators : "", static_cast<std::size_t>(found - cells.begin())};
+    }
+    return std::nullopt;
+}
+
+bool has_digit(std::string_view text) {
+    return text.find_first_of("0123456789") != std::string_view::npos;
+}
+
+/// Several words are a list of hosts, and not a title or further columns, where they differ only in their numbers.
+/// So they are on a file's only line, unless one is a bare number.
+bool is_list_of_hosts(const Cells& names, bool is_only_line) {
+    const auto stem = [](const std::string& name) {
+        std::string letters = to_lower(name);
+        std::erase_if(letters, [](char c) { return contains("0123456789[],-", {&c, 1}); });
+        return letters;
+    };
+    const std::string first = stem(names[0]);
+    if (std::ranges::all_of(names, [&](auto& name) { return stem(name) == first; })) return true;
+    if (std::ranges::any_of(names, [&](auto& name) { return parse_decimal(name).has_value(); })) return false;
+    return is_only_line;
+}
+
+/// The last heading before the first host, below any title. It gives the number of lines up to and with it.
+std::pair<std::size_t, HostColumn> find_heading(const std::vector<std::string_view>& lines) {
+    std::pair<std::size_t, HostColumn> heading;
+    for (std::size_t at = 0; at < lines.size(); ++at) {
+        const Cells names = names_on_line(lines[at]);
+        if (names.empty()) continue;
+        if (has_digit(names[0])) break;
+        if (const auto column = host_column_in(lines[at])) {
+            heading = {at + 1, *column};
+        } else if (names.size() == 1) {
+            break;
+        }
+    }
+    return heading;
+}
+
+Result<std::string> hosts_on_line(std::string_view line, const HostColumn& column, bool is_only_line) {
+    if (names_on_line(line).empty()) return "";
+    if (!column.separators.empty()) {
+        const Cells cells = cells_of(line, column.separators);
+        if (equal_ignoring_case(cells.front(), "total")) return ""; // a spreadsheet's last row
+        if (column.position >= cells.size() || cells[column.position].empty())
+            return fail("it has nothing in column {}, where the heading puts the hosts", column.position + 1);
+        return join(names_on_line(cells[column.position]), ",");
+    }
+    const Cells names = names_on_line(line);
+    const bool is_slurms_notation = contains(line, "[") && cells_of(line, "; \t").size() == 1;
+    if (!is_slurms_notation && !is_list_of_hosts(names, is_only_line)) {
+        return fail(
+            "\"{}\" may be a title or have further columns; put one host on each line, start other lines with #, "
+            "or head the hosts' column \"host\"",
+            fit_width(printable(trim(line).substr(0, 200)), 60, "..."));
+    }
+    if (host_column_in(line)) return fail("it is a heading, but other lines come before it; start those with #");
+    return join(names, ",");
 }
 
 bool names_a_host_file(const std::string& argument) {
@@ -86,12 +173,15 @@ Result<Hosts> parse_host_file(std::string_view text, std::string_view file_name)
     HostGatherer gatherer;
     std::string lines(text);
     if (!contains(lines, "\n")) std::replace(lines.begin(), lines.end(), '\r', '\n');
-    std::string_view rest = lines;
-    for (std::size_t number = 1; !rest.empty(); ++number) {
-        const std::string names = names_on_line(strip_byte_order_mark(take_line(rest)));
-        if (gatherer.hosts.empty() && is_host_heading(names)) continue;
-        const auto added = gatherer.add_list(names);
-        if (!added) return fail_usage("{}:{}: {}", file_name, number, added.error().message);
+    std::vector<std::string_view> rows = split_lines(lines);
+    for (std::string_view& row : rows) row = strip_byte_order_mark(row);
+    const auto [skipped, column] = find_heading(rows);
+    const bool has_one_line = std::ranges::count_if(rows, [](auto row) { return !names_on_line(row).empty(); }) == 1;
+    for (std::size_t at = skipped; at < rows.size(); ++at) {
+        const auto added = hosts_on_line(rows[at], column, has_one_line).and_then([&](const std::string& names) {
+            return gatherer.add_list(names);
+        });
+        if (!added) return fail_usage("{}:{}: {}", file_name, at + 1, added.error().message);
     }
     if (gatherer.hosts.empty()) return fail_usage("{} names no host", file_name);
     return std::move(gatherer.hosts);

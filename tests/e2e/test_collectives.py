@@ -278,6 +278,79 @@ def test_a_host_file_reads_as_people_save_it(gpuward, tmp_path, encoding):
         assert [run["hosts"] for run in runs] == [[f"n{number}"] for number in range(1, 7)]
 
 
+@pytest.mark.parametrize("text, expected", [
+    ("GPU nodes of rack 4\n\nhost\nn1\nn2\n", "n1 n2"),
+    ('Rack,Note,Node name\nr1,"new, hot",n1\nr2,,n2\n,,\nTotal,,2\n', "n1 n2"),
+    ("PARTITION NODES STATE NODELIST\ngpu 2 idle n[1,2]\n", "n1 n2"),
+    ("n1 n2\nn[3-4],login\n", "n1 n2 n3 n4 login"),
+    ("alpha beta\n", "alpha beta"),
+    ("Cluster inventory\nn1\nn2\n", "hosts:1:"),
+    ("Inventory\nhost\nn1\n", "hosts:2:"),
+    ("n1,rack1\nn2,rack1\n", "hosts:1:"),
+    ("n1\nn2 idle\n", "hosts:2:"),
+    ("n1\t8\n", "hosts:1:"),
+    ("rack;host\nr1;n1\nr2\n", "hosts:3:")])
+def test_a_title_or_further_columns_never_become_hosts(gpuward, tmp_path, text, expected):
+    (tmp_path / "hosts").write_text(text)
+    done = gpuward("fleet", "--dry-run", "--hostfile", "hosts", cwd=tmp_path, code=3 if ":" in expected else 0)
+    hosts = " ".join(line.split()[-4] for line in done.stdout.splitlines())
+    assert expected in done.stderr if ":" in expected else hosts == expected
+
+
+def saved_run(speed, model="NVIDIA H100 80GB HBM3", size=1 << 30, program="all_reduce_perf", reduction="sum"):
+    return (f"# Collective test starting: {program}\n# Rank 7 Group 0 Pid 9 on n1 device 7 [0x1b] {model}\n"
+            "# size count type redop time algbw busbw error time algbw busbw error\n"
+            f"{size} 2 float {reduction} 1.0 {speed} {speed} 0e+00 1.0 {speed} {speed} 0e+00\n"
+            f"# Avg bus bandwidth : {speed}\n")
+
+
+@pytest.mark.parametrize("text, words, code", [
+    (saved_run(4.7), [], 1), (saved_run(4.7) * 3, [], 1), (saved_run(4.7, model=""), [], 1),
+    (saved_run(30, model=""), ["--model", "H100"], 1), (saved_run(4.7, program="alltoall_perf"), [], 1),
+    (saved_run(90), [], 0), (saved_run(4.7), ["--warn", "4"], 0), (saved_run(4.7, size=1 << 20), [], 0),
+    (saved_run(4.7, model="NVIDIA L4"), [], 0)],
+    ids=["one", "several", "no-model", "short-model", "alltoall", "fast", "own-limit", "small", "no-figure"])
+def test_a_run_far_below_the_published_figure_warns(gpuward, text, words, code):
+    report = gpuward.json("collectives", "--parse", "-", *words, input=text, code=code)
+    assert ("far below" in report["results"][0]["message"]) == (code == 1)
+
+
+def test_a_fleet_that_is_slow_throughout_warns_and_blames_no_node(gpuward, launcher):
+    launcher.write_text(f"#!/bin/sh\ncat <<END\n{saved_run(4.7).replace('Rank 7', 'Rank 15')}END\n")
+    report = gpuward.json("collectives", "--tests-dir", "/t", "--hosts", "n[1-4]", "--launcher", "mpirun", code=1,
+                          env={"PATH": f"{launcher.parent}:{gpuward.environment['PATH']}"})
+    assert (report["results"][0]["check"], report["results"][0]["host_list"]) == ("slow", "n[1-4]")
+    assert (report["suspects"], report["rounds"]) == ([], 1)
+
+
+def test_a_blank_reduction_loses_no_row(gpuward):
+    text = saved_run(200, program="alltoall_perf", reduction="")
+    [run] = gpuward.json("collectives", "--parse", "-", input=text)["runs"]
+    assert (run["rows"], run["peak_busbw_gb_per_s"]) == (1, 200)
+
+
+def test_an_old_alltoall_from_the_field(gpuward, shared):
+    [run] = gpuward.json("collectives", "--parse", shared / "cases/field/other/alltoall-blank-redop.txt")["runs"]
+    assert (run["rows"], run["peak_busbw_gb_per_s"]) == (3, 226.16)
+
+
+def test_programs_may_end_in_mpi(gpuward, tmp_path):
+    text = saved_run(400, size=16 << 30, program="./build/all_reduce_perf_mpi")
+    [run] = gpuward.json("collectives", "--parse", "-", input=text, code=2)["runs"]
+    assert (run["op"], run["basis"]) == ("all_reduce", "published")
+    for name in ("all_reduce_perf", "all_reduce_perf_mpi"):
+        (tmp_path / name).touch(0o755)
+    done = gpuward("collectives", "--dry-run", "--tests-dir", tmp_path, "--hosts", "n1,n2")
+    assert f"{tmp_path}/all_reduce_perf_mpi " in done.stdout
+
+
+@pytest.mark.parametrize("gap", [" ", "\n"], ids=["open-mpi-4", "open-mpi-5"])
+def test_a_rank_that_dies_before_any_output_has_crashed(gpuward, gap):
+    text = f"---\nprterun noticed that process rank 3 with PID 9 on node n2 exited on{gap}signal 6 (Aborted).\n---\n"
+    [run] = gpuward.json("collectives", "--parse", "-", input=text, code=2)["runs"]
+    assert run["outcome"] == "crashed" and "n2 exited on signal 6" in run["message"]
+
+
 @pytest.mark.parametrize("words, complaint", [
     (["--hosts", "n[1-999999999]"], "more than 65536"),
     (["--hosts=-oProxyCommand"], "not a host name"),

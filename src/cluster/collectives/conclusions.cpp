@@ -56,6 +56,31 @@ std::optional<HostFinding> doubt_about_median(std::span<const Run> runs) {
     return doubt;
 }
 
+/// A warning for a run that passed with no limit given, far below the published figure.
+std::optional<Judgement> far_below_judgement(const Run& run) {
+    const Judgement& own = run.judgement;
+    if (!run.far_below || own.verdict != Verdict::pass || own.basis == Basis::thresholds) return std::nullopt;
+    const PublishedFigure& figure = *run.far_below->figure;
+    return Judgement{Verdict::warn, Basis::published, run.far_below->measured, figure.busbw,
+                     fmt::format("slow: {:.1f} GB/s at best, far below the lowest published figure that may apply "
+                                 "({:g}, by {} for {} x {}); where that is expected, give --warn",
+                                 run.far_below->measured, figure.busbw, figure.publisher, figure.ranks, figure.model)};
+}
+
+/// Runs that are all slow pass against each other. They are not retried, as no host is likelier to be at fault.
+std::optional<HostFinding> doubt_about_speed(std::span<const Run> runs) {
+    std::optional<HostFinding> doubt;
+    std::set<std::string> hosts;
+    for (const Run& run : runs) {
+        const auto judgement = far_below_judgement(run);
+        if (!judgement) continue;
+        hosts.insert(run.hosts.begin(), run.hosts.end());
+        if (!doubt) doubt = finding_about({.operation = run.operation, .judgement = *judgement}, "slow", {}, "");
+    }
+    if (doubt) doubt->hosts.assign(hosts.begin(), hosts.end());
+    return doubt;
+}
+
 /// The operations of the passing runs whose speed was held against `basis`.
 std::string operations_passed_by(Basis basis, std::span<const Run> runs) {
     std::set<std::string> operations;
@@ -96,6 +121,7 @@ public:
             for (const int host : diagnosis_.hosts_that_are(Standing::unproven)) explain_unproven(host);
         }
         if (auto doubt = doubt_about_median(report_.runs)) report_.findings.push_back(std::move(*doubt));
+        if (auto doubt = doubt_about_speed(report_.runs)) report_.findings.push_back(std::move(*doubt));
         add_summaries();
         sort_worst_first(report_.findings);
         return std::move(report_);
@@ -271,6 +297,7 @@ CollectivesReport conclude_saved_runs(std::vector<Run> runs, const Thresholds& t
     for (Run& run : runs) {
         // Saved runs may differ in sizes and hardware, so they are no peers of each other.
         run.judgement = judge_run(run, thresholds);
+        if (auto slow = far_below_judgement(run)) run.judgement = std::move(*slow);
         HostFinding& finding = report.findings.emplace_back(finding_about(run, "run", run.hosts, ""));
         if (is_fault(finding.verdict) && run.hosts.size() > 1) {
             finding.action = fmt::format("To find the node: gpuward collectives --pairwise-quick --hosts '{}'",

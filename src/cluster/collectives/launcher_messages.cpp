@@ -33,10 +33,11 @@ std::optional<std::string> rank_crash_in(std::string_view output) {
         const bool from_srun = contains(line, "srun: error: ") && contains(line, " task");
         const bool fatal =
             contains(line, "Segmentation fault") || contains(line, "Aborted") || contains(line, "Bus error");
-        if (contains(line, "exited on signal") || (from_srun && fatal) ||
-            contains(line, "Memory access fault by GPU")) {
+        if (contains(line, "exited on signal") || (from_srun && fatal) || contains(line, "Memory access fault by GPU"))
             return quotation(line);
-        }
+        // Open MPI 5 breaks this sentence over two lines.
+        if (trim(line).ends_with("exited on") && trim(rest).starts_with("signal"))
+            return quotation(fmt::format("{} {}", line, take_line(rest)));
     }
     return std::nullopt;
 }

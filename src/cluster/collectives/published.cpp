@@ -1,5 +1,6 @@
 #include "cluster/collectives/published.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.hpp"
@@ -36,6 +37,23 @@ std::optional<PublishedComparison> compare_with_published(const TestOutput& outp
         }
     }
     return std::nullopt;
+}
+
+std::optional<PublishedComparison> far_below_published(const TestOutput& output, std::string_view model) {
+    constexpr std::uint64_t least_telling_size = 64 * MiB; // smaller messages measure latency
+    if (std::ranges::none_of(output.rows, [](const SizeRow& row) { return row.bytes >= least_telling_size; }))
+        return std::nullopt;
+    const std::string name = to_lower(model);
+    const PublishedFigure* lowest = nullptr;
+    for (const PublishedFigure& figure : published_figures) {
+        const bool fits = contains(name, to_lower(figure.model)) || to_lower(figure.model).starts_with(name);
+        if (fits && (lowest == nullptr || figure.busbw < lowest->busbw)) lowest = &figure;
+    }
+    // Between hosts, operations such as alltoall are bound by one adapter's speed.
+    const double share = output.operation == "all_reduce" ? 0.1 : 0.025;
+    const double best = output.peak().value_or(0);
+    if (lowest == nullptr || best >= share * lowest->busbw) return std::nullopt;
+    return PublishedComparison{lowest, best};
 }
 
 } // namespace gpuward::cluster

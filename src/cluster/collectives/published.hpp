@@ -19,10 +19,14 @@ struct PublishedFigure {
 
 struct PublishedComparison {
     const PublishedFigure* figure = nullptr;
-    double measured = 0; // the in-place bus bandwidth at the figure's size
+    double measured = 0; // the in-place bus bandwidth at the figure's size, or the run's best
 };
 
 /// Nothing where no figure fits the run.
 std::optional<PublishedComparison> compare_with_published(const TestOutput& output, std::string_view model, int hosts);
+
+/// The model's lowest figure, of any shape, where the run's best is a small part of it: too small for another number
+/// of GPUs, size or operation to explain. Every figure counts for a run that names no model.
+std::optional<PublishedComparison> far_below_published(const TestOutput& output, std::string_view model);
 
 } // namespace gpuward::cluster

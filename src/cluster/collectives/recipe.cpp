@@ -1,6 +1,7 @@
 #include "cluster/collectives/recipe.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -91,6 +92,12 @@ std::optional<Vendor> vendor_mentioned_in(std::string_view text, std::string_vie
     return contains(text, nvidia) ? std::optional(Vendor::nvidia) : std::nullopt;
 }
 
+/// nccl-tests suggests the suffix for a build with MPI, beside which the plain program is one without.
+std::string test_program(const std::string& folder, std::string_view operation) {
+    const std::string plain = fmt::format("{}/{}_perf", folder, operation);
+    return ::access((plain + "_mpi").c_str(), X_OK) == 0 ? plain + "_mpi" : plain;
+}
+
 } // namespace
 
 Launch launch_of(const Recipe& recipe, const Hosts& hosts, std::string_view operation) {
@@ -105,7 +112,7 @@ Launch launch_of(const Recipe& recipe, const Hosts& hosts, std::string_view oper
         words.insert(words.begin(), recipe.launcher_program.empty() ? on_path : recipe.launcher_program);
         words.insert(words.end(), recipe.launcher_arguments.begin(), recipe.launcher_arguments.end());
     }
-    words.push_back(fmt::format("{}/{}_perf", recipe.tests_folder, operation));
+    words.push_back(test_program(recipe.tests_folder, operation));
     words.insert(words.end(), recipe.test_arguments.begin(), recipe.test_arguments.end());
     if (recipe.launcher == Launcher::none && gpus_per_process(recipe.test_arguments) == 1) {
         words.insert(words.end(), {"-g", std::to_string(recipe.gpus_per_node)});
@@ -116,7 +123,9 @@ Launch launch_of(const Recipe& recipe, const Hosts& hosts, std::string_view oper
 Result<std::string> operation_named(std::string_view typed) {
     const std::string letters = letters_of(typed);
     for (const std::string_view name : known_operations) {
-        if (letters == letters_of(name) || letters == letters_of(name) + "perf") return std::string(name);
+        if (letters == letters_of(name) || letters == letters_of(name) + "perf" ||
+            letters == letters_of(name) + "perfmpi")
+            return std::string(name);
     }
     if (const auto nearest = nearest_name(typed, known_operations)) {
         return fail_usage("there is no operation \"{}\"; did you mean {}?", typed, *nearest);
@@ -125,8 +134,7 @@ Result<std::string> operation_named(std::string_view typed) {
 }
 
 std::optional<Vendor> vendor_of_tests(const std::string& folder, std::string_view operation) {
-    const os::Fd program(
-        ::open(fmt::format("{}/{}_perf", folder, operation).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    const os::Fd program(::open(test_program(folder, operation).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     std::string head(1 * MiB, '\0'); // the names of a program's libraries come early
     head.resize(std::max<ssize_t>(program ? ::read(program.get(), head.data(), head.size()) : 0, 0));
     const auto linked = vendor_mentioned_in(head, "librccl", "libnccl");

@@ -53,8 +53,9 @@ Run figures_of(TestOutput& output, const Expectation& expected) {
     run.below_own_minimum = output.below_own_minimum;
     run.average = output.average;
     run.peak = output.peak();
-    run.published = compare_with_published(output, output.model.empty() ? expected.model : output.model,
-                                           static_cast<int>(run.hosts.size()));
+    const std::string& model = output.model.empty() ? expected.model : output.model;
+    run.published = compare_with_published(output, model, static_cast<int>(run.hosts.size()));
+    run.far_below = far_below_published(output, model);
     return run;
 }
 

@@ -53,6 +53,7 @@ struct Run {
     std::optional<double> average{}; // bus bandwidths in GB/s
     std::optional<double> peak{};
     std::optional<PublishedComparison> published{};
+    std::optional<PublishedComparison> far_below{};
     std::optional<Seconds> took{};
     std::string output{}; // of a run that is not complete; a long one loses its middle
     Judgement judgement{};

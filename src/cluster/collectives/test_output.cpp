@@ -73,9 +73,8 @@ private:
     }
 
     void name_operation(std::string_view rest) {
-        std::string_view program = take_word(rest);
-        if (program.ends_with("_perf")) program.remove_suffix(5);
-        run_.operation = last_name(program);
+        const std::string_view program = last_name(take_word(rest));
+        run_.operation = program.substr(0, program.find("_perf")); // a build may add a suffix, such as _mpi
     }
 
     void read_bounds(const std::vector<std::string_view>& words) {

@@ -59,17 +59,20 @@ void TestTable::read(std::string_view line) {
 void TestTable::read_heading(std::span<const std::string_view> words) {
     columns_.assign(2, Role::other); // the size and the count, under any of their names
     for (auto word = std::find(words.begin(), words.end(), "type"); word != words.end(); ++word) {
-        columns_.push_back(*word == "algbw"                     ? Role::algbw
+        columns_.push_back(*word == "redop" || *word == "op"    ? Role::reduction
+                           : *word == "algbw"                   ? Role::algbw
                            : *word == "busbw"                   ? Role::busbw
                            : *word == "#wrong"                  ? Role::wrong_count
                            : *word == "error" || *word == "res" ? Role::deviation
                                                                 : Role::other);
     }
-    while (!columns_.empty() && columns_.back() == Role::other) columns_.pop_back();
+    while (!columns_.empty() && columns_.back() <= Role::reduction) columns_.pop_back();
 }
 
 void TestTable::add_cells(std::span<const std::string_view> words) {
     for (const std::string_view word : words) {
+        // Older tests leave the reduction blank where the operation has none.
+        if (columns_[cells_.size()] == Role::reduction && parse_decimal(word)) cells_.emplace_back();
         // The test prints a row in three pieces, and a log line ("node01:7:7 [0] NCCL INFO") can run on from each.
         const bool log_follows = word.find_first_of(":[") != std::string_view::npos;
         cells_.emplace_back(log_follows ? "?" : word);

@@ -23,7 +23,7 @@ public:
     bool wrong_data = false;
 
 private:
-    enum class Role : std::uint8_t { other, algbw, busbw, wrong_count, deviation };
+    enum class Role : std::uint8_t { other, reduction, algbw, busbw, wrong_count, deviation };
 
     void read_heading(std::span<const std::string_view> words);
     void add_cells(std::span<const std::string_view> words);
