@@ -112,6 +112,8 @@ def test_hygons_resource_is_counted_and_numbered(gpuward, located, simulated):
     ids = {gpu["render_minor"]: gpu["id"] for gpu in gpus_of(gpuward, root)}
     assert located(root, "1", "Name=dcu File={0}/renderD[128-136]") == [ids[129]]
     assert "8 GPUs, but gres.conf lists 9" in gpuward("--root", root, "check", "gpu-count", code=2).stdout
+    both = "Name=gpu File={0}/renderD128\nName=dcu File={0}/renderD129"
+    assert "could be of either" in located(root, "", both, ROCR_VISIBLE_DEVICES="0")
 
 
 def real_slurm_with(gres, node_gres, sites):

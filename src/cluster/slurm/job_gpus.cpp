@@ -76,6 +76,11 @@ Result<GpuList> gpus_by_slurms_numbers(const std::set<int>& numbers, const GpuGr
                                        WithoutGres without_gres) {
     const auto setup = load_setup(grant, origin.root, settings.slurm.gres_conf, config::slurm_node_name(snapshot.host));
     if (!setup) return pass_on(setup);
+    const auto is_offered = [&](const char* name) {
+        return std::ranges::count(setup->gres.gpus, name, &config::GresGpu::resource) > 0;
+    };
+    if (grant.variable != "SLURM_JOB_GPUS" && is_offered("gpu") && is_offered("dcu"))
+        return fail("gres.conf has both gpu and dcu, and the numbers could be of either");
     auto order = slurm_order(*setup, snapshot.gpus);
     if (!order) return pass_on(order);
     const bool lacks_gres = setup->gres.gpus.empty() && setup->gres.autodetect.empty();
