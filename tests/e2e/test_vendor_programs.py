@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from hanging_file import hanging_file
-from support import need_namespaces, need_programs, wait_for
+from support import AS_NOBODY, need_namespaces, need_programs, need_root, wait_for
 from vendor_samples import READINGS, WITHOUT_GPUS, MiB
 
 VENDORS = {"amd-smi": "amd", "rocm-smi": "amd", "hy-smi": "hygon", "nvidia-smi": "nvidia"}
@@ -179,6 +179,8 @@ def test_an_answer_that_is_no_whole_list_leaves_the_processes_unknown(programs, 
 
 @pytest.mark.parametrize("source", VENDORS)
 def test_an_empty_list_counts_only_from_a_program_that_succeeded(programs, source):
+    if source == "amd-smi":
+        need_root()
     programs.answering(source, TWO_GPUS[source], **{PROCESS_QUERY[source]: EMPTY_LISTS[source]})
     assert programs.json(source)["processes_complete"]
     audit(programs, source, 0)
@@ -255,11 +257,221 @@ def test_an_old_version_that_lacks_an_option_is_asked_for_less(programs):
     assert not any("pid" in call for call in programs.calls)
 
 
-def test_a_gpu_that_nvidia_smi_has_lost_makes_the_list_incomplete(programs):
-    programs.answering("nvidia-smi", "Unable to determine the device handle for GPU1: 0000:3B:00.0: Unknown Error\n"
-                                     "index, name\n0, A100\n")
+def nvidia_table(*odd, **cells):
+    """Two healthy, idle GPUs, but for the second's `cells`; or the first and then the `odd` lines."""
+    healthy = {"name": "A100", "temperature.gpu": "30", "utilization.gpu": "0 %", "power.draw": "60.00 W",
+               "fan.speed": "[N/A]", "pstate": "P0", "memory.used": "0 MiB", "memory.total": "40960 MiB"}
+    rows = [{"index": str(n), "pci.bus_id": f"00000000:{n + 3}B:00.0", "uuid": f"GPU-{n}", **healthy} for n in (0, 1)]
+    rows[1].update({name.replace("_", "."): value for name, value in cells.items()})
+    lines = [", ".join(rows[0]), *(", ".join(row.values()) for row in rows)]
+    return "\n".join([*lines[:2], *(odd or lines[2:])]) + "\n"
+
+
+def verdicts(programs, source, *words):
+    """What `check` says of each GPU, where that is neither a pass nor a skip."""
+    report = json.loads(programs.run(source, "--json", "--read-timeout", 60, "check", *words, code=None).stdout)
+    return {(each["verdict"], gpu) for each in report["results"] if each["verdict"] not in ("pass", "skip")
+            for gpu in each["ids"] or [None]}
+
+
+def failed(programs):
+    return {gpu for verdict, gpu in verdicts(programs, "nvidia-smi") if verdict == "fail"}
+
+
+def hands_out(programs, *words):
+    done = programs.run("nvidia-smi", "--read-timeout", 60, "run", *words, "--dry-run", "--", "true", code=None)
+    assert done.returncode in (0, 125), done.stderr
+    return done.returncode == 0
+
+
+@pytest.mark.parametrize("name, address", [
+    ("recovery-action.csv", "0000:2a:00.0"), ("requires-reset.csv", "0000:2a:00.0"), ("one-lost.csv", "0000:2a:00.0"),
+    ("lost-old-driver.txt", "0000:20:00.0")])
+def test_reported_nvidia_failures_fail_that_gpu_and_keep_it_from_run(programs, shared, name, address):
+    programs.answering("nvidia-smi", (shared / "cases/field/nvidia-smi" / name).read_text(), apps=APPS_TABLE)
+    assert failed(programs) == {address}
+    assert not hands_out(programs, "-n", 2) and not hands_out(programs, "-n", 1, "--gpus", address)
+    assert "lost" in name or hands_out(programs, "-n", 1)
+
+
+NO_HANDLE = "Unable to determine the device handle for "
+
+
+@pytest.mark.parametrize("text, reason, complete", [
+    (nvidia_table(NO_HANDLE + "GPU1: 0000:4B:00.0: Unknown Error"), "gone", True),
+    (nvidia_table(NO_HANDLE + "GPU1: 0000:4B:00.0: GPU requires reset"), "resetting", True),
+    (NO_HANDLE + "GPU0000:4B:00.0: Unknown Error\n" + nvidia_table(""), "gone", False),
+    (NO_HANDLE + "GPU 0000:4B:00.0: GPU is lost.  Reboot the system to recover this GPU", "gone", False),
+    (NO_HANDLE + "GPU0: 0000:4B:00.0: Unknown Error\nNo devices were found", "gone", False),
+    (nvidia_table(temperature_gpu="[GPU is lost]", utilization_gpu="[GPU is lost]"), "gone", True),
+    (nvidia_table(temperature_gpu="[GPU requires reset]", utilization_gpu="[N/A]"), "resetting", True),
+    (nvidia_table(pstate="[GPU requires reset]"), "resetting", True),
+    (nvidia_table(temperature_gpu="ERR!", utilization_gpu="ERR!", power_draw="ERR!"), "gone", True),
+    (nvidia_table(temperature_gpu="[Unknown Error]", utilization_gpu="[N/A]", power_draw="[N/A]"), "gone", True)])
+def test_a_gpu_that_nvidia_smi_cannot_read_is_unresponsive(programs, text, reason, complete):
+    programs.answering("nvidia-smi", text, apps=APPS_TABLE)
     status = programs.json("nvidia-smi")
-    assert (len(status["gpus"]), status["gpus_complete"]) == (1, False) and "3B:00.0" in status["errors"][0]
+    *others, gpu = status["gpus"]
+    assert (gpu["id"], gpu["state"], gpu["missing"]["busy_percent"]) == ("0000:4b:00.0", "unresponsive", reason)
+    assert (status["gpus_complete"], status["processes_complete"]) == (complete, reason == "resetting")
+    assert all(other["state"] == "active" for other in others) and "0000:4b:00.0" in status["errors"][0]
+    assert failed(programs) == {"0000:4b:00.0"} and not hands_out(programs, "-n", 1, "--gpus", gpu["id"])
+
+
+@pytest.mark.parametrize("text", [
+    nvidia_table(), nvidia_table(fan_speed="ERR!", power_draw="[Unknown Error]"),
+    nvidia_table(temperature_gpu="[N/A]", utilization_gpu="[N/A]", power_draw="[N/A]"),
+    nvidia_table(NO_HANDLE + "GPU1: 0000:4B:00.0: Insufficient Permissions")])
+def test_a_sensor_or_gpu_that_is_not_ours_to_read_is_no_failure(programs, text):
+    programs.answering("nvidia-smi", text, apps=APPS_TABLE)
+    assert failed(programs) == set() and hands_out(programs, "--gpus", "0000:3b:00.0")
+
+
+def refusal(column):
+    return f'Field "{column}" is not a valid field to query.\n'
+
+
+@pytest.mark.parametrize("said, action, fails", [
+    ("None", "none", False), ("Reset", "reset", True), ("GPU Reset", "reset", True), ("Reboot", "reboot", True),
+    ("Node Reboot", "reboot", True), ("Drain P2P", "drain-p2p", False), ("Drain and Reset", "drain-and-reset", True),
+    ("[N/A]", None, False), ("[Function Not Found]", None, False)])
+def test_the_recovery_action_is_asked_for_and_judged(programs, said, action, fails):
+    programs.answering("nvidia-smi", nvidia_table(), apps=APPS_TABLE,
+                       reset_status=refusal("reset_status.reset_required"),
+                       recovery=f"index, gpu_recovery_action\n0, None\n1, {said}\n")
+    assert [gpu["recovery_action"] for gpu in programs.json("nvidia-smi")["gpus"]] == ["none", action]
+    assert failed(programs) == ({"0000:4b:00.0"} if fails else set())
+    assert not fails or not hands_out(programs, "-n", 2)
+
+
+@pytest.mark.parametrize("said, action", [("No, No", "none"), ("Yes, No", "reset"), ("No, Yes", "drain-and-reset"),
+                                          ("No, [N/A]", "none"), ("[N/A], [N/A]", None)])
+def test_an_older_nvidia_smi_gives_its_reset_status_and_loses_no_other_reading(programs, said, action):
+    programs.answering("nvidia-smi", nvidia_table(), apps=APPS_TABLE, recovery=refusal("gpu_recovery_action"),
+                       fabric=refusal("fabric.state"), reset_status="index, reset_status.reset_required, "
+                       f"reset_status.drain_and_reset_recommended\n0, No, No\n1, {said}\n")
+    status = programs.json("nvidia-smi")
+    assert (status["gpus"][1]["recovery_action"], status["gpus"][1]["power_w"]) == (action, 60)
+    assert (status["errors"], status["notes"]) == ([], [])
+
+
+@pytest.mark.parametrize("reason, verdict", [
+    ("Driver/library version mismatch\nNVML library version: 570.86", "fail"), ("Unknown Error", "unknown"),
+    ("GPU access blocked by the operating system", "unknown")])
+def test_an_nvidia_smi_that_cannot_start_fails_the_node_only_for_the_nodes_own_fault(programs, reason, verdict):
+    programs.script("nvidia-smi", f"echo 'Failed to initialize NVML: {reason}'; exit 18")
+    assert verdicts(programs, "nvidia-smi", "gpu-count") == {(verdict, None)}
+    assert reason.splitlines()[0] in programs.run("nvidia-smi", code=1).stderr
+
+
+def test_a_gpu_that_is_bound_and_that_nvidia_smi_leaves_out_fails(programs):
+    programs.answering("nvidia-smi", nvidia_table(""), apps=APPS_TABLE)
+    for address in "0000:3b:00.0", "0000:4b:00.0":
+        (programs.root / "sys/bus/pci/drivers/nvidia" / address).mkdir(parents=True)
+    assert failed(programs) == {"0000:4b:00.0"}
+
+
+HEALTH = "index, " + ", ".join(f"fabric.health.{part}" for part in (
+    "summary", "bandwidth", "route_recovery_in_progress", "route_unhealthy", "access_timeout_recovery",
+    "incorrect_configuration"))
+NO_HEALTH = ", ".join(["N/A"] * 6)
+
+
+@pytest.mark.parametrize("state, health, readings, verdict", [
+    ("N/A, N/A", NO_HEALTH, (None, None), None), ("Completed, Success", NO_HEALTH, ("completed", None), None),
+    ("Not Started, N/A", NO_HEALTH, ("not-started", None), "fail"),
+    ("In Progress, N/A", NO_HEALTH, ("in-progress", None), "warn"),
+    ("Completed, Insufficient Resources", NO_HEALTH, ("failed", None), "fail"),
+    ("Completed, Success", "Healthy, Full, False, False, False, None", ("completed", "healthy"), None),
+    ("Completed, Success", "Unhealthy, Full, False, True, False, None", ("completed", "bad-route"), "fail"),
+    ("Completed, Success", "Limited Capacity, Degraded, False, False, False, None", ("completed", "degraded"), "fail"),
+    ("Completed, Success", "Unhealthy, Full, True, False, False, None", ("completed", "recovering"), "warn"),
+    ("Completed, Success", "Unhealthy, Full, False, False, False, No Partition",
+     ("completed", "misconfigured"), "fail")])
+def test_the_fabric_is_asked_for_and_judged(programs, state, health, readings, verdict):
+    programs.answering("nvidia-smi", nvidia_table(""), apps=APPS_TABLE, health=f"{HEALTH}\n0, {health}\n",
+                       fabric=f"index, fabric.state, fabric.status\n0, {state}\n")
+    gpu, = programs.json("nvidia-smi")["gpus"]
+    assert (gpu["fabric_state"], gpu["fabric_health"]) == readings
+    assert verdicts(programs, "nvidia-smi", "fabric") == ({(verdict, gpu["id"])} if verdict else set())
+
+
+@pytest.mark.parametrize("key, field", [
+    ("Channel Repair Pending", "repair_pending"), ("TPC Repair Pending", "repair_pending"),
+    ("Unrepairable Memory", "memory_unrepairable"), ("SRAM Threshold Exceeded", "sram_threshold_exceeded")])
+def test_repairs_are_read_from_the_report_on_ecc(programs, key, field):
+    keys = ["SRAM Threshold Exceeded", "Channel Repair Pending", "TPC Repair Pending", "Unrepairable Memory"]
+    report = "".join(f"GPU 00000000:{bus}:00.0\n    ECC Errors\n" + "".join(
+        f"        {each:40}: {'Yes' if (bus, each) == ('4B', key) else 'No'}\n" for each in keys)
+        for bus in ("3B", "4B"))
+    programs.answering("nvidia-smi", nvidia_table(), apps=APPS_TABLE, ECC=report)
+    assert [gpu[field] for gpu in programs.json("nvidia-smi")["gpus"]] == [False, True]
+
+
+def test_a_gpu_in_mig_mode_may_lack_what_its_twin_has(programs):
+    programs.answering("nvidia-smi", nvidia_table(), apps=APPS_TABLE,
+                       mig="index, mig.mode.current\n0, Disabled\n1, Enabled\n",
+                       remapped="index, remapped_rows.correctable, remapped_rows.uncorrectable, remapped_rows.pending, "
+                                "remapped_rows.failure\n0, 0, 0, No, No\n1, [N/A], [N/A], [N/A], [N/A]\n")
+    assert verdicts(programs, "nvidia-smi", "retired-pages") == set()
+
+
+def test_pages_that_wait_to_be_retired_are_asked_for(programs):
+    table = "index, pci.bus_id, retired_pages.single_bit_ecc.count, retired_pages.double_bit.count, " \
+            "retired_pages.pending\n0, 00000000:3B:00.0, 0, 0, No\n1, 00000000:4B:00.0, 0, 1, Yes\n"
+    programs.answering("nvidia-smi", nvidia_table(), apps=APPS_TABLE, **{"retired_pages.pending": table})
+    assert [gpu["retired_pages_pending"] for gpu in programs.json("nvidia-smi")["gpus"]] == [0, 1]
+    assert {gpu for _, gpu in verdicts(programs, "nvidia-smi", "retired-pages")} == {"0000:4b:00.0"}
+
+
+@pytest.mark.parametrize("source, text", [
+    ("rocm-smi", "Device IDs Temp Power SCLK Fan Perf PwrCap VRAM% GPU%\n"
+                 "0 0x740f, 11 40.0c 42.0W 800Mhz 0% auto 300.0W 0% 0%\n"
+                 "1 0x740f, 12 N/A N/A None 0% unknown Unsupported 0% 0%\n"),
+    ("rocm-smi", json.dumps({f"card{n}": {"Temperature (Sensor edge) (C)": heat}
+                             for n, heat in enumerate(["40.0", "511.0"])})),
+    ("amd-smi", json.dumps([{"gpu": n, "asic": {"device_id": "0x740f"}, "temperature": {"edge": heat}}
+                            for n, heat in enumerate([40, "N/A"])]))])
+def test_an_amd_gpu_whose_sensors_are_silent_beside_its_twins_does_not_pass(programs, source, text):
+    programs.answering(source, text)
+    assert ("unknown", "amd:1") in verdicts(programs, source, "temperature", "responsive")
+
+
+def test_amd_smis_list_of_processes_is_whole_only_for_root_on_the_host(gpuward, public_folder):
+    need_namespaces()
+    programs = Programs(gpuward, public_folder)
+    gpuward.path = public_folder / "gpuward"
+    gpu = {"gpu": 0, "bdf": "0000:03:00.0", "mem_usage": {"total_vram": 1000, "used_vram": 10}, "process_list": []}
+    programs.answering("amd-smi", json.dumps([gpu]))
+    (programs.folder / "calls").touch()
+    (programs.folder / "calls").chmod(0o666)
+    assert programs.json("amd-smi")["processes_complete"]
+    for prefix in AS_NOBODY, ["unshare", "--pid", "--fork", "--mount-proc"]:
+        def ask(*words):
+            return gpuward.json("--source", "amd-smi", "--read-timeout", 60, *words, env=programs.env, prefix=prefix,
+                                code=None)
+        status = ask()
+        assert not status["processes_complete"] and "may leave out" in status["notes"][0]
+        assert status["gpus"][0]["missing"]["memory_unattributed_bytes"] == "denied"
+        assert ask("check", "--idle", "processes")["verdict"] in ("skip", "unknown")
+
+
+@pytest.mark.parametrize("row, total", [("7 UNKNOWN 0 UNKNOWN UNKNOWN UNKNOWN", None), ("7 agent 0 0 0 UNKNOWN", 0),
+                                        ("7 work UNKNOWN UNKNOWN UNKNOWN UNKNOWN", None)])
+def test_memory_that_rocm_smi_does_not_know_is_not_0(programs, row, total):
+    programs.answering("rocm-smi", json.dumps({"card0": CARD}), showpid=PID_TABLE + row)
+    listed = programs.json("rocm-smi", "ps", "--all")
+    assert [each["total_memory_bytes"] for each in listed["processes"]] == [total]
+    assert listed["processes_complete"] == (total == 0)
+
+
+def test_reported_answers_of_amds_programs(programs, shared):
+    cases = shared / "cases/field/other"
+    unknown = (cases / "showpids-unknown-no-gpu.txt").read_text()
+    programs.answering("rocm-smi", json.dumps({"card0": CARD}), showpids=unknown)
+    assert [each["total_memory_bytes"] for each in programs.json("rocm-smi", "ps", "--all")["processes"]] == [None]
+    programs.answering("amd-smi", (cases / "amd-smi-static-capital-keys.json").read_text())
+    assert programs.json("amd-smi")["gpus"][0]["driver_version"] == "6.12.12"
 
 
 def test_a_missing_program_says_where_it_was_looked_for_and_our_own_link_is_not_it(programs, gpuward):

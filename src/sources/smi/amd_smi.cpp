@@ -82,11 +82,13 @@ constexpr Key amd_smi_keys[] = {
     {"mem_usage/used_visible_vram", take_mebibytes<&Gpu::visible_memory_used_bytes>},
     {"mem_usage/total_gtt", take_mebibytes<&Gpu::gtt_total_bytes>},
     {"mem_usage/used_gtt", take_mebibytes<&Gpu::gtt_used_bytes>},
+    {"mem_usage/vram", take_mebibytes<&Gpu::memory_total_bytes>},
     {"vram/size", take_mebibytes<&Gpu::memory_total_bytes>},
     {"vram/vram_size_mb", take_mebibytes<&Gpu::memory_total_bytes>},
     {"usage/gfx_activity", take_percent<&Gpu::busy_percent>},
     {"usage/gfx_usage", take_percent<&Gpu::busy_percent>},
     {"usage/umc_activity", take_percent<&Gpu::memory_busy_percent>},
+    {"usage/mem_usage", take_percent<&Gpu::memory_busy_percent>},
     {"power/socket_power", take_measure<&Gpu::power_w>},
     {"power/current_socket_power", take_measure<&Gpu::power_w>},
     {"power/average_socket_power", take_measure<&Gpu::power_w>},
@@ -105,9 +107,15 @@ constexpr Key amd_smi_keys[] = {
     {"temperature/mem", take_celsius<&Gpu::temperature_memory_c>},
     {"pcie/width", take_count<&Gpu::pcie_width>},
     {"pcie/speed", take_limit<&Gpu::pcie_speed_gt_per_s>},
+    {"pcie/current_lanes", take_count<&Gpu::pcie_width>},
+    {"pcie/current_speed", take_limit<&Gpu::pcie_speed_gt_per_s>},
     {"pcie/replay_count", take_count<&Gpu::pcie_replays>},
     {"ecc/total_correctable_count", take_count<&Gpu::ecc_correctable>},
     {"ecc/total_uncorrectable_count", take_count<&Gpu::ecc_uncorrectable>},
+    {"ecc/total_correctable", take_count<&Gpu::ecc_correctable>},
+    {"ecc/total_uncorrectable", take_count<&Gpu::ecc_uncorrectable>},
+    {"ecc/correctable", take_count<&Gpu::ecc_correctable>},
+    {"ecc/uncorrectable", take_count<&Gpu::ecc_uncorrectable>},
     {"ecc/total_deferred_count", take_count<&Gpu::ecc_deferred>},
     {"fan/rpm", take_measure<&Gpu::fan_rpm>},
     {"fan/usage", take_percent<&Gpu::fan_percent>},
@@ -118,6 +126,11 @@ constexpr Key amd_smi_keys[] = {
 std::string spelled(const Json& value) {
     if (!value.is(Json::Kind::object)) return value.text;
     return value["value"].text.empty() ? "" : fmt::format("{} {}", value["value"].text, value["unit"].text);
+}
+
+void lower_keys(Json& value) {
+    value.key = to_lower(value.key);
+    for (Json& item : value.items) lower_keys(item);
 }
 
 const Json* at_path(const Json& entry, std::string_view path) {
@@ -179,11 +192,12 @@ void note_amd_lists(Report& report, const std::set<int>& with_lists) {
 
 Result<> parse_amd_smi(std::string_view output, Report& report) {
     const std::string text = plain_text(output);
-    const auto documents = json_documents(text);
+    auto documents = json_documents(text);
     if (!documents) return pass_on(documents);
     bool understood = false;
     std::set<int> with_lists;
-    for (const Json& document : *documents) {
+    for (Json& document : *documents) {
+        lower_keys(document); // versions differ in their capitals
         const Json& entries = document.find("gpu_data") != nullptr ? document["gpu_data"] : document;
         if (!entries.is(Json::Kind::array)) {
             understood |= add_amd_entry(report, entries, with_lists);

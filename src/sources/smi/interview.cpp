@@ -23,6 +23,7 @@ Failure exit_failure(const os::ChildOutcome& outcome) {
 }
 
 bool is_due(const Query& query, Needs needs, const Report& report) {
+    if (!report.fault.empty() && report.gpus.empty()) return false;
     if (query.role == Query::Role::second_try) return report.gpus.empty();
     if (query.role == Query::Role::partitions) return report.gpus.empty() || may_be_partitioned(report);
     return query.gives == Needs::nothing || wants_any(needs, query.gives);
@@ -104,7 +105,7 @@ private:
             report.errors.insert(report.errors.begin(), listing_failure_);
         } else if (!listing_failure_.empty()) {
             report.notes.push_back("some readings are missing, since " + listing_failure_);
-        } else if (!report.gpus_complete && report.errors.empty()) {
+        } else if (!report.gpus_complete && report.errors.empty() && report.fault.empty()) {
             report.errors.push_back("it did not list the GPUs; it said " + first_words_);
         }
     }

@@ -20,7 +20,7 @@ struct Interview {
     std::optional<Missing> processes_unknown; // why, where they were asked for and the report may lack some
 };
 
-/// Asks one program, query by query, for what a round needs. The report has a GPU or an error, or both.
+/// Asks one program, query by query, for what a round needs. The report has a GPU, an error or a fault.
 Interview interview(const InstalledProgram& installed, Runner& runner, const Request& request, Deadline deadline);
 
 } // namespace gpuward::sources::smi

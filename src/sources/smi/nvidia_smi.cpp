@@ -1,9 +1,10 @@
+#include "sources/smi/nvidia_smi.hpp"
+
 #include <algorithm>
 
 #include "base/text.hpp"
 #include "sources/nvml/readings.hpp"
 #include "sources/smi/output.hpp"
-#include "sources/smi/values.hpp"
 
 // `nvidia-smi --query-gpu=... --format=csv` and `--query-compute-apps`, read by their headings.
 namespace gpuward::sources::smi {
@@ -11,10 +12,7 @@ namespace {
 
 template <auto member>
 void take_switch(Gpu& gpu, std::string_view value) {
-    const auto word = text_in(to_lower(value));
-    if (!word) return offer(gpu.*member, Reading<bool>(word.reason()));
-    const bool on = *word == "enabled" || *word == "yes";
-    offer(gpu.*member, on || *word == "disabled" || *word == "no" ? Reading(on) : Missing::invalid);
+    offer(gpu.*member, switch_in(value));
 }
 
 /// "0x233010DE": the device, then the vendor.
@@ -39,6 +37,14 @@ void take_capability(Gpu& gpu, std::string_view value) {
     if (major && minor) gpu.architecture = fmt::format("sm_{}{}", *major, *minor);
 }
 
+void take_mig_mode(Gpu& gpu, std::string_view value) {
+    if (switch_in(value).value_or(false)) gpu.compute_partition = std::string("MIG");
+}
+
+void take_pending_retirement(Gpu& gpu, std::string_view value) {
+    offer(gpu.retired_pages_pending, switch_in(value).map([](bool pending) -> std::uint64_t { return pending; }));
+}
+
 constexpr Key nvidia_smi_columns[] = {
     {"name", take_name},
     {"gpu_name", take_name},
@@ -52,6 +58,7 @@ constexpr Key nvidia_smi_columns[] = {
     {"vbios_version", take_text<&Gpu::vbios_version>},
     {"compute_cap", take_capability},
     {"compute_mode", take_text<&Gpu::compute_mode>},
+    {"mig.mode.current", take_mig_mode},
     {"pstate", take_text<&Gpu::performance_level>},
     {"pci.device_id", take_upper_id<&Gpu::pci_device_id>},
     {"pci.sub_device_id", take_upper_id<&Gpu::pci_subsystem_id>},
@@ -69,6 +76,7 @@ constexpr Key nvidia_smi_columns[] = {
     {"temperature.memory", take_celsius<&Gpu::temperature_memory_c>},
     {"fan.speed", take_number<&Gpu::fan_percent, 0, 200>},
     {"power.draw", take_measure<&Gpu::power_w>},
+    {"enforced.power.limit", take_limit<&Gpu::power_cap_w>},
     {"power.limit", take_limit<&Gpu::power_cap_w>},
     {"power.default_limit", take_limit<&Gpu::power_cap_default_w>},
     {"power.min_limit", take_measure<&Gpu::power_cap_min_w>},
@@ -92,40 +100,12 @@ constexpr Key nvidia_smi_columns[] = {
     {"ecc.errors.uncorrected.aggregate.total", take_count<&Gpu::ecc_uncorrectable_lifetime>},
     {"retired_pages.single_bit_ecc.count", take_count<&Gpu::retired_pages_correctable>},
     {"retired_pages.double_bit.count", take_count<&Gpu::retired_pages_uncorrectable>},
+    {"retired_pages.pending", take_pending_retirement},
     {"remapped_rows.correctable", take_count<&Gpu::remapped_rows_correctable>},
     {"remapped_rows.uncorrectable", take_count<&Gpu::remapped_rows_uncorrectable>},
     {"remapped_rows.pending", take_switch<&Gpu::row_remap_pending>},
     {"remapped_rows.failure", take_switch<&Gpu::row_remap_failed>},
-};
-
-/// A row's values under their headings, which have lost their "[MiB]".
-class CsvRow {
-public:
-    CsvRow(const std::vector<std::string_view>& headings, std::string_view line)
-        : headings_(headings), cells_(split(line, ',')) {
-        // Nothing is quoted, and only a process's name can have commas in it.
-        const std::size_t name = std::ranges::find(headings, "process_name") - headings.begin();
-        if (name == headings.size() || cells_.size() <= headings.size()) return;
-        const std::size_t extra = cells_.size() - headings.size();
-        cells_[name] = {cells_[name].begin(), cells_[name + extra].end()};
-        cells_.erase(cells_.begin() + name + 1, cells_.begin() + name + 1 + extra);
-    }
-
-    bool fits() const { return cells_.size() == headings_.size(); }
-    /// As opposed to a warning with a comma or two.
-    bool looks_like_data() const {
-        const bool starts_with_address = !cells_.empty() && PciAddress::parse(trim(cells_.front()));
-        return starts_with_address || cells_.size() > std::max<std::size_t>(3, headings_.size() / 8);
-    }
-    std::optional<std::string_view> operator[](std::string_view heading) const {
-        const auto found = std::ranges::find(headings_, heading);
-        if (found == headings_.end()) return std::nullopt;
-        return trim(cells_[found - headings_.begin()]);
-    }
-
-private:
-    const std::vector<std::string_view>& headings_;
-    std::vector<std::string_view> cells_;
+    {"ecc.errors.uncorrected.aggregate.sram.thresholdExceeded", take_switch<&Gpu::sram_threshold_exceeded>},
 };
 
 std::vector<std::string_view> csv_headings(std::string_view line) {
@@ -157,7 +137,7 @@ void take_row(const CsvRow& row, Gpu& gpu, Report& report) {
         gpu.retired_pages = *gpu.retired_pages_correctable + *gpu.retired_pages_uncorrectable;
     }
     const auto pid = row["pid"];
-    if (!pid) return;
+    if (!pid) return take_health(row, gpu, report);
     ListedProcess* process = numbered_process(report, *pid);
     if (process == nullptr) return note_unreadable_process(report, fmt::format("PID {}", *pid));
     const std::string_view path = row["process_name"].value_or("");
@@ -172,10 +152,11 @@ void take_row(const CsvRow& row, Gpu& gpu, Report& report) {
 Result<> parse_nvidia_smi(std::string_view output, Report& report) {
     const std::string text = plain_text(output);
     std::vector<std::string_view> headings;
-    for (const std::string_view line : split_lines(text)) {
-        if (line.starts_with("Unable to determine the device handle")) {
-            if (report.errors.size() < gpu_limit) report.errors.push_back("it said " + excerpt(line));
-            report.gpus_complete = false;
+    const std::vector<std::string_view> lines = split_lines(text);
+    bool understood = read_repairs(lines, report);
+    for (const std::string_view line : lines) {
+        if (take_unreachable_gpu(line, report) || take_failed_start(line, report)) {
+            understood = true;
         } else if (headings.empty()) {
             headings = csv_headings(line);
         } else {
@@ -187,7 +168,7 @@ Result<> parse_nvidia_smi(std::string_view output, Report& report) {
             }
         }
     }
-    if (headings.empty()) return unknown_shape(text);
+    if (headings.empty() && !understood) return unknown_shape(text);
     report.lists_processes |= std::ranges::count(headings, "pid") > 0;
     return {};
 }

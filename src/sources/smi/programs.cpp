@@ -48,26 +48,38 @@ constexpr Query hy_smi_queries[] = {
 };
 
 // One unknown field fails a whole query, so those that old drivers lack are asked for apart. Processes' names are not
-// asked for: nothing is quoted, and a name with a line break in it could pass for another process's row.
+// asked for: nothing is quoted, and a name with a line break in it could pass for another process's row. For
+// the same reason -q is asked for only one section.
 constexpr Query nvidia_smi_queries[] = {
     {"--query-gpu=index,pci.bus_id,uuid,name,serial,driver_version,vbios_version,pci.device_id,pci.sub_device_id,"
      "compute_mode,pstate,persistence_mode,display_active,memory.total,memory.used,utilization.gpu,utilization.memory,"
-     "temperature.gpu,temperature.memory,fan.speed,power.draw,power.limit,power.default_limit,power.min_limit,"
+     "temperature.gpu,temperature.memory,fan.speed,power.draw,power.limit,enforced.power.limit,"
+     "power.default_limit,power.min_limit,"
      "power.max_limit,clocks.current.graphics,clocks.current.memory,clocks.max.graphics,clocks.max.memory,"
      "clocks.applications.graphics,clocks.applications.memory,clocks_throttle_reasons.active,pcie.link.width.current,"
      "pcie.link.width.max,pcie.link.gen.current,pcie.link.gen.max,ecc.mode.current,ecc.errors.corrected.volatile.total,"
      "ecc.errors.uncorrected.volatile.total,ecc.errors.corrected.aggregate.total,"
-     "ecc.errors.uncorrected.aggregate.total,retired_pages.single_bit_ecc.count,retired_pages.double_bit.count "
-     "--format=csv",
+     "ecc.errors.uncorrected.aggregate.total,retired_pages.single_bit_ecc.count,retired_pages.double_bit.count,"
+     "retired_pages.pending --format=csv",
      Needs::nothing, Role::essential},
     {"--query-gpu=index,pci.bus_id,uuid,name,memory.total,memory.used,utilization.gpu,temperature.gpu,power.draw,"
      "power.limit --format=csv",
      Needs::nothing, Role::second_try},
-    {"--query-gpu=index,memory.reserved,compute_cap --format=csv", Needs::more_memory | Needs::board, Role::optional},
+    {"--query-gpu=index,gpu_recovery_action --format=csv", Needs::busy, Role::optional},
+    {"--query-gpu=index,reset_status.reset_required,reset_status.drain_and_reset_recommended --format=csv", Needs::busy,
+     Role::optional},
+    {"--query-gpu=index,fabric.state,fabric.status --format=csv", Needs::topology, Role::optional},
+    {"--query-gpu=index,fabric.health.summary,fabric.health.bandwidth,fabric.health.route_recovery_in_progress,"
+     "fabric.health.route_unhealthy,fabric.health.access_timeout_recovery,fabric.health.incorrect_configuration "
+     "--format=csv",
+     Needs::topology, Role::optional},
+    {"--query-gpu=index,memory.reserved,compute_cap,mig.mode.current --format=csv",
+     Needs::more_memory | Needs::board | Needs::retired_pages, Role::optional},
     {"--query-gpu=index,utilization.encoder,utilization.decoder --format=csv", Needs::engines, Role::optional},
     {"--query-gpu=index,remapped_rows.correctable,remapped_rows.uncorrectable,remapped_rows.pending,"
      "remapped_rows.failure --format=csv",
      Needs::retired_pages, Role::optional},
+    {"-q -d ECC", Needs::retired_pages, Role::optional},
     {"--query-compute-apps=gpu_bus_id,pid,used_gpu_memory --format=csv", all_process_needs, Role::essential},
 };
 

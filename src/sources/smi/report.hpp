@@ -19,16 +19,26 @@ struct ListedProcess {
     std::map<int, GpuUse> uses; // by the program's GPU number
 };
 
+/// A GPU that the program could not read, named by its number, its address or both.
+struct Trouble {
+    std::optional<int> number;
+    std::optional<PciAddress> pci;
+    Missing reason = Missing::gone; // or resetting, or denied
+    std::string words;              // the program's own, quoted
+};
+
 /// What one program has said, over one or more runs. The first value given for a reading stands.
 struct Report {
     std::map<int, Gpu> gpus; // by the program's number
     std::map<int, ListedProcess> processes;
+    std::vector<Trouble> troubles;
     bool lists_processes = false; // in the latest run
     std::string process_gap;      // what that list lacks, or holds that could not be read; empty if it is whole
     bool is_hygon = false;
     bool gpus_complete = true;
     bool memory_split_known = true;
     std::string driver_version;
+    std::string fault; // its words, where they prove that no GPU can be used
     std::vector<std::string> errors;
     std::vector<std::string> notes;
 };
@@ -39,7 +49,8 @@ Result<> parse_amd_smi(std::string_view output, Report& report);
 Result<> parse_rocm_smi(std::string_view output, Report& report);
 Result<> parse_nvidia_smi(std::string_view output, Report& report);
 
-/// Once all is parsed: groups partitions, places processes, and withdraws figures that cannot be true.
+/// Once all is parsed: marks the GPUs in trouble, groups partitions, places processes, and withdraws figures that
+/// cannot be true.
 void settle(Report& report, GpuSource source);
 
 } // namespace gpuward::sources::smi

@@ -99,7 +99,8 @@ Result<bool> read_rocm_json(const Json& document, Report& report) {
         for (const Json& member : card.items) understood |= take_keyed(report, *gpu, member.key, member.text);
     }
     for (const Json& member : document["system"].items) {
-        if (member.key == "Driver version") report.driver_version = text_in(member.text).value_or("");
+        if (equal_ignoring_case(member.key, "driver version"))
+            report.driver_version = text_in(member.text).value_or("");
         if (!member.key.starts_with("PID")) continue;
         add_summed_process(report, std::string_view(member.key).substr(3), member.text);
         understood = true;

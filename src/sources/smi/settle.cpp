@@ -2,6 +2,7 @@
 #include <span>
 #include <utility>
 
+#include "model/gpu_fields.hpp"
 #include "sources/pci/chips.hpp"
 #include "sources/smi/report.hpp"
 
@@ -25,6 +26,34 @@ void infer_gpus(Report& report) {
         }
     }
     report.gpus_complete = false;
+}
+
+/// Null where the list is full.
+Gpu* gpu_in_trouble(Report& report, const Trouble& trouble) {
+    for (auto& [number, gpu] : report.gpus) {
+        if (gpu.pci && trouble.pci ? gpu.pci == trouble.pci : number == trouble.number) return &gpu;
+    }
+    int number = trouble.number.value_or(0);
+    while (report.gpus.contains(number)) ++number;
+    if (number >= static_cast<int>(gpu_limit)) return nullptr;
+    Gpu& gpu = report.gpus[number];
+    if (number == trouble.number) gpu.vendor_index = number;
+    return &gpu;
+}
+
+/// Gives them the state and reasons that they would have through NVML.
+void mark_troubles(Report& report, Vendor vendor) {
+    for (const Trouble& trouble : report.troubles) {
+        Gpu* gpu = gpu_in_trouble(report, trouble);
+        if (gpu == nullptr || gpu->state != GpuState::active) continue;
+        if (!gpu->pci) gpu->pci = trouble.pci;
+        gpu->vendor = vendor;
+        gpu->state = trouble.reason == Missing::denied ? GpuState::denied : GpuState::unresponsive;
+        gpu->busy_percent = trouble.reason; // a load of 0 would read as idle
+        gpu->trouble = "nvidia-smi said " + trouble.words;
+        mark_unread(*gpu, without(all_gpu_needs, Needs::runtime_index), trouble.reason);
+        report.errors.push_back(fmt::format("of GPU {} it said {}", gpu->device_id(), trouble.words));
+    }
 }
 
 /// The programs list a device's partitions in a row, and some give each a PCI function that does not exist.
@@ -82,8 +111,8 @@ void place_sums(Report& report) {
             GpuUse& use = process.uses.begin()->second;
             use.memory_bytes = use.memory_bytes.or_else(process.total_bytes);
         }
-        const bool holds_something = process.total_bytes.value_or(0) > 0 || process.gpu_count > 0;
-        if (!process.uses.empty() || !holds_something) continue;
+        const bool holds_nothing = process.total_bytes == std::uint64_t{0} && process.gpu_count.value_or(0) == 0;
+        if (!process.uses.empty() || holds_nothing) continue;
         if (std::exchange(report.memory_split_known, false))
             report.notes.emplace_back("it does not say which GPUs some processes use; ps --all lists them");
         process.total_bytes = process.total_bytes.or_else(Missing::invalid); // and not the 0 of its GPUs' sum
@@ -137,6 +166,7 @@ void withdraw_impossible_figures(Report& report, GpuSource source) {
 
 void settle(Report& report, GpuSource source) {
     infer_gpus(report);
+    mark_troubles(report, vendor_behind(report, source));
     for (auto& [number, gpu] : report.gpus) {
         gpu.source = source;
         gpu.vendor = vendor_behind(report, source);
@@ -147,7 +177,7 @@ void settle(Report& report, GpuSource source) {
         gpu.device_memory_used_bytes = gpu.memory_used_bytes;
         if (!gpu.driver_version && !report.driver_version.empty()) gpu.driver_version = report.driver_version;
     }
-    group_partitions(report);
+    if (source != GpuSource::nvidia_smi) group_partitions(report);
     place_sums(report);
     withdraw_impossible_figures(report, source);
 }

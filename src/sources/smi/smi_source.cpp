@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "sources/nvml/bound_devices.hpp"
+#include "sources/processes/proc_view.hpp"
 #include "sources/smi/interview.hpp"
 
 namespace gpuward::sources {
@@ -57,15 +59,27 @@ std::vector<ReportedUse> reported_uses(const Report& report) {
     return uses;
 }
 
-void publish(Round& round, std::string_view name, Interview answer, ProcessReader& processes) {
+/// amd-smi finds a GPU's processes in their descriptors, and silently leaves out those that it may not read.
+void doubt_amd_smis_list(const Round& round, Interview& answer) {
+    if (answer.processes_unknown || (::geteuid() == 0 && look_at_proc(round.root()).shows_host_pids)) return;
+    answer.processes_unknown = Missing::denied;
+    answer.report.notes.emplace_back("it may leave out processes, except for root in the host's PID namespace");
+}
+
+void publish(Round& round, const Program& program, Interview answer, ProcessReader& processes) {
+    const std::string_view name = program.name;
+    const bool wants_processes = round.wants(all_process_needs);
+    if (wants_processes && program.source == GpuSource::amd_smi) doubt_amd_smis_list(round, answer);
     Report& report = answer.report;
     for (const std::string& error : report.errors) round.report_error(fmt::format("{}: {}", name, error));
     for (const std::string& note : report.notes) round.note(fmt::format("{}: {}", name, note));
-    const bool wants_processes = round.wants(all_process_needs);
     const bool knows_processes = !answer.processes_unknown && report.memory_split_known;
+    // A GPU that asks for a reset still has its processes listed.
+    const bool reaches_all =
+        std::ranges::all_of(report.troubles, [](const Trouble& each) { return each.reason == Missing::resetting; });
     round.update([&](Snapshot& snapshot) {
         snapshot.gpus_complete &= report.gpus_complete;
-        snapshot.processes_complete &= knows_processes || !wants_processes;
+        snapshot.processes_complete &= (knows_processes && reaches_all) || !wants_processes;
     });
     if (wants_processes) processes.add_reported(round, reported_uses(report));
 
@@ -84,6 +98,7 @@ void publish(Round& round, std::string_view name, Interview answer, ProcessReade
 void ask_programs(Round& round, SourceChoice choice, Runner& runner, ProcessReader& processes) {
     const std::vector<InstalledProgram> found = find_installed(round, choice);
     if (any_is_stuck(round, runner, found)) return;
+    if (choice == SourceChoice::nvidia_smi) nvml::account_for_bound_devices(round); // else NVML's source has
     std::vector<std::string> failures;
     bool has_gpus = false;
     bool timed_out = false;
@@ -94,8 +109,11 @@ void ask_programs(Round& round, SourceChoice choice, Runner& runner, ProcessRead
         if (timed_out || (has_gpus && !is_nvidias)) continue;
         Interview answer = interview(installed, runner, round.request(), programs_deadline(round));
         timed_out = answer.timed_out;
+        const std::string& fault = answer.report.fault;
+        if (!fault.empty()) round.report_fault(fmt::format("{}: {}", program.name, fault));
         if (answer.report.gpus.empty()) {
-            failures.push_back(fmt::format("{}: {}", program.name, join(answer.report.errors, "; ")));
+            if (fault.empty())
+                failures.push_back(fmt::format("{}: {}", program.name, join(answer.report.errors, "; ")));
             continue;
         }
         has_gpus = true;
@@ -103,7 +121,7 @@ void ask_programs(Round& round, SourceChoice choice, Runner& runner, ProcessRead
             round.note(
                 fmt::format("the kernel's files and NVML show no GPU, so these readings are from {}", installed.path));
         }
-        publish(round, program.name, std::move(answer), processes);
+        publish(round, program, std::move(answer), processes);
     }
     // A program that is installed for GPUs the node does not have is no fault.
     for (std::string& failure : failures) {

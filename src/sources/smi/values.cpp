@@ -13,13 +13,17 @@ constexpr std::size_t longest_text = 200;
 constexpr std::uint64_t wrapped_counter = std::uint64_t{1} << 56;
 
 std::optional<Missing> absence_in(std::string_view value) {
-    const std::string word = to_lower(trim(value).substr(0, longest_text));
-    if (word.empty() || word == "unknown" || word.starts_with("n/a") || word == "[n/a]") return Missing::unsupported;
-    if (contains(word, "not supported") || word.ends_with("deprecated]")) return Missing::unsupported;
-    if (word == "[insufficient permissions]") return Missing::denied;
-    if (word == "[gpu is lost]") return Missing::gone;
-    if (word == "[gpu requires reset]") return Missing::resetting;
-    if (word == "err!" || word == "[unknown error]") return Missing::invalid;
+    std::string word = to_lower(trim(value).substr(0, longest_text));
+    const bool is_nvml_error = word.starts_with('[') && word.find(']') == word.size() - 1;
+    if (is_nvml_error) word = word.substr(1, word.size() - 2);
+    if (word.empty() || word == "unknown" || word == "unsupported" || word.starts_with("n/a") ||
+        contains(word, "not supported") || word.ends_with("deprecated") || word == "function not found") {
+        return Missing::unsupported;
+    }
+    if (word == "insufficient permissions" || word.starts_with("gpu access blocked")) return Missing::denied;
+    if (word.starts_with("gpu is lost")) return Missing::gone;
+    if (word.starts_with("gpu requires reset")) return Missing::resetting;
+    if (is_nvml_error || word == "err!" || word.starts_with("amdsmi_status_")) return Missing::invalid;
     return std::nullopt;
 }
 
@@ -62,6 +66,13 @@ Reading<std::uint64_t> count_in(std::string_view value) {
     const auto count = parse_unsigned(value);
     if (!count || *count >= wrapped_counter) return Missing::invalid;
     return *count;
+}
+
+Reading<bool> switch_in(std::string_view value) {
+    const auto word = text_in(to_lower(value));
+    if (!word) return word.reason();
+    const bool on = *word == "enabled" || *word == "yes";
+    return on || *word == "disabled" || *word == "no" ? Reading(on) : Missing::invalid;
 }
 
 Reading<int> index_in(std::string_view value) {

@@ -12,6 +12,8 @@ Reading<std::string> text_in(std::string_view value);
 /// The number in "41.0c", "(500Mhz)" or "631.95 W". Outside `least` to `most` it is `invalid`.
 Reading<double> number_in(std::string_view value, double least, double most);
 Reading<std::uint64_t> count_in(std::string_view value);
+/// "Enabled" or "Yes", and "Disabled" or "No".
+Reading<bool> switch_in(std::string_view value);
 Reading<int> index_in(std::string_view value);
 /// "2566 MiB", or a bare number of `unit`.
 Reading<std::uint64_t> bytes_in(std::string_view value, std::string_view unit);
