@@ -157,9 +157,12 @@ EMPTY_LISTS = {"amd-smi": amd_lists([], [{"process_info": "No running processes 
                "nvidia-smi": APPS_TABLE}
 
 
-def audit(programs, source, code):
+def audit(programs, source, trusts_list):
+    """A command that uses no GPU leaves the assertion open, but only a whole list shows that it used none."""
     for words in [], ["--graphics"]:
-        programs.run(source, "--read-timeout", 60, "audit", *words, "--max-procs-per-gpu", 1, "--", "true", code=code)
+        done = programs.run(source, "--read-timeout", 60, "audit", *words, "--max-procs-per-gpu", 1, "--", "true",
+                            code=121)
+        assert ("cannot tell: the command was never seen" in done.stderr) == trusts_list
 
 
 @pytest.mark.parametrize("source, answer", [
@@ -174,7 +177,7 @@ def test_an_answer_that_is_no_whole_list_leaves_the_processes_unknown(programs, 
     programs.answering(source, TWO_GPUS[source], showpidgpus=EMPTY_LISTS["rocm-smi"], **{PROCESS_QUERY[source]: answer})
     status = programs.json(source)
     assert (len(status["gpus"]), status["processes_complete"], len(status["errors"])) == (2, False, 1)
-    audit(programs, source, 121)
+    audit(programs, source, trusts_list=False)
 
 
 @pytest.mark.parametrize("source", VENDORS)
@@ -183,7 +186,7 @@ def test_an_empty_list_counts_only_from_a_program_that_succeeded(programs, sourc
         need_root()
     programs.answering(source, TWO_GPUS[source], **{PROCESS_QUERY[source]: EMPTY_LISTS[source]})
     assert programs.json(source)["processes_complete"]
-    audit(programs, source, 0)
+    audit(programs, source, trusts_list=True)
     script = programs.folder / source
     script.write_text(script.read_text().replace("exec cat", "cat") + "exit 1\n")
     status = programs.json(source)
@@ -197,7 +200,7 @@ def test_a_process_is_not_placed_on_fewer_gpus_than_it_uses(programs):
     status = programs.json("rocm-smi")
     assert not status["processes_complete"] and "ps --all lists them" in status["notes"][0]
     assert [each["pid"] for each in programs.json("rocm-smi", "ps", "--all")["processes"]] == [7]
-    audit(programs, "rocm-smi", 121)
+    audit(programs, "rocm-smi", trusts_list=False)
 
 
 def test_a_wrapped_list_of_a_processs_gpus_is_read_whole(programs):
