@@ -21,11 +21,12 @@ constexpr std::size_t most_gpu_records = 500'000; // processes times GPUs: about
 
 constexpr std::array options{
     args::Option{"node", 0, "KIND", "which node to simulate (default mi210); --list shows them"},
+    args::Option{"driver", 0, "KIND", "which amdgpu it runs: linux-6.12, packaged or newest"},
     args::Option{"fault", 0, "KIND", "something wrong with it; may be repeated"},
     args::Option{"processes", 0, "N", "this many GPU processes in place of the node's usual work"},
     args::Option{"bystanders", 0, "M", "this many more processes that use no GPU"},
     args::Option{"write", 0, "DIR", "leave the node's files in a new folder, for --root"},
-    args::Option{"list", 0, "", "list the nodes, and the faults with the GPU that each strikes"},
+    args::Option{"list", 0, "", "list the nodes, the drivers, and the faults with the GPU that each strikes"},
     gpus_option,
 };
 
@@ -50,6 +51,12 @@ std::string list_as_json(const sim::Node& node) {
     for (const sim::NodeKind& kind : sim::node_kinds()) {
         json.begin_object().member("name", kind.name).member("summary", kind.summary).end_object();
     }
+    json.end_array().key("drivers").begin_array();
+    for (const sim::DriverKind& kind : sim::driver_kinds()) {
+        if (!sim::supports(kind.driver, node)) continue;
+        json.begin_object().member("name", kind.name).member("summary", kind.summary);
+        json.member("in_use", kind.driver == node.driver).end_object();
+    }
     json.end_array().key("faults").begin_array();
     for (const sim::Fault& fault : sim::faults()) {
         const auto place = sim::place_of(fault, node);
@@ -65,6 +72,12 @@ std::string list_as_tables(const sim::Node& node, const render::Display& display
     for (const sim::NodeKind& kind : sim::node_kinds()) {
         kinds.add_row({std::string(kind.name), std::string(kind.summary)});
     }
+    render::Table drivers({{"DRIVER"}, {"WHAT IT IS"}});
+    for (const sim::DriverKind& kind : sim::driver_kinds()) {
+        if (!sim::supports(kind.driver, node)) continue;
+        drivers.add_row({std::string(kind.name),
+                         fmt::format("{}{}", kind.summary, kind.driver == node.driver ? " (this node's)" : "")});
+    }
     render::Table faults({{"FAULT"}, {"GPU", true}, {"WHAT IS WRONG WITH IT"}});
     for (const sim::Fault& fault : sim::faults()) {
         const auto gpu = struck_gpu(fault, node);
@@ -72,7 +85,7 @@ std::string list_as_tables(const sim::Node& node, const render::Display& display
                         gpu ? render::Cell(std::string(fault.summary))
                             : render::Cell(fmt::format("needs {}", fault.requirement.wording), render::Tone::dim)});
     }
-    return kinds.text(display) + '\n' + faults.text(display);
+    return kinds.text(display) + '\n' + drivers.text(display) + '\n' + faults.text(display);
 }
 
 Result<> populate(sim::Node& node, const args::Arguments& arguments) {
@@ -100,6 +113,9 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     if (context.origin_is_fixed) return fail_usage("this is a demo already; name 'demo' once");
     auto node = sim::make_node(arguments.text("node").value_or(std::string(sim::node_kinds().front().name)));
     if (!node) return pass_on(node);
+    if (const auto driver = arguments.text("driver")) {
+        if (const auto set = sim::set_driver(*node, *driver); !set) return pass_on(set);
+    }
     if (arguments.has("list")) {
         const render::Display display = output_display(context);
         os::print(context.json ? list_as_json(*node) : list_as_tables(*node, display));

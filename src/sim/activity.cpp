@@ -87,6 +87,7 @@ Activity activity_of(const Node& node, std::size_t position, Seconds elapsed) {
     for (const int load : add_work(now, node, position, elapsed)) {
         const Wave wave{static_cast<double>(load), phase};
         now.partition_busy_percent.push_back(whole(wave.at(time)));
+        now.partition_clock_mhz.push_back(clock_under(device, wave.at(time)));
         busy += wave.at(time) / device.partitions;
         busy_seconds += wave.integral_to(time) / device.partitions;
     }

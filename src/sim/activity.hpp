@@ -22,6 +22,7 @@ struct Activity {
     std::uint64_t vram_used_bytes = 0;
     std::uint64_t gtt_used_bytes = 0;
     std::vector<int> partition_busy_percent;
+    std::vector<int> partition_clock_mhz;
 };
 
 Activity activity_of(const Node& node, std::size_t device, Seconds elapsed);

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "sim/layout_parts.hpp"
 #include "sim/workloads.hpp"
 
 namespace gpuward::sim {
@@ -17,20 +18,33 @@ bool uses_kfd(const Node&, const Device& device) {
     return device.model->vendor != Vendor::nvidia;
 }
 
+/// The same tables count throttled time.
+bool has_link_status(const Node& node, const Device& device) {
+    return metrics_of(node, device) == MetricsTable::v1_7 || metrics_of(node, device) == MetricsTable::v1_9;
+}
+
 constexpr Requirement any_gpu{"a GPU that is awake", [](const Node&, const Device&) { return true; }};
 constexpr Requirement kfd_gpu{"an AMD or Hygon GPU", uses_kfd};
 constexpr Requirement sensors{"a GPU with sensors", [](const Node&, const Device& d) { return d.model->has_sensors; }};
 constexpr Requirement kfd_sensors{"an AMD or Hygon GPU with sensors", [](const Node& n, const Device& d) {
                                       return uses_kfd(n, d) && d.model->has_sensors;
                                   }};
+constexpr Requirement load_report{"a GPU that reports its load", [](const Node& n, const Device& d) {
+                                      return d.model->has_sensors && (uses_kfd(n, d) || d.partitions == 1);
+                                  }};
 constexpr Requirement heat_limit{"a GPU that reports a temperature limit", [](const Node&, const Device& d) {
-                                     return d.model->has_sensors && d.model->metrics != MetricsTable::v2_1;
+                                     return d.model->has_sensors && d.model->metrics != MetricsTable::v2_1 &&
+                                            !d.model->virtual_function;
                                  }};
 constexpr Requirement throttle_report{"a GPU that reports throttling", [](const Node& n, const Device& d) {
                                           return !uses_kfd(n, d) || d.model->metrics == MetricsTable::v1_3 ||
-                                                 d.model->metrics == MetricsTable::v1_7;
+                                                 has_link_status(n, d);
                                       }};
-constexpr Requirement ecc_memory{"ECC memory", [](const Node&, const Device& d) { return d.model->has_ecc; }};
+constexpr Requirement ecc_memory{"ECC memory that its driver watches", [](const Node&, const Device& d) {
+                                     return d.model->has_ecc && !d.model->memory_errors_go_to_cpu;
+                                 }};
+constexpr Requirement amd_firmware{"an AMD GPU with sensors",
+                                   [](const Node&, const Device& d) { return d.model->metrics != MetricsTable::none; }};
 constexpr Requirement pcie_slot{"a GPU in a PCIe slot", [](const Node&, const Device& d) {
                                     return !d.model->is_apu() && !d.model->virtual_function &&
                                            !d.model->coherent_memory;
@@ -78,6 +92,13 @@ void narrow_link(Node& node, Place gpu) {
     }
 }
 
+void break_link(Node& node, Place gpu) {
+    Device& device = node.devices[gpu.device];
+    device.condition.link_down = true;
+    // Where no file gives a port's state, what shows is a GPU whose links did not train, and which joined no hive.
+    if (uses_kfd(node, device) && !has_link_status(node, device)) device.hive_id = 0;
+}
+
 void log_failed_reset(Node& node, Place gpu) {
     const Device& device = node.devices[gpu.device];
     const std::string address = device.pci.text();
@@ -87,10 +108,12 @@ void log_failed_reset(Node& node, Place gpu) {
         node.log.push_back({4, when, fmt::format("NVRM: Xid (PCI:{}): 79, GPU has fallen off the bus.", slot)});
         return;
     }
-    const std::string prefix = fmt::format("amdgpu {}: amdgpu: ", address);
+    const std::string prefix = log_prefix(node, device);
     node.log.push_back({3, when, prefix + "ring sdma0 timeout, signaled seq=88412, emitted seq=88414"});
-    node.log.push_back({6, when + 0.002, prefix + "GPU reset begin!"});
-    node.log.push_back({6, when + 4.1, prefix + "GPU reset(1) failed"});
+    const bool is_newest = node.driver == Driver::newest;
+    node.log.push_back({6, when + 0.002, prefix + (is_newest ? "GPU reset begin!. Source:  1" : "GPU reset begin!")});
+    if (!is_newest) node.log.push_back({6, when + 4.1, prefix + "GPU reset(1) failed"});
+    node.log.push_back({6, when + 4.2, prefix + "GPU reset end with ret = -110"});
 }
 
 void leave_process(Node& node, Place gpu) {
@@ -115,7 +138,12 @@ void leak_memory(Node& node, Place gpu) {
 
 void open_stray_contexts(Node& node, Place gpu) {
     const auto runs_there = [&](const Task& task) { return is_on(task, gpu); };
-    if (std::ranges::none_of(node.tasks, runs_there)) {
+    const auto could_stray = [&](const Task& task) {
+        const bool permitted = task.permitted.empty() || std::ranges::count(task.permitted, gpu) > 0;
+        return permitted && task.environment.contains("LOCAL_RANK") && !runs_there(task);
+    };
+    if (std::ranges::none_of(node.tasks, runs_there) || std::ranges::none_of(node.tasks, could_stray)) {
+        std::erase_if(node.tasks, runs_there);
         std::vector<Place> gpus = places_of(node);
         std::erase_if(gpus,
                       [&](Place other) { return node.devices[other.device].model != node.devices[gpu.device].model; });
@@ -123,8 +151,7 @@ void open_stray_contexts(Node& node, Place gpu) {
     }
     int strays = 0;
     for (Task& task : node.tasks) {
-        const bool permitted = task.permitted.empty() || std::ranges::count(task.permitted, gpu) > 0;
-        if (!permitted || !task.environment.contains("LOCAL_RANK") || runs_there(task) || ++strays > 3) continue;
+        if (!could_stray(task) || ++strays > 3) continue;
         task.uses.push_back({gpu, std::min(871 * MiB, task.uses.front().bytes / 8), 1, 0});
     }
 }
@@ -145,7 +172,7 @@ std::span<const Fault> faults() {
               [](Node& n, Place g) { condition_at(n, g).hung = true; }},
         Fault{"temperature", "hotter than its own limit", 3, heat_limit,
               [](Node& n, Place g) { condition_at(n, g).overheated = true; }},
-        Fault{"clocks", "fully busy, and stuck at its lowest clock", 1, sensors,
+        Fault{"clocks", "fully busy, and stuck at its lowest clock", 1, load_report,
               [](Node& n, Place g) { condition_at(n, g).clock_stuck = true; }},
         Fault{"throttle", "slowed down by heat", 0, throttle_report,
               [](Node& n, Place g) { condition_at(n, g).throttled = true; }},
@@ -155,7 +182,7 @@ std::span<const Fault> faults() {
               [](Node& n, Place g) { condition_at(n, g).retired_pages = 3; condition_at(n, g).unretirable_pages = 1; }},
         Fault{"pcie", "its x16 link runs at x4", 4, pcie_slot, narrow_link},
         Fault{"links", "a link to its peers is down", 1, hive,
-              [](Node& n, Place g) { condition_at(n, g).link_down = true; }},
+              break_link},
         Fault{"fabric", "the fabric manager has not registered it", 2, nvswitch,
               [](Node& n, Place g) { condition_at(n, g).outside_fabric = true; }},
         Fault{"firmware", "older firmware than the other GPUs", 4, alike,
@@ -167,6 +194,8 @@ std::span<const Fault> faults() {
         Fault{"dead-process", "a dead process's memory, kept by its forked child", 7, kfd_gpu, leave_dead_process},
         Fault{"denied", "the caller's device cgroup forbids it", 5, kfd_gpu,
               [](Node& n, Place g) { condition_at(n, g).denied = true; }},
+        Fault{"hung-firmware", "its power firmware refuses every request", 4, amd_firmware,
+              [](Node& n, Place g) { condition_at(n, g).firmware_hung = true; }},
         Fault{"resetting", "in the middle of a reset", 6, kfd_sensors,
               [](Node& n, Place g) { condition_at(n, g).resetting = true; }},
     };

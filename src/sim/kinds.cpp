@@ -38,8 +38,23 @@ Node mi210_node() {
     return node;
 }
 
+Node mi250x_node() {
+    Node node{.numa_nodes = 4, .cpus_per_numa_node = 32, .driver = Driver::packaged, .has_monitoring_agent = true};
+    add_devices(node, models::mi250x, {0xc1, 0xc6, 0xc9, 0xce, 0xd1, 0xd6, 0xd9, 0xde}, 8);
+    for (Device& die : node.devices) die.numa_node = die.probe_rank / 2;
+    add_cluster_work(node);
+    return node;
+}
+
+Node mi355x_node() {
+    Node node{.driver = Driver::newest, .has_monitoring_agent = true};
+    add_devices(node, models::mi355x, {0x05, 0x15, 0x65, 0x75, 0x85, 0x95, 0xe5, 0xf5}, 8);
+    add_cluster_work(node);
+    return node;
+}
+
 Node mi300x_board() {
-    Node node;
+    Node node{.driver = Driver::packaged, .has_monitoring_agent = true};
     add_devices(node, models::mi300x, {0x05, 0x26, 0x46, 0x65, 0x85, 0xa6, 0xc6, 0xe5}, 8);
     return node;
 }
@@ -59,7 +74,7 @@ Node mi300x_cpx_node() {
 }
 
 Node mi300a_node() {
-    Node node{.numa_nodes = 4, .cpus_per_numa_node = 48};
+    Node node{.numa_nodes = 4, .cpus_per_numa_node = 48, .driver = Driver::packaged, .has_monitoring_agent = true};
     add_devices(node, models::mi300a, {0x04, 0x44, 0x84, 0xc4}, 4);
     add_cluster_work(node);
     return node;
@@ -83,7 +98,7 @@ Node apu_node() {
 }
 
 Node sriov_node() {
-    Node node{.numa_nodes = 1, .cpus_per_numa_node = 24};
+    Node node{.numa_nodes = 1, .cpus_per_numa_node = 24, .driver = Driver::packaged};
     add_devices(node, models::mi300x_guest, {0x05});
     add_devices(node, models::v620_guest, {0x0a});
     node.devices.back().unique_id = 0;
@@ -146,9 +161,11 @@ std::span<const NodeKind> node_kinds() {
     static constexpr std::array kinds{
         NodeKind{"mi210", "8 MI210 in two hives; Slurm jobs, a pod, a container, a notebook", mi210_node},
         NodeKind{"idle", "the same 8 MI210 with no process", idle_node},
+        NodeKind{"mi250x", "4 MI250X of two dies each, whose memory errors go to the CPU", mi250x_node},
         NodeKind{"mi300x", "8 MI300X in one hive", mi300x_node},
         NodeKind{"mi300x-cpx", "8 MI300X split into 64 partitions", mi300x_cpx_node},
         NodeKind{"mi300a", "4 MI300A, which have no memory of their own", mi300a_node},
+        NodeKind{"mi355x", "8 MI355X in one hive, on the newest driver", mi355x_node},
         NodeKind{"radeon", "a desktop with graphics clients; its second card is asleep", radeon_node},
         NodeKind{"apu", "a laptop whose Radeon 780M shares system memory", apu_node},
         NodeKind{"sriov", "a guest with two virtual functions, one of them without sensors", sriov_node},
@@ -160,6 +177,31 @@ std::span<const NodeKind> node_kinds() {
         NodeKind{"mixed", "4 MI210 and 4 NVIDIA A100", mixed_node},
     };
     return kinds;
+}
+
+std::span<const DriverKind> driver_kinds() {
+    static constexpr std::array kinds{
+        DriverKind{"linux-6.12", "amdgpu as in Linux 6.12", Driver::linux_6_12},
+        DriverKind{"packaged", "AMD's own package, as for ROCm 6.4", Driver::packaged},
+        DriverKind{"newest", "amdgpu as in Linux 7.0", Driver::newest},
+    };
+    return kinds;
+}
+
+bool supports(Driver driver, const Node& node) {
+    return std::ranges::all_of(node.devices, [&](const Device& each) { return driver >= each.model->oldest_driver; });
+}
+
+Result<> set_driver(Node& node, std::string_view name) {
+    std::vector<std::string_view> names;
+    for (const DriverKind& known : driver_kinds()) {
+        if (!supports(known.driver, node)) continue;
+        names.push_back(known.name);
+        if (!equal_ignoring_case(known.name, trim(name))) continue;
+        node.driver = known.driver;
+        return {};
+    }
+    return fail_usage("this node cannot run a driver '{}'; choose from {}", name, join(names, ", "));
 }
 
 Result<Node> make_node(std::string_view kind) {

@@ -36,6 +36,11 @@ std::vector<KfdGpu> number_kfd_gpus(const Node& node) {
     return gpus;
 }
 
+std::string_view kernel_release(const Node& node) {
+    if (node.driver == Driver::packaged) return "5.15.0";
+    return node.driver == Driver::newest ? "7.0.0" : "6.12.12";
+}
+
 void lay_out_cpus(const Pen& top, const Node& node) {
     const Pen system = top.folder("sys/devices/system");
     for (int numa_node = 0; numa_node < node.numa_nodes; ++numa_node) {
@@ -52,7 +57,7 @@ void lay_out_system_files(const Pen& top, const Scene& scene) {
     proc.line("stat", fmt::format("cpu  0 0 0 0 0 0 0 0 0 0\nbtime {}", boot_time_s));
     proc.line("sys/kernel/random/boot_id", "3d0c5f52-7b1e-4c68-a9d4-6e2f81b7c043");
     proc.line("sys/kernel/hostname", scene.node.host);
-    proc.line("sys/kernel/osrelease", "6.12.0");
+    proc.line("sys/kernel/osrelease", kernel_release(scene.node));
     proc.line("sys/kernel/pid_max", 4194304);
     // These describe the reader. A sandbox that mounts this tree over /proc can put the real one at /dev/.proc.
     for (const std::string_view name : {"self", "thread-self", "mounts", "cpuinfo", "meminfo", "filesystems"}) {
@@ -78,13 +83,14 @@ void lay_out_product_names(const Pen& top, const Node& node) {
 }
 
 void lay_out_kernel_log(const Pen& top, const Scene& scene) {
-    std::vector<LogLine> lines{{5, 0, "Linux version 6.12.0 (simulated)"}};
+    std::vector<LogLine> lines{{5, 0, fmt::format("Linux version {} (simulated)", kernel_release(scene.node))}};
     for (const KfdGpu& gpu : scene.kfd_gpus) {
         const Device& device = scene.device_of(gpu);
         if (gpu.place.partition != 0) continue;
-        const std::string prefix = fmt::format("{0} {1}: {0}: ", driver_of(*device.model), device.pci.text());
+        const std::string prefix = log_prefix(scene.node, device);
         const double when = 8 + 0.5 * device.probe_rank;
-        if (device.model->has_ecc) lines.push_back({6, when, prefix + "MEM ECC is active."});
+        if (device.model->has_ecc && !device.model->memory_errors_go_to_cpu)
+            lines.push_back({6, when, prefix + "MEM ECC is active."});
         lines.push_back({6, when + 0.25, prefix + "SMU is initialized successfully!"});
     }
     lines.insert(lines.end(), scene.node.log.begin(), scene.node.log.end());
@@ -97,6 +103,12 @@ void lay_out_kernel_log(const Pen& top, const Scene& scene) {
 }
 
 } // namespace
+
+std::string log_prefix(const Node& node, const Device& device) {
+    const std::string_view driver = driver_of(*device.model);
+    const std::string prefix = fmt::format("{} {}: ", driver, device.pci.text());
+    return node.driver == Driver::newest ? prefix : fmt::format("{}{}: ", prefix, driver);
+}
 
 Tree lay_out(const Node& node, Seconds elapsed) {
     Tree tree{.manifest = {.simulated = true, .host = node.host}};

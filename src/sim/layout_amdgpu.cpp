@@ -7,13 +7,14 @@ namespace {
 
 constexpr int card_limit = 64;
 
-void lay_out_module(const Pen& folder, const Model& model) {
+void lay_out_module(const Pen& folder, Driver generation, const Model& model) {
     const std::string_view name = driver_of(model);
     const Pen module = folder.at(fmt::format("/sys/module/{}", name));
     const Pen driver = folder.at(fmt::format("/sys/bus/pci/drivers/{}", name));
     module.line("initstate", "live");
-    module.line("version", model.vendor == Vendor::hygon ? "6.3.31" : "6.12.12");
-    module.line("parameters/bad_page_threshold", -1);
+    if (model.vendor == Vendor::hygon) module.line("version", "6.3.31");
+    if (model.vendor == Vendor::amd && generation == Driver::packaged) module.line("version", "6.12.12");
+    module.line("parameters/bad_page_threshold", model.is_apu() && model.has_ecc ? 0 : -1);
     module.link(fmt::format("drivers/pci:{}", name), driver.path());
     driver.link("module", module.path());
     if (model.vendor == Vendor::hygon) folder.at("/dev").character_device("mkfd", 236, 0);
@@ -39,10 +40,11 @@ void lay_out_board(const Pen& folder, const Device& device) {
     folder.line("serial_number", 692'200'000'000 + device.unique_id % 100'000'000);
 }
 
-void lay_out_memory(const Pen& folder, const Device& device, const Activity& now) {
+void lay_out_memory(const Pen& folder, Driver driver, const Device& device, const Activity& now) {
     const Model& model = *device.model;
     const Pen counters = folder.failing_with(device.condition.hung ? sources::never_returns : 0);
     for (const std::string_view pool : {"vram", "vis_vram"}) {
+        if (model.vram_bytes == 0 && driver == Driver::newest) break;
         folder.line(fmt::format("mem_info_{}_total", pool), model.vram_bytes);
         counters.line(fmt::format("mem_info_{}_used", pool), now.vram_used_bytes);
     }
@@ -51,15 +53,23 @@ void lay_out_memory(const Pen& folder, const Device& device, const Activity& now
     if (!model.is_apu()) folder.line("mem_info_vram_vendor", "hynix");
 }
 
-void lay_out_ras(const Pen& ras, const Condition& condition) {
-    const auto counters = [&](std::string_view block, const std::string& counts) {
-        ras.line(fmt::format("{}_err_count", block), condition.resetting ? "Query currently inaccessible" : counts);
+void lay_out_ras(const Pen& ras, Driver driver, const Device& device) {
+    const Model& model = *device.model;
+    const Condition& condition = device.condition;
+    const bool has_aca = model.dies > 1 && driver != Driver::linux_6_12;
+    const auto counters = [&](std::string_view block, int uncorrectable) {
+        const std::string counts =
+            fmt::format("ue: {}\nce: 0{}", uncorrectable, has_aca || block == "umc" ? "\nde: 0" : "");
+        ras.line(has_aca ? fmt::format("aca_{}", block) : fmt::format("{}_err_count", block),
+                 condition.resetting ? "Query currently inaccessible" : counts);
     };
-    ras.line("features", "feature mask: 0xef");
-    counters("umc", fmt::format("ue: {}\nce: 0\nde: 0", condition.uncorrectable_errors));
-    for (const std::string_view block : {"sdma", "gfx", "mmhub", "pcie_bif", "hdp", "xgmi_wafl"}) {
-        counters(block, "ue: 0\nce: 0");
+    ras.line("features", model.memory_errors_go_to_cpu ? "feature mask: 0xe" : "feature mask: 0xef");
+    for (const std::string_view block : {"sdma", "gfx", "mmhub"}) counters(block, 0);
+    if (!model.memory_errors_go_to_cpu) {
+        counters("umc", condition.uncorrectable_errors);
+        for (const std::string_view block : {"pcie_bif", "hdp", "xgmi_wafl"}) counters(block, 0);
     }
+    if (model.is_apu()) return;
     std::string pages;
     for (int page = 0; page < condition.retired_pages + condition.unretirable_pages; ++page) {
         pages +=
@@ -75,8 +85,8 @@ void lay_out_hive(const Pen& folder, const Node& node, const Device& device) {
     for (const Device& member : node.devices) {
         if (member.hive_id != device.hive_id || member.condition.unbound) continue;
         const bool itself = &member == &device;
-        links += itself ? "00 " : "01 ";
-        hops += itself ? "00 " : "41 ";
+        links += itself || hops_between(device, member) > 1 ? "00 " : "01 ";
+        hops += itself ? "00 " : fmt::format("4{} ", hops_between(device, member));
         if (member.probe_rank < device.probe_rank) ++physical_id;
     }
     folder.line("xgmi_hive_info/xgmi_hive_id", device.hive_id);
@@ -108,14 +118,14 @@ void lay_out_amdgpu(const Pen& folder, const Scene& scene, const KfdGpu& first) 
     const Device& device = scene.device_of(first);
     const Model& model = *device.model;
     const Activity now = activity_of(scene.node, first.place.device, scene.elapsed);
-    lay_out_module(folder, model);
+    lay_out_module(folder, scene.node.driver, model);
     lay_out_drm_node(folder, first.card);
     lay_out_drm_node(folder, first.render_minor);
     lay_out_board(folder, device);
-    lay_out_memory(folder, device, now);
+    lay_out_memory(folder, scene.node.driver, device, now);
     if (!model.virtual_function) folder.line("pcie_replay_count", 0);
     if (model.has_sensors) lay_out_sensors(folder, scene, device, now);
-    if (model.has_ecc) lay_out_ras(folder.folder("ras"), device.condition);
+    if (model.has_ecc) lay_out_ras(folder.folder("ras"), scene.node.driver, device);
     if (device.hive_id != 0) lay_out_hive(folder, scene.node, device);
     if (model.dies > 1) lay_out_partitions(folder, device, first);
 }

@@ -77,11 +77,6 @@ void lay_out_cpu_node(const TopologyNode& node, const Scene& scene) {
                     cpus, cpus * node.number));
 }
 
-/// Before MI300 no file gives a link's state, and a link that did not train is just missing from the topology.
-bool lost_its_links(const Device& device) {
-    return device.condition.link_down && device.model->metrics != MetricsTable::v1_7;
-}
-
 Routes routes_from(const KfdGpu& gpu, const Scene& scene) {
     const Device& device = scene.device_of(gpu);
     Routes routes{{route_to_cpu(device.numa_node, device)}, {}};
@@ -93,10 +88,13 @@ Routes routes_from(const KfdGpu& gpu, const Scene& scene) {
         if (other.node == gpu.node) continue;
         const bool linked = device.hive_id != 0 && device.hive_id == peer.hive_id;
         if (&peer == &device) {
-            routes.direct.push_back({other.node, xgmi_link, 13});
-        } else if (linked && !lost_its_links(device) && !lost_its_links(peer)) {
+            routes.direct.push_back({other.node, xgmi_link, 13, 819200});
+        } else if (linked && device.partitions > 1) {
+            routes.direct.push_back({other.node, xgmi_link, 41});
+        } else if (linked) {
+            const int hops = hops_between(device, peer);
             const int mb_per_s = device.model->dies > 1 ? 64000 : 50000;
-            routes.direct.push_back({other.node, xgmi_link, device.partitions > 1 ? 41 : 15, mb_per_s});
+            routes.direct.push_back({other.node, xgmi_link, 15 * hops, hops == 1 ? mb_per_s : 0});
         } else {
             routes.indirect.push_back({other.node, pcie_link, device.numa_node == peer.numa_node ? 40 : 72});
         }

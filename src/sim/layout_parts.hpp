@@ -32,6 +32,8 @@ struct Scene {
 };
 
 std::string_view driver_of(const Model& model);
+/// What stands before the device's messages in the kernel's log.
+std::string log_prefix(const Node& node, const Device& device);
 std::string cpu_list(const Node& node, int numa_node);
 
 /// The device's PCI function and the bridges above it. Returns its folder.

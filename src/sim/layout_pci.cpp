@@ -58,6 +58,12 @@ Pen lay_out_function(const Pen& parent, const Node& node, const Function& functi
     return folder;
 }
 
+void lay_out_error_counts(const Pen& folder) {
+    folder.line("aer_dev_correctable", "RxErr 0\nBadTLP 0\nBadDLLP 0\nTOTAL_ERR_COR 0");
+    folder.line("aer_dev_nonfatal", "DLP 0\nCmpltTO 0\nTOTAL_ERR_NONFATAL 0");
+    folder.line("aer_dev_fatal", "DLP 0\nCmpltTO 0\nTOTAL_ERR_FATAL 0");
+}
+
 Pen root_complex(const Pen& top, PciAddress address) {
     return top.folder(fmt::format("sys/devices/pci{:04x}:{:02x}", address.domain, address.bus));
 }
@@ -85,19 +91,24 @@ Pen lay_out_pci(const Pen& top, const Node& node, const Device& device) {
                             .gt_per_s = model.pcie_gt_per_s,
                             .width = device.condition.pcie_width,
                             .asleep = device.asleep};
+    const int switch_ports = model.has_own_switch ? 2 : 0;
     Function port = function;
-    port.address = {device.pci.domain, static_cast<std::uint8_t>(device.pci.bus - 1), 1, 1};
+    port.address = {device.pci.domain, static_cast<std::uint8_t>(device.pci.bus - 1 - switch_ports), 1, 1};
     port.vendor = model.vendor == Vendor::hygon ? function.vendor : 0x1022; // Hygon's chipset shares its GPUs' vendor
     port.device = 0x1483;
     port.pci_class = 0x060400;
     port.driver = "pcieport";
 
-    Pen folder = lay_out_function(lay_out_function(root_complex(top, port.address), node, port), node, function);
-    if (!model.virtual_function) {
-        folder.line("aer_dev_correctable", "RxErr 0\nBadTLP 0\nBadDLLP 0\nTOTAL_ERR_COR 0");
-        folder.line("aer_dev_nonfatal", "DLP 0\nCmpltTO 0\nTOTAL_ERR_NONFATAL 0");
-        folder.line("aer_dev_fatal", "DLP 0\nCmpltTO 0\nTOTAL_ERR_FATAL 0");
+    Pen folder = lay_out_function(root_complex(top, port.address), node, port);
+    for (int inner = 0; inner < switch_ports; ++inner) {
+        port.address = {device.pci.domain, static_cast<std::uint8_t>(port.address.bus + 1), 0, 0};
+        port.vendor = function.vendor;
+        port.device = 0x1500 + inner;
+        folder = lay_out_function(folder, node, port);
+        lay_out_error_counts(folder);
     }
+    folder = lay_out_function(folder, node, function);
+    if (!model.virtual_function) lay_out_error_counts(folder);
     return folder;
 }
 

@@ -7,9 +7,17 @@ constexpr std::int64_t million = 1'000'000;
 constexpr int lowest_level_mhz = 500;
 
 /// What becomes of a read that asks the power firmware.
-int firmware_error(const Device& device) {
+int firmware_error(const Node& node, const Device& device) {
     if (device.condition.hung) return sources::never_returns;
+    if (device.condition.firmware_hung) return EREMOTEIO;
+    if (device.condition.resetting && node.driver == Driver::newest) return EBUSY;
     return device.condition.resetting || device.asleep ? EPERM : 0;
+}
+
+/// A sensor gives this one error for any failure of the firmware.
+int sensor_error(const Node& node, const Device& device) {
+    const int error = firmware_error(node, device);
+    return error == EREMOTEIO ? EOPNOTSUPP : error;
 }
 
 /// The driver lists the lowest and highest clock, and the current one where it is neither.
@@ -26,9 +34,10 @@ void lay_out_temperatures(const Pen& hwmon, const Pen& live, const Model& model,
         live.line(fmt::format("temp{}_input", number), celsius * 1000);
         hwmon.line(fmt::format("temp{}_label", number), label);
         if (integrated) return;
-        hwmon.line(fmt::format("temp{}_crit", number), temperature_limit_c * 1000);
+        const int per_degree = model.virtual_function ? 0 : 1000; // a guest's driver does not ask for the limits
+        hwmon.line(fmt::format("temp{}_crit", number), temperature_limit_c * per_degree);
         hwmon.line(fmt::format("temp{}_crit_hyst", number), -273150);
-        hwmon.line(fmt::format("temp{}_emergency", number), shutdown_temperature_c * 1000);
+        hwmon.line(fmt::format("temp{}_emergency", number), shutdown_temperature_c * per_degree);
     };
     if (model.dies == 1) sensor(1, "edge", now.edge_c);
     if (integrated) return;
@@ -36,12 +45,13 @@ void lay_out_temperatures(const Pen& hwmon, const Pen& live, const Model& model,
     sensor(3, "mem", now.memory_c);
 }
 
-void lay_out_power(const Pen& hwmon, const Pen& live, const Model& model, const Activity& now) {
-    live.line(model.dies > 1 ? "power1_input" : "power1_average", now.watts * million);
+void lay_out_power(const Pen& hwmon, const Pen& live, const Device& device, const Activity& now) {
+    const Model& model = *device.model;
+    if (reports_power(device)) live.line(model.dies > 1 ? "power1_input" : "power1_average", now.watts * million);
     hwmon.line("power1_label", "PPT");
     if (model.metrics != MetricsTable::v2_1) {
         for (const std::string_view name : {"power1_cap", "power1_cap_max", "power1_cap_default"}) {
-            live.line(name, model.cap_watts * million);
+            live.line(name, reports_power(device) ? model.cap_watts * million : 0);
         }
         hwmon.line("power1_cap_min", 0);
     }
@@ -50,16 +60,16 @@ void lay_out_power(const Pen& hwmon, const Pen& live, const Model& model, const 
     hwmon.line("in0_label", "vddgfx");
 }
 
-void lay_out_hwmon(const Pen& folder, const Device& device, const Activity& now) {
+void lay_out_hwmon(const Pen& folder, const Node& node, const Device& device, const Activity& now) {
     const Model& model = *device.model;
     const Pen hwmon = folder.folder(fmt::format("hwmon/hwmon{}", 2 + device.probe_rank));
-    const Pen live = hwmon.failing_with(firmware_error(device));
+    const Pen live = hwmon.failing_with(sensor_error(node, device));
     lay_out_class_member(hwmon, "hwmon");
     hwmon.link("device", folder.path());
     hwmon.line("name", driver_of(model));
     lay_out_temperatures(hwmon, live, model, now);
-    lay_out_power(hwmon, live, model, now);
-    live.line("freq1_input", now.clock_mhz * million);
+    lay_out_power(hwmon, live, device, now);
+    live.line("freq1_input", now.partition_clock_mhz.front() * million);
     hwmon.line("freq1_label", "sclk");
     live.line("freq2_input", model.memory_clock_mhz * million);
     hwmon.line("freq2_label", "mclk");
@@ -75,14 +85,15 @@ void lay_out_hwmon(const Pen& folder, const Device& device, const Activity& now)
 
 void lay_out_sensors(const Pen& folder, const Scene& scene, const Device& device, const Activity& now) {
     const Model& model = *device.model;
-    const Pen live = folder.failing_with(firmware_error(device));
-    live.line("gpu_busy_percent", now.busy_percent);
-    if (model.metrics != MetricsTable::v2_1) live.line("mem_busy_percent", now.memory_busy_percent);
+    const Pen live = folder.failing_with(firmware_error(scene.node, device));
+    const Pen sensors = folder.failing_with(sensor_error(scene.node, device));
+    sensors.line("gpu_busy_percent", now.busy_percent);
+    if (model.metrics != MetricsTable::v2_1) sensors.line("mem_busy_percent", now.memory_busy_percent);
     live.line("power_dpm_force_performance_level", device.condition.clock_stuck ? "low" : "auto");
     live.line("pp_dpm_sclk", clock_levels(now.clock_mhz, model.top_clock_mhz));
     live.line("pp_dpm_mclk", clock_levels(model.memory_clock_mhz, model.memory_clock_mhz));
     if (model.metrics != MetricsTable::none) live.bytes("gpu_metrics", metrics_table(scene, device, now));
-    lay_out_hwmon(folder, device, now);
+    lay_out_hwmon(folder, scene.node, device, now);
 }
 
 } // namespace gpuward::sim

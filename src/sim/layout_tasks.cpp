@@ -60,16 +60,35 @@ void lay_out_process(const Pen& top, const Scene& scene, const Task& task, std::
     }
 }
 
+/// Only in Linux 6.12 does KFD give a process a PASID, which its runtime's clients then share.
+bool gives_pasids(const Scene& scene, const KfdGpu& gpu) {
+    return scene.node.driver == Driver::linux_6_12 || scene.device_of(gpu).model->vendor == Vendor::hygon;
+}
+
 Descriptor drm_client(const Scene& scene, const Task& task, const KfdGpu& gpu, const Use& use, int pasid) {
+    // What a client holds merely for being open: its page tables, and the fence buffer that all share.
+    constexpr std::uint64_t page_tables_kib = 12, fences_kib = 2048;
     const Device& device = scene.device_of(gpu);
     const bool graphics = task.role == Task::Role::graphics;
     const std::uint64_t kib = bytes_of(use, scene.elapsed) / KiB;
     const bool in_gtt = device.model->is_apu() && !graphics;
-    std::string details = fmt::format(
-        "drm-driver:\t{}\ndrm-client-id:\t{}\ndrm-pdev:\t{}\npasid:\t{}\ndrm-memory-vram:\t{} KiB\n"
-        "drm-memory-gtt: \t{} KiB\ndrm-memory-cpu: \t0 KiB\ndrm-shared-vram:\t0 KiB\ndrm-shared-gtt:\t0 KiB\n",
-        driver_of(*device.model), (pasid - 32768) * 128 + gpu.node, device.pci.text(), pasid, in_gtt ? 0 : kib,
-        in_gtt ? kib : 0);
+    const std::uint64_t vram_kib = std::max(in_gtt ? 0 : kib, page_tables_kib);
+    const std::uint64_t gtt_kib = std::max(in_gtt ? kib : 0, fences_kib);
+    const int client = (pasid - 32768) * 128 + gpu.node;
+    const bool shares_pasid = gives_pasids(scene, gpu) && task.role != Task::Role::agent;
+    std::string details =
+        fmt::format("drm-driver:\t{}\ndrm-client-id:\t{}\ndrm-pdev:\t{}\npasid:\t{}\n", driver_of(*device.model),
+                    client, device.pci.text(), shares_pasid ? pasid : 100'000 + client);
+    if (!gives_pasids(scene, gpu)) {
+        details += fmt::format(
+            "drm-total-gtt:\t{0} KiB\ndrm-resident-gtt:\t{0} KiB\ndrm-total-vram:\t{1} KiB\n"
+            "drm-resident-vram:\t{1} KiB\n",
+            gtt_kib, vram_kib);
+    }
+    details += fmt::format(
+        "drm-memory-vram:\t{} KiB\ndrm-memory-gtt: \t{} KiB\ndrm-memory-cpu: \t0 KiB\n"
+        "drm-shared-vram:\t0 KiB\ndrm-shared-gtt:\t0 KiB\n",
+        vram_kib, gtt_kib);
     if (graphics) {
         details +=
             fmt::format("drm-engine-gfx:\t{:.0f} ns\n", (task.age_s + scene.elapsed.count()) * use.load_percent * 1e7);
@@ -115,7 +134,7 @@ std::vector<Descriptor> open_gpus(const Pen& top, const Scene& scene, const Task
         if (task.role == Task::Role::compute) {
             const Pen record = top.at(fmt::format("{}/proc/{}", kfd_path, task.pid));
             if (descriptors.empty()) descriptors.push_back({"/dev/kfd"});
-            record.line("pasid", pasid);
+            record.line("pasid", gives_pasids(scene, gpu) ? pasid : 0);
             record.folder("queues");
             lay_out_kfd_use(record, scene, gpu, use, queue);
         }
@@ -136,9 +155,16 @@ void lay_out_tasks(const Pen& top, const Scene& scene) {
                     .cgroup = "/init.scope",
                     .age_s = uptime_at_start_s};
     lay_out_process(top, scene, init, {});
-    for (int pasid = 32769; const Task& task : scene.node.tasks) {
-        lay_out_process(top, scene, task, open_gpus(top, scene, task, pasid++));
-    }
+    int pasid = 32769;
+    for (const Task& task : scene.node.tasks) lay_out_process(top, scene, task, open_gpus(top, scene, task, pasid++));
+    if (!scene.node.has_monitoring_agent) return;
+    const Task agent{.pid = 2417,
+                     .role = Task::Role::agent,
+                     .name = "site-exporter",
+                     .arguments = {"/usr/local/bin/site-exporter"},
+                     .cgroup = "/system.slice/site-exporter.service",
+                     .age_s = uptime_at_start_s - 30};
+    lay_out_process(top, scene, agent, open_gpus(top, scene, agent, pasid));
 }
 
 } // namespace gpuward::sim

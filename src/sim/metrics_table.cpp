@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "sim/layout_parts.hpp"
 
@@ -15,6 +16,16 @@ public:
         put(3, 1, revision);
     }
 
+    /// Version 1.9's form: a descriptor, and then the values with no padding. `width` is 2, 4 or 8 bytes.
+    void append_attribute(std::uint64_t id, std::size_t width, const std::vector<std::uint64_t>& values) {
+        std::size_t at = bytes_.size();
+        bytes_.resize(at + 8 + width * values.size());
+        u64(at, std::uint64_t{width == 8 ? 6 : width} << 20 | id << 10 | values.size());
+        for (at += 8; const std::uint64_t value : values) put(std::exchange(at, at + width), width, value);
+        u16(0, bytes_.size());
+        u32(4, ++attributes_);
+    }
+
     void u16(std::size_t offset, std::uint64_t value) { put(offset, 2, value); }
     void u32(std::size_t offset, std::uint64_t value) { put(offset, 4, value); }
     void u64(std::size_t offset, std::uint64_t value) { put(offset, 8, value); }
@@ -26,6 +37,7 @@ private:
     }
 
     std::string bytes_;
+    int attributes_ = 0;
 };
 
 std::uint64_t ticks(const Scene& scene, double per_second) {
@@ -44,8 +56,9 @@ std::string table_1_3(const Scene& scene, const Device& device, const Activity& 
     table.u16(8, now.memory_c);
     table.u16(16, now.busy_percent);
     table.u16(18, now.memory_busy_percent);
-    table.u16(22, now.watts);
-    table.u64(24, device.model->has_fan ? 0 : energy_units(now)); // Radeon cards leave it at 0
+    table.u16(22, reports_power(device) ? now.watts : 0);
+    table.u64(24,
+              device.model->has_fan || !reports_power(device) ? 0 : energy_units(now)); // Radeon cards leave it at 0
     table.u64(32, ticks(scene, 1e9));
     for (const std::size_t offset : {40, 54}) table.u16(offset, now.clock_mhz); // average and current
     for (const std::size_t offset : {44, 58}) table.u16(offset, device.model->memory_clock_mhz);
@@ -58,42 +71,112 @@ std::string table_1_3(const Scene& scene, const Device& device, const Activity& 
     return table.finish();
 }
 
-void put_links(BinaryTable& table, const Scene& scene, const Device& device) {
-    table.u16(68, device.condition.pcie_width);
-    table.u16(70, device.model->pcie_gt_per_s * 10);
-    for (const std::size_t counter : {104, 112, 120}) table.u64(counter, 0); // recoveries, replays, rollovers
-    if (device.hive_id == 0) return;
-    table.u16(72, 16);
-    table.u16(74, 32);
+constexpr std::uint64_t gap = ~std::uint64_t{0};
+
+/// The state of each of eight ports. A guest cannot read them, which older drivers take for "down".
+std::vector<std::uint64_t> port_states(const Scene& scene, const Device& device) {
+    const std::uint64_t in_guest = scene.node.driver == Driver::newest ? 2 : 0;
+    std::vector<std::uint64_t> ports(8, device.model->virtual_function ? in_guest : gap);
+    if (device.hive_id == 0) return ports;
     const std::ptrdiff_t members = std::ranges::count(scene.node.devices, device.hive_id, &Device::hive_id);
-    for (std::ptrdiff_t port = 1; port < members; ++port) {
-        table.u16(264 + 2 * port, port == 1 && device.condition.link_down ? 0 : 1);
-    }
+    std::fill_n(ports.begin() + 1, members - 1, 1);
+    if (device.condition.link_down) ports[1] = 0;
+    return ports;
 }
 
-std::string table_1_7(const Scene& scene, const Device& device, const Activity& now) {
-    const Model& model = *device.model;
-    BinaryTable table(2208, 1, 7);
+/// Each die takes the figure of its partition.
+std::vector<std::uint64_t> for_each_die(const Device& device, const std::vector<int>& of_partitions) {
+    std::vector<std::uint64_t> dies(8, gap);
+    for (int die = 0; die < device.model->dies; ++die)
+        dies[die] = of_partitions[die * device.partitions / device.model->dies];
+    return dies;
+}
+
+/// The socket and the memory are hot together, so both count the same ticks.
+std::uint64_t hot_ticks(const Scene& scene, const Device& device) {
+    return device.condition.throttled ? ticks(scene, 600) : 0;
+}
+
+BinaryTable start_of_mi300_table(std::size_t size, int revision, const Activity& now) {
+    BinaryTable table(size, 1, revision);
     table.u16(4, now.junction_c);
     table.u16(6, now.memory_c);
     table.u16(10, now.watts);
     table.u16(12, now.busy_percent);
     table.u16(14, now.memory_busy_percent);
+    return table;
+}
+
+std::string table_1_5(const Scene& scene, const Device& device, const Activity& now) {
+    BinaryTable table = start_of_mi300_table(360, 5, now);
+    table.u64(88, energy_units(now));
+    table.u64(96, ticks(scene, 1e9));
+    table.u32(104, 0); // the throttle status, which is a constant
+    if (!device.model->is_apu()) {
+        table.u16(112, device.condition.pcie_width);
+        table.u16(114, device.model->pcie_gt_per_s * 10);
+        table.u64(152, 0); // replays
+    }
+    table.u64(304, ticks(scene, 1e8));
+    const auto clocks = for_each_die(device, now.partition_clock_mhz);
+    for (std::size_t die = 0; die < clocks.size(); ++die) table.u16(312 + 2 * die, clocks[die]);
+    table.u16(352, device.model->memory_clock_mhz);
+    return table.finish();
+}
+
+std::string table_1_7(const Scene& scene, const Device& device, const Activity& now) {
+    const Model& model = *device.model;
+    BinaryTable table = start_of_mi300_table(2208, 7, now);
     table.u64(24, energy_units(now));
     table.u64(32, ticks(scene, 1e9));
     table.u32(40, ticks(scene, 1000));
-    for (const std::size_t residency : {44, 48, 56, 60}) table.u32(residency, 0);
-    table.u32(52, device.condition.throttled ? ticks(scene, 600) : 0); // held back by the socket's heat
-    put_links(table, scene, device);
+    for (const std::size_t residency : {44, 48, 56}) table.u32(residency, 0);
+    for (const std::size_t residency : {52, 60}) table.u32(residency, hot_ticks(scene, device));
+    if (!model.is_apu()) {
+        table.u16(68, device.condition.pcie_width);
+        table.u16(70, model.pcie_gt_per_s * 10);
+        for (const std::size_t counter : {104, 112, 120}) table.u64(counter, 0); // recoveries, replays, rollovers
+    }
     table.u64(288, ticks(scene, 1e8));
     table.u16(336, model.memory_clock_mhz);
     table.u16(338, device.partitions);
+    const auto ports = port_states(scene, device), clocks = for_each_die(device, now.partition_clock_mhz);
+    for (std::size_t slot = 0; slot < 8; ++slot) {
+        table.u16(264 + 2 * slot, ports[slot]);
+        table.u16(296 + 2 * slot, clocks[slot]);
+    }
     const int dies_per_partition = model.dies / device.partitions;
     for (int die = 0; die < model.dies; ++die) {
         const int partition = die / dies_per_partition;
-        table.u16(296 + 2 * die, now.clock_mhz);
         table.u32(344 + 232 * partition + 4 * (die % dies_per_partition), now.partition_busy_percent[partition]);
     }
+    return table.finish();
+}
+
+/// The driver has a number for the count of partitions, and does not send it.
+std::string table_1_9(const Scene& scene, const Device& device, const Activity& now) {
+    const Model& model = *device.model;
+    BinaryTable table(8, 1, 9);
+    const auto add = [&](std::uint64_t id, std::size_t width, std::uint64_t value) {
+        table.append_attribute(id, width, {value});
+    };
+    add(0, 2, now.junction_c);
+    add(1, 2, now.memory_c);
+    add(3, 2, now.watts);
+    add(4, 2, now.busy_percent);
+    add(5, 2, now.memory_busy_percent);
+    add(7, 8, energy_units(now));
+    add(9, 4, ticks(scene, 1000));
+    for (const int residency : {10, 11, 12, 13, 14})
+        add(residency, 4, residency == 12 || residency == 14 ? hot_ticks(scene, device) : 0);
+    add(16, 2, model.is_apu() ? gap : device.condition.pcie_width);
+    add(17, 2, model.is_apu() ? gap : model.pcie_gt_per_s * 10);
+    add(25, 8, model.is_apu() ? gap : 0);
+    table.append_attribute(31, 2, port_states(scene, device));
+    add(32, 8, ticks(scene, 1e8));
+    table.append_attribute(33, 2, for_each_die(device, now.partition_clock_mhz));
+    add(37, 2, model.memory_clock_mhz);
+    table.append_attribute(40, 4, for_each_die(device, now.partition_busy_percent));
     return table.finish();
 }
 
@@ -113,9 +196,11 @@ std::string table_2_1(const Scene& scene, const Device& device, const Activity& 
 } // namespace
 
 std::string metrics_table(const Scene& scene, const Device& device, const Activity& now) {
-    switch (device.model->metrics) {
+    switch (metrics_of(scene.node, device)) {
     case MetricsTable::v1_3: return table_1_3(scene, device, now);
+    case MetricsTable::v1_5: return table_1_5(scene, device, now);
     case MetricsTable::v1_7: return table_1_7(scene, device, now);
+    case MetricsTable::v1_9: return table_1_9(scene, device, now);
     case MetricsTable::v2_1: return table_2_1(scene, device, now);
     case MetricsTable::none: break;
     }

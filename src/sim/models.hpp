@@ -22,6 +22,19 @@ inline constexpr Model mi210{
     .has_eeprom = true,
 };
 
+/// One of the two dies of a module, joined to its CPU by XGMI as in the large supercomputers.
+inline constexpr Model mi250x = [] {
+    Model die = mi210;
+    die.name = "AMD Instinct MI250X";
+    die.device_id = 0x7408;
+    die.revision = 0;
+    die.compute_units = 110;
+    die.idle_watts = 90;
+    die.cap_watts = 560;
+    die.memory_errors_go_to_cpu = die.has_two_devices = true;
+    return die;
+}();
+
 inline constexpr Model mi300x{
     .name = "AMD Instinct MI300X",
     .device_id = 0x74a1,
@@ -42,6 +55,22 @@ inline constexpr Model mi300x{
     .has_eeprom = true,
 };
 
+inline constexpr Model mi355x = [] {
+    Model board = mi300x;
+    board.name = "AMD Instinct MI355X";
+    board.device_id = 0x75a3;
+    board.gfx_target = 90500;
+    board.compute_units = 256;
+    board.vram_bytes = 294896 * MiB;
+    board.idle_watts = 240;
+    board.cap_watts = 1400;
+    board.top_clock_mhz = 2400;
+    board.memory_clock_mhz = 2000;
+    board.oldest_driver = Driver::packaged;
+    board.has_own_switch = true;
+    return board;
+}();
+
 inline constexpr Model mi300a{
     .name = "AMD Instinct MI300A",
     .device_id = 0x74a0,
@@ -59,6 +88,7 @@ inline constexpr Model mi300a{
     .pcie_gt_per_s = 32,
     .metrics = MetricsTable::v1_7,
     .has_ecc = true,
+    .memory_errors_go_to_cpu = true,
 };
 
 inline constexpr Model rx7900xtx{

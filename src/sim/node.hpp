@@ -12,7 +12,10 @@
 // A simulated node as plain data. kinds.cpp makes one, faults.cpp spoils it, and layout.cpp turns it into files.
 namespace gpuward::sim {
 
-enum class MetricsTable : std::uint8_t { none, v1_3, v1_7, v2_1 };
+enum class MetricsTable : std::uint8_t { none, v1_3, v1_5, v1_7, v1_9, v2_1 };
+
+/// Which amdgpu a node runs, from the oldest: the one in Linux 6.12, AMD's package for ROCm 6.4, or Linux 7.0's.
+enum class Driver : std::uint8_t { linux_6_12, packaged, newest };
 
 /// What all boards of one product have in common.
 struct Model {
@@ -33,10 +36,14 @@ struct Model {
     int top_clock_mhz = 0;
     int memory_clock_mhz = 0;
     int pcie_gt_per_s = 16;
-    MetricsTable metrics = MetricsTable::none;
+    MetricsTable metrics = MetricsTable::none; // under the packaged driver; see metrics_of
+    Driver oldest_driver = Driver::linux_6_12;
     bool has_sensors = true;
     bool has_ecc = false;
-    bool has_eeprom = false; // product name, part number and serial
+    bool memory_errors_go_to_cpu = false; // as machine checks, so that amdgpu does not count them
+    bool has_two_devices = false;         // on one module, of which only the first reports power
+    bool has_own_switch = false;          // a PCIe switch, between the slot and the GPU
+    bool has_eeprom = false;              // product name, part number and serial
     bool has_fan = false;
     bool virtual_function = false;
     int nvlink_ports = 0;
@@ -52,6 +59,7 @@ struct Model {
 struct Condition {
     bool unbound = false; // on the bus, with no driver
     bool hung = false;
+    bool firmware_hung = false;
     bool resetting = false;
     bool denied = false; // by the reader's device cgroup
     bool overheated = false;
@@ -95,7 +103,7 @@ struct Use {
 };
 
 struct Task {
-    enum class Role : std::uint8_t { bystander, compute, graphics };
+    enum class Role : std::uint8_t { bystander, compute, graphics, agent };
 
     int pid = 0;
     int parent_pid = 1;
@@ -123,7 +131,9 @@ struct Node {
     int numa_nodes = 2;
     int cpus_per_numa_node = 64;
     bool has_management_display = true; // which takes card0
-    std::vector<Device> devices;        // in PCI order
+    Driver driver = Driver::linux_6_12;
+    bool has_monitoring_agent = false; // which keeps every render node open, and uses none
+    std::vector<Device> devices;       // in PCI order
     std::vector<Task> tasks;
     std::vector<LogLine> log; // after the drivers' lines at boot
 };
@@ -132,6 +142,12 @@ constexpr int uptime_at_start_s = 12 * 24 * 3600;
 
 /// The GPUs that a driver reports, in index order.
 std::vector<Place> places_of(const Node& node);
+
+/// The version of gpu_metrics that the node's driver writes for this device.
+MetricsTable metrics_of(const Node& node, const Device& device);
+bool reports_power(const Device& device);
+/// How many XGMI links lie between two members of a hive.
+int hops_between(const Device& one, const Device& other);
 
 /// Bits that look random and depend only on `seed`.
 std::uint64_t scramble(std::uint64_t seed);
