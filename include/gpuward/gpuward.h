@@ -1,7 +1,8 @@
 /* libgpuward: GPUs, the processes on them, visibility and health checks. docs/library.md is the guide.
  *
- * Every function may be called from any thread. The library never forks, installs no signal handler and opens no
- * GPU device. A read that hangs is left behind on a thread of its own, and the call returns by the timeout.
+ * Every function may be called from any thread. The library never forks, installs no signal handler and makes no
+ * GPU context. It opens no AMD or Hygon device; on NVIDIA, NVML opens the GPUs and may take eight times the timeout to
+ * start them. A read that hangs is left behind on a thread of its own, and the call returns by the timeout.
  */
 #ifndef GPUWARD_GPUWARD_H
 #define GPUWARD_GPUWARD_H

@@ -96,7 +96,10 @@ constexpr std::array check_rows{
 
     enabled_key<&All::processes>("checks.processes.enabled"),
     Key{"checks.processes.ignore", in_check<&All::processes, &ProcessSettings::ignore>,
-        "Names of processes that may stay on an idle GPU, unless they are in a Slurm job."},
+        "Names of processes that may stay on an idle GPU, unless they are in a Slurm job or hold more than "
+        "ignore_up_to."},
+    Key{"checks.processes.ignore_up_to", in_check<&All::processes, &ProcessSettings::ignore_up_to>,
+        "The most memory on one GPU that a name in ignore excuses."},
 
     enabled_key<&All::memory>("checks.memory.enabled"),
     Key{"checks.memory.baseline", in_check<&All::memory, &MemorySettings::baseline>,

@@ -12,6 +12,8 @@ namespace gpuward::config {
 
 /// Display servers and monitoring agents, which stay on a GPU between jobs.
 std::vector<std::string> system_daemons();
+/// A display server can keep this much in frame buffers, and no agent needs more.
+constexpr std::uint64_t most_daemon_bytes = 4 * GiB;
 
 struct Switch {
     bool enabled = true;
@@ -76,6 +78,7 @@ struct KernelLogSettings : Switch {
 
 struct ProcessSettings : Switch {
     std::vector<std::string> ignore = system_daemons();
+    std::uint64_t ignore_up_to = most_daemon_bytes;
 };
 
 struct MemorySettings : Switch {

@@ -24,7 +24,10 @@ constexpr std::array reap_rows{
     Key{"reap.term_wait", in_reap<&ReapSettings::term_wait>, "The time between SIGTERM and SIGKILL."},
     Key{"reap.kill_wait", in_reap<&ReapSettings::kill_wait>, "A process still there this long after SIGKILL is stuck."},
     Key{"reap.memory_wait", in_reap<&ReapSettings::memory_wait>, "How long the driver may take to free the memory."},
-    Key{"reap.spare", in_reap<&ReapSettings::spare>, "Names of processes that are never signalled."},
+    Key{"reap.spare", in_reap<&ReapSettings::spare>,
+        "Names of processes that are not signalled, unless they are in a Slurm job or hold more than spare_up_to."},
+    Key{"reap.spare_up_to", in_reap<&ReapSettings::spare_up_to>,
+        "The most memory on one GPU that a name in spare excuses."},
     Key{"reap.spare_users", in_reap<&ReapSettings::spare_users>,
         "Users, by name or number, whose processes are never signalled."},
 };

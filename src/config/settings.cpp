@@ -35,8 +35,19 @@ bool is_model(const Gpu& gpu, std::string_view model) {
 } // namespace
 
 std::vector<std::string> system_daemons() {
-    return {"Xorg",          "Xwayland", "gnome-shell", "kwin_wayland", "nv-hostengine", "nvidia-persistenced",
-            "dcgm-exporter", "rdcd",     "gpuagent",    "slurmd",       "slurmstepd"};
+    return {"Xorg",
+            "Xwayland",
+            "gnome-shell",
+            "kwin_wayland",
+            "nv-hostengine",
+            "nvidia-persistenced",
+            "dcgm-exporter",
+            "rdcd",
+            "gpuagent",
+            "slurmd",
+            "slurmstepd",
+            "nvidia-cuda-mps-server",
+            "nvidia-cuda-mps-control"};
 }
 
 Result<Settings> load_settings(const std::optional<std::string>& file) {

@@ -22,6 +22,7 @@ struct ReapSettings {
     Seconds kill_wait{5};
     Seconds memory_wait{10};
     std::vector<std::string> spare = system_daemons();
+    std::uint64_t spare_up_to = most_daemon_bytes;
     std::vector<std::string> spare_users;
 };
 

@@ -35,6 +35,7 @@ constexpr std::array recorded_numbers{
     RecordedNumber{"retired_pages_failed", &Gpu::retired_pages_failed, Lifetime::lasting},
     RecordedNumber{"pcie_width", &Gpu::pcie_width, Lifetime::state},
     RecordedNumber{"links_up", &Gpu::links_up, Lifetime::state},
+    RecordedNumber{"linked_devices", &Gpu::linked_devices, Lifetime::state},
 };
 
 std::string uuid_of_device(const Gpu& gpu) {

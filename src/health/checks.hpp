@@ -48,7 +48,7 @@ Needs needs_of(const CheckList& checks, const config::Settings& settings);
 
 /// Reads nothing. There is a finding for each device or GPU and each `rule` of a check, passes included:
 ///   gpu-count: bus, expected, acknowledged, compute     responsive: state, recovery
-///   temperature: edge, junction, memory, max     clocks: core, memory, level
+///   temperature: edge, junction, memory, max     clocks: core, twins, memory, level
 ///   throttle: reasons, residency                 ecc: uncorrectable, correctable, deferred
 ///   retired-pages: count, pending, failed, remap-pending, remap-failed, repair-pending, unrepairable, sram
 ///   pcie: width, speed, replays, errors, corrected     links: down, peers, count, errors

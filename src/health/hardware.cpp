@@ -14,6 +14,16 @@ bool is_mi300_class(const Gpu& gpu) {
            contains(gpu.name.value_or(""), "MI3");
 }
 
+std::string describe_reset(Vendor vendor, const std::optional<PciAddress>& pci, std::string_view warning) {
+    std::vector<std::string> details;
+    if (pci && vendor != Vendor::hygon) {
+        details.push_back((vendor == Vendor::amd ? "amd-smi reset --gpureset --gpu " : "nvidia-smi --gpu-reset -i ") +
+                          pci->text());
+    }
+    if (!warning.empty()) details.emplace_back(warning);
+    return details.empty() ? "reset the GPU" : fmt::format("reset the GPU ({})", join(details, "; "));
+}
+
 } // namespace
 
 bool same_device(const Gpu& left, const Gpu& right) {
@@ -43,10 +53,14 @@ std::uint64_t idle_memory_bytes(const Gpu& gpu) {
 }
 
 std::string reset_advice(Vendor vendor, const std::optional<PciAddress>& pci) {
-    if (!pci || vendor == Vendor::hygon) return "reset the GPU";
-    return fmt::format("reset the GPU ({} {})",
-                       vendor == Vendor::amd ? "amd-smi reset --gpureset --gpu" : "nvidia-smi --gpu-reset -i",
-                       pci->text());
+    return describe_reset(vendor, pci, {});
+}
+
+std::string reset_advice(const Gpu& gpu) {
+    if (gpu.hive_id.value_or(0) != 0 && !gpu.virtual_function)
+        return describe_reset(gpu.vendor, gpu.pci, "this resets every GPU of its XGMI hive, so all must be idle");
+    return describe_reset(gpu.vendor, gpu.pci,
+                          gpu.partition ? "this resets every partition of the device, so all must be idle" : "");
 }
 
 std::string details_advice(const Gpu& gpu, std::string_view amd_words, std::string_view nvidia_words) {

@@ -17,11 +17,10 @@ bool is_desktop_card(const Gpu& gpu);
 /// What the driver itself keeps on an idle device.
 std::uint64_t idle_memory_bytes(const Gpu& gpu);
 
-/// "reset the GPU (amd-smi reset --gpureset --gpu 0000:03:00.0)".
+/// "reset the GPU (amd-smi reset --gpureset --gpu 0000:03:00.0)", for one of which only the address is known.
 std::string reset_advice(Vendor vendor, const std::optional<PciAddress>& pci);
-inline std::string reset_advice(const Gpu& gpu) {
-    return reset_advice(gpu.vendor, gpu.pci);
-}
+/// The same, with a warning where the reset takes other GPUs with it.
+std::string reset_advice(const Gpu& gpu);
 
 /// " Details: amd-smi metric --ecc --gpu 0000:03:00.0", from each vendor's words; empty where there is no such command.
 std::string details_advice(const Gpu& gpu, std::string_view amd_words, std::string_view nvidia_words);

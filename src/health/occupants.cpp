@@ -15,7 +15,7 @@ std::string describe_process(const Process& process) {
                                   : "dead " + number;
     }
     if (!process.name) return number;
-    const Ownership& owner = process.owner;
+    const Ownership owner = process.shown_owner();
     std::string whose;
     if (!owner.slurm_job.empty()) {
         whose = ", job " + owner.slurm_job;
@@ -36,11 +36,17 @@ std::string describe_processes(const std::vector<const Process*>& processes) {
            (processes.size() > most_named ? fmt::format(" and {} more", processes.size() - most_named) : "");
 }
 
-bool has_name_among(const Process& process, std::span<const std::string> names) {
+bool is_excused_by_name(const Process& process, std::span<const std::string> names, std::uint64_t most_bytes) {
     constexpr std::size_t kept_by_kernel = 15;
-    return process.name && std::any_of(names.begin(), names.end(), [&](const std::string& name) {
-               return *process.name == name || *process.name == std::string_view(name).substr(0, kept_by_kernel);
-           });
+    const auto is_its_name = [&](const std::string& name) {
+        return *process.name == name || *process.name == std::string_view(name).substr(0, kept_by_kernel);
+    };
+    const auto is_much = [&](const GpuUse& use) { return use.memory_bytes.value_or(0) > most_bytes; };
+    // A daemon that a prolog starts, as MPS's server is, has the job in its environment and is not in the job.
+    const Ownership owner = process.shown_owner();
+    const bool in_job = (!owner.slurm_job.empty() && !owner.job_from_environment) || !owner.slurm_sluid.empty();
+    return process.name && std::ranges::any_of(names, is_its_name) && !in_job &&
+           std::ranges::none_of(process.gpus, is_much);
 }
 
 bool is_in_doubt(const GpuUse& use, const Gpu& gpu) {
@@ -60,9 +66,7 @@ Occupants occupants_of(const Subject& subject) {
     for (const Process& process : subject.evidence().snapshot.processes) {
         const GpuUse* use = process.use_of(subject.gpu.index);
         if (use == nullptr) continue;
-        const Ownership& owner = process.owner;
-        const bool in_job = !owner.slurm_job.empty() || !owner.slurm_sluid.empty(); // where anyone can take any name
-        if (!in_job && has_name_among(process, subject.limits.processes.ignore)) {
+        if (is_excused_by_name(process, subject.limits.processes.ignore, subject.limits.processes.ignore_up_to)) {
             occupants.ignored.push_back(&process);
         } else {
             (is_in_doubt(*use, subject.gpu) ? occupants.unreadable : occupants.counted).push_back(&process);

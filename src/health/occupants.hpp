@@ -14,8 +14,9 @@ std::string describe_process(const Process& process);
 /// The first few, then "and 5 more".
 std::string describe_processes(const std::vector<const Process*>& processes);
 
-/// The kernel keeps only the first 15 bytes of a process's name.
-bool has_name_among(const Process& process, std::span<const std::string> names);
+/// Whether it is one of the daemons that may stay on a GPU, for the checks and the reaper alike. Anyone can take any
+/// name, so a name excuses nothing inside a job, and never much memory.
+bool is_excused_by_name(const Process& process, std::span<const std::string> names, std::uint64_t most_bytes);
 
 /// Its figures could not be read, so it may only have opened the driver.
 bool is_in_doubt(const GpuUse& use, const Gpu& gpu);

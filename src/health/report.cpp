@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <span>
+#include <tuple>
 
 namespace gpuward::health {
 namespace {
@@ -41,7 +42,7 @@ void merge_into(std::vector<Finding>& merged, const Finding& finding) {
     set_gpus(*same, gpus);
 }
 
-/// One finding for them all, with the highest value of the first rule.
+/// One finding for them all, with the worst value of the first rule.
 Finding summary_of(const std::vector<const Finding*>& passes) {
     const Finding* shown = passes.front();
     bool all_alike = true;
@@ -50,11 +51,12 @@ Finding summary_of(const std::vector<const Finding*>& passes) {
         note_gpus(gpus, *pass);
         if (pass->rule != shown->rule) continue;
         all_alike = all_alike && pass->message == shown->message;
-        if (pass->value > shown->value) shown = pass;
+        if (is_worse(*pass, *shown)) shown = pass;
     }
     Finding summary = *shown;
     if (!all_alike && !shown->gpus.empty()) summary.message = fmt::format("{} on {}", shown->message, where_of(*shown));
-    if (!all_alike && shown->value && !shown->gpus.empty()) summary.message += ", the highest";
+    if (!all_alike && shown->value && !shown->gpus.empty())
+        summary.message += has_floor(*shown) ? ", the lowest" : ", the highest";
     set_gpus(summary, gpus);
     return summary;
 }
@@ -115,6 +117,20 @@ void write_finding(JsonWriter& json, const Finding& finding) {
 }
 
 } // namespace
+
+bool has_floor(const Finding& finding) {
+    if (finding.check == "pcie") return finding.rule == "width" || finding.rule == "speed";
+    if (finding.check == "links") return finding.rule == "count" || finding.rule == "peers";
+    return finding.check == "clocks";
+}
+
+bool is_worse(const Finding& finding, const Finding& than) {
+    const auto badness = [](const Finding& one) {
+        const double value = one.value.value_or(0);
+        return std::tuple(one.verdict, one.value.has_value(), one.limit.has_value(), has_floor(one) ? -value : value);
+    };
+    return badness(finding) > badness(than);
+}
 
 std::vector<Finding> condensed(const std::vector<Finding>& findings) {
     std::vector<Finding> result;

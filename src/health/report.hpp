@@ -24,6 +24,11 @@ constexpr Needs inventory_needs = Needs::name | Needs::board | Needs::firmware |
 /// reason to skip. Problems that read the same on several GPUs become one.
 std::vector<Finding> condensed(const std::vector<Finding>& findings);
 
+/// Whether the limit is a minimum, so that a lower value is worse.
+bool has_floor(const Finding& finding);
+/// For findings of one rule. A value that was held to no limit, such as an idle GPU's clock, counts least.
+bool is_worse(const Finding& finding, const Finding& than);
+
 /// "GPU 5", "GPUs 0-3", or "node".
 std::string where_of(const Finding& finding);
 /// "ecc: GPU 5: 2 uncorrectable ECC errors". Not yet made printable.

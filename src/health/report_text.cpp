@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <tuple>
 
 #include "args/help.hpp"
 #include "base/safe_text.hpp"
@@ -85,18 +84,6 @@ std::string_view nagios_word(Verdict verdict) {
     return verdict == Verdict::fail ? "CRITICAL" : "UNKNOWN";
 }
 
-/// Whether the limit is a minimum, so that a lower value is worse.
-bool has_floor(const Finding& finding) {
-    if (finding.check == "pcie") return finding.rule == "width" || finding.rule == "speed";
-    if (finding.check == "links") return finding.rule == "count" || finding.rule == "peers";
-    return finding.check == "clocks";
-}
-
-/// Greater is worse. A value that was held to no limit, such as an idle GPU's clock, counts least.
-std::tuple<Verdict, bool, double> badness_of(const Finding& finding) {
-    return {finding.verdict, finding.limit.has_value(), has_floor(finding) ? -*finding.value : *finding.value};
-}
-
 std::string performance_label(const Finding& finding) {
     const bool has_one_figure = finding.check == "kernel-log" || finding.check == finding.rule;
     std::string label = has_one_figure ? finding.check : finding.check + "_" + finding.rule;
@@ -110,7 +97,7 @@ std::string performance_data(const Report& report) {
     for (const Finding& finding : report.findings) {
         if (!finding.value || finding.check == "gpu-count") continue;
         const Finding*& kept = worst[performance_label(finding)];
-        if (kept == nullptr || badness_of(finding) > badness_of(*kept)) kept = &finding;
+        if (kept == nullptr || is_worse(finding, *kept)) kept = &finding;
     }
     std::string data = fmt::format("gpus={}", report.snapshot.gpus.size());
     for (const auto& [label, finding] : worst) {

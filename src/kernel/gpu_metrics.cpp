@@ -55,16 +55,6 @@ RawTable read_fixed(std::string_view bytes, const Layout& layout) {
     return raw;
 }
 
-/// 1.9 lists the package's dies in one row, and partitions take equal runs of them.
-void share_out_dies(RawTable& raw) {
-    const Values& dies = raw[Field::die_activity];
-    const std::size_t partitions = partitions_in(raw);
-    if (partitions == 0 || dies.size() % partitions != 0) return;
-    raw.dies_by_partition.resize(partitions);
-    for (std::size_t die = 0; die < dies.size(); ++die)
-        raw.dies_by_partition[die * partitions / dies.size()].push_back(dies[die]);
-}
-
 /// After a count, each attribute is a descriptor and its values, with no padding.
 RawTable read_attributes(std::string_view bytes) {
     RawTable raw;
@@ -81,13 +71,36 @@ RawTable read_attributes(std::string_view bytes) {
             append_filled(raw[*field], bytes, at, width, count);
         at += count * width;
     }
-    share_out_dies(raw);
     return raw;
 }
 
 Reading<std::uint64_t> sum_of(const Values& values) {
     if (values.empty()) return Missing::unsupported;
     return std::accumulate(values.begin(), values.end(), std::uint64_t{0});
+}
+
+/// Several causes can hold the clock down in one tick, so their counts overlap and must not be added.
+Reading<std::uint64_t> largest_of(const Values& values) {
+    if (values.empty()) return Missing::unsupported;
+    return *std::ranges::max_element(values);
+}
+
+/// The firmware counts a tick each millisecond in 32 bits, which wrap after 50 days. Its own clock says how often they
+/// have, provided that it agrees with a whole number of wraps.
+std::uint64_t without_wraps(std::uint64_t ticks, const Values& firmware_time) {
+    constexpr std::uint64_t wrap = std::uint64_t{1} << 32;
+    constexpr std::uint64_t time_units_per_tick = 100'000;
+    const std::uint64_t elapsed = largest_of(firmware_time).value_or(0) / time_units_per_tick;
+    if (elapsed <= ticks) return ticks;
+    const std::uint64_t whole = ticks + (elapsed - ticks + wrap / 2) / wrap * wrap;
+    return std::max(whole, elapsed) - std::min(whole, elapsed) <= elapsed / 10 ? whole : ticks;
+}
+
+/// In extended speed mode the driver gives 128 plus a rate code, in place of tenths of a GT/s.
+Reading<double> pcie_speed_of(const Values& tenths) {
+    constexpr std::array<std::uint64_t, 6> speeds{25, 50, 80, 160, 320, 640};
+    if (tenths.empty() || std::ranges::count(speeds, tenths.front()) == 0) return Missing::unsupported;
+    return static_cast<double>(tenths.front()) / 10;
 }
 
 Reading<double> mean_of(const Values& values, double per_unit, double most) {
@@ -117,17 +130,23 @@ GpuMetrics in_common_units(RawTable raw, bool apu) {
     table.core_clock_mhz = mean_of(raw[Field::core_clock], 1, 50'000);
     table.memory_clock_mhz = mean_of(raw[Field::memory_clock], 1, 50'000);
     table.throttle_bits = sum_of(raw[Field::throttle_bits]);
-    table.total_ticks = sum_of(raw[Field::total_ticks]);
-    table.power_ticks = sum_of(raw[Field::power_ticks]);
-    table.thermal_ticks = sum_of(raw[Field::thermal_ticks]);
+    table.total_ticks = sum_of(raw[Field::total_ticks]).map([&](std::uint64_t ticks) {
+        return without_wraps(ticks, raw[Field::firmware_time]);
+    });
+    table.power_ticks = largest_of(raw[Field::power_ticks]);
+    table.thermal_ticks = largest_of(raw[Field::thermal_ticks]);
     table.pcie_width = unless_zero(sum_of(raw[Field::pcie_width]));
-    table.pcie_speed_gt_per_s = unless_zero(mean_of(raw[Field::pcie_speed], 10, 256));
+    table.pcie_speed_gt_per_s = pcie_speed_of(raw[Field::pcie_speed]);
     table.pcie_replays = sum_of(raw[Field::pcie_replays]);
-    if (const Values& links = raw[Field::xgmi_status]; !links.empty()) {
+    // A port is 0 when down and 1 when up. A guest's driver may give 2, for "not known".
+    if (const Values& links = raw[Field::xgmi_status];
+        std::ranges::any_of(links, [](auto port) { return port <= 1; })) {
         table.links_up = static_cast<std::uint64_t>(std::count(links.begin(), links.end(), 1));
         table.links_down = static_cast<std::uint64_t>(std::count(links.begin(), links.end(), 0));
     }
     for (const Values& dies : raw.dies_by_partition) table.partition_busy_percent.push_back(percent(dies));
+    table.die_busy_percent = std::move(raw[Field::die_activity]);
+    table.die_clock_mhz = std::move(raw[Field::core_clock]);
     return table;
 }
 

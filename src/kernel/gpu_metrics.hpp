@@ -19,7 +19,9 @@ struct GpuMetrics {
     Reading<std::uint64_t> pcie_width, pcie_replays;
     Reading<double> pcie_speed_gt_per_s;
     Reading<std::uint64_t> links_up, links_down;
-    std::vector<Reading<double>> partition_busy_percent;
+    std::vector<Reading<double>> partition_busy_percent; // 1.6 to 1.8
+    std::vector<std::uint64_t> die_busy_percent;         // 1.9, which does not say how the dies are shared out
+    std::vector<std::uint64_t> die_clock_mhz;
 };
 
 /// Versions 1.0 to 1.9, 2.0 to 2.4 and 3.0. Another version is `unsupported`, and a damaged table `invalid`.

@@ -19,6 +19,7 @@ enum class Field : std::uint8_t {
     core_clock,
     memory_clock,
     throttle_bits,
+    firmware_time,
     total_ticks,
     power_ticks,
     thermal_ticks,

@@ -40,9 +40,10 @@ std::optional<KfdNode> parse_kfd_node(std::string_view text) {
     constexpr std::uint64_t last_minor = (1U << 20) - 1;
     const auto values = pick_properties(
         text, {"simd_count", "simd_per_cu", "cpu_cores_count", "vendor_id", "device_id", "domain", "location_id",
-               "drm_render_minor", "gfx_target_version", "max_engine_clk_fcompute", "unique_id", "hive_id"});
+               "drm_render_minor", "gfx_target_version", "max_engine_clk_fcompute", "unique_id", "hive_id", "num_xcc"});
     if (!values) return std::nullopt;
-    const auto& [simds, per_cu, cores, vendor, device, domain, location, minor, gfx, clock, unique, hive] = *values;
+    const auto& [simds, per_cu, cores, vendor, device, domain, location, minor, gfx, clock, unique, hive, dies] =
+        *values;
     if (!simds) return std::nullopt;
     if (*simds == 0) return KfdNode{};
     if (!vendor || !location || !minor || *minor < first_render_minor || *minor > last_minor) return std::nullopt;
@@ -56,6 +57,7 @@ std::optional<KfdNode> parse_kfd_node(std::string_view text) {
                    .render_minor = low_word(minor),
                    .gfx_target_version = low_word(gfx),
                    .max_clock_mhz = low_word(clock),
+                   .dies = low_word(dies),
                    .unique_id = unique.value_or(0),
                    .hive_id = hive.value_or(0)};
 }

@@ -19,6 +19,7 @@ struct KfdNode {
     std::uint32_t render_minor = 0;
     std::uint32_t gfx_target_version = 0;
     std::uint32_t max_clock_mhz = 0;
+    std::uint32_t dies = 0;      // of this node alone; 0 where the driver is too old to say
     std::uint64_t unique_id = 0; // 0 is none
     std::uint64_t hive_id = 0;   // likewise
 };

@@ -27,11 +27,11 @@ std::optional<std::string> objection_to_health(const Gpu& gpu, bool is_picked) {
     return fmt::format("cannot be read ({}): {}", name_of(gpu.state), worst.message);
 }
 
-/// NVML lists each GPU's processes apart, so one lost GPU says nothing about another whose memory adds up.
+/// NVIDIA's driver lists each GPU's processes apart, so one lost GPU says nothing about another whose memory adds up.
 bool processes_are_known(const Gpu& gpu, const Snapshot& snapshot) {
     const auto& rest = gpu.memory_unattributed_bytes;
     const bool adds_up = rest ? *rest < GiB : gpu.memory_numa_node && rest.missing_as(Missing::unsupported);
-    return snapshot.processes_complete || (gpu.source == GpuSource::nvml && gpu.state == GpuState::active && adds_up);
+    return snapshot.processes_complete || (gpu.vendor == Vendor::nvidia && gpu.state == GpuState::active && adds_up);
 }
 
 std::optional<std::string> objection_to_memory(const Gpu& gpu, std::uint64_t wanted) {

@@ -73,6 +73,7 @@ struct GpuNumbers {
     Measure power_w, power_cap_w, power_cap_default_w, power_cap_min_w, power_cap_max_w, energy_j;
     Measure core_clock_mhz, memory_clock_mhz, core_clock_max_mhz, memory_clock_max_mhz;
     Measure core_clock_application_mhz, memory_clock_application_mhz;
+    Measure fastest_die_clock_mhz; // on a partitioned device, whose dies each have a clock
     Measure fan_rpm, fan_max_rpm, fan_percent, voltage_v;
     Reading<std::uint32_t> throttle_reasons;
     Count throttle_total_ticks, throttle_power_ticks, throttle_thermal_ticks;
@@ -83,7 +84,7 @@ struct GpuNumbers {
     Reading<bool> row_remap_pending, row_remap_failed, repair_pending, memory_unrepairable, sram_threshold_exceeded;
     Count pcie_width, pcie_width_max, pcie_replays, pcie_errors_correctable, pcie_errors_uncorrectable;
     Measure pcie_speed_gt_per_s, pcie_speed_max_gt_per_s;
-    Count links_up, links_down, link_errors;
+    Count links_up, links_down, link_errors, linked_devices;
     Reading<bool> links_switched;
     Reading<int> numa_node, memory_numa_node;
     Reading<std::uint32_t> pci_device_id, pci_subsystem_id;
@@ -118,6 +119,9 @@ struct Gpu : GpuIdentity, GpuNumbers {
     Reading<std::vector<PeerLink>> peers;
 
     Measure temperature_c() const { return temperature_junction_c.or_else(temperature_edge_c); }
+    Measure device_core_clock_mhz() const {
+        return fastest_die_clock_mhz.missing_as(Missing::unsupported) ? core_clock_mhz : fastest_die_clock_mhz;
+    }
     Count memory_free_bytes() const;
 };
 

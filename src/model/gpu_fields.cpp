@@ -120,7 +120,8 @@ constexpr GpuField table[] = {
     row<&Gpu::power_cap_max_w>("power_cap_max_w", "watts", gauge, device, N::power_limits, "Highest power cap allowed"),
     row<&Gpu::energy_j>("energy_j", "joules", counter, device, N::energy, "Energy used since the driver loaded"),
 
-    row<&Gpu::core_clock_mhz>("core_clock_mhz", "MHz", gauge, device, N::clocks, "Core clock"),
+    row<&Gpu::core_clock_mhz>("core_clock_mhz", "MHz", gauge, gpu, N::clocks, "Core clock; on an AMD partition, that of its own dies"),
+    row<&Gpu::device_core_clock_mhz>("device_core_clock_mhz", "MHz", gauge, device, N::clocks, "Core clock; on a partitioned AMD device, that of its fastest die"),
     row<&Gpu::memory_clock_mhz>("memory_clock_mhz", "MHz", gauge, device, N::clocks, "Memory clock"),
     row<&Gpu::core_clock_max_mhz>("core_clock_max_mhz", "MHz", gauge, device, N::clock_limits, "Highest core clock"),
     row<&Gpu::memory_clock_max_mhz>("memory_clock_max_mhz", "MHz", gauge, device, N::clock_limits, "Highest memory clock"),
@@ -165,6 +166,7 @@ constexpr GpuField table[] = {
     row<&Gpu::pcie_errors_uncorrectable>("pcie_errors_uncorrectable", "", counter, device, N::pcie, "Uncorrectable PCIe errors"),
     row<&Gpu::links_up>("links_up", "", gauge, device, N::link_status, "XGMI or NVLink ports that are up"),
     row<&Gpu::links_down>("links_down", "", gauge, device, N::link_status, "XGMI or NVLink ports that are down"),
+    row<&Gpu::linked_devices>("linked_devices", "", gauge, device, N::topology, "Other devices that an XGMI link joins it to directly"),
     row<&Gpu::link_errors>("link_errors", "", counter, device, N::link_status, "Errors on those ports"),
     row<&Gpu::links_switched>("links_switched", "", label, device, N::topology, "Whether its NVLinks end at a switch, not at other GPUs"),
     row<&Gpu::fabric_state>("fabric_state", "", label, device, N::topology, "Registration with the NVSwitch fabric: not-started, in-progress, failed or completed"),

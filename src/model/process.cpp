@@ -12,16 +12,17 @@ const GpuUse* Process::use_of(int gpu) const {
 Ownership Process::shown_owner() const {
     Ownership shown = owner;
     if (!inner_work) return shown;
-    const std::string job = inner_work->slurm_job.text(), step = inner_work->slurm_step.text();
-    shown.slurm_sluid = inner_work->slurm_sluid.text();
+    const std::string& job = inner_work->slurm_job;
+    const std::string& step = inner_work->slurm_step;
+    shown.slurm_sluid = inner_work->slurm_sluid;
     if (!step.empty() || (!job.empty() && job != shown.slurm_job)) shown.slurm_step = step;
     if (!job.empty()) {
         shown.slurm_job = job;
         shown.job_from_environment = false;
     }
-    if (inner_work->pod_uid.text() != shown.pod_uid) {
-        shown.pod_uid = inner_work->pod_uid.text();
-        shown.container_id = inner_work->container_id.text();
+    if (inner_work->pod_uid != shown.pod_uid) {
+        shown.pod_uid = inner_work->pod_uid;
+        shown.container_id = inner_work->container_id;
         shown.pod_name.clear();
         shown.pod_namespace.clear();
     }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -25,24 +24,9 @@ struct GpuUse {
     std::uint64_t own_bytes() const { return memory_bytes.value_or(0) - counted_elsewhere_bytes; }
 };
 
-/// Text that can be copied as bytes. What does not fit is cut off.
-template <std::size_t most>
-class ShortText {
-public:
-    ShortText() = default;
-    explicit ShortText(std::string_view text) { text.copy(letters_.data(), most); }
-
-    std::string text() const { return letters_.data(); }
-
-private:
-    std::array<char, most + 1> letters_{};
-};
-
 /// The job or pod inside a container that we are not in. Whoever is root there could have made it up.
 struct InnerWork {
-    ShortText<16> slurm_job, slurm_step, slurm_sluid;
-    ShortText<36> pod_uid;
-    ShortText<64> container_id;
+    std::string slurm_job, slurm_step, slurm_sluid, pod_uid, container_id;
 };
 
 struct ProcessNumbers {
@@ -60,7 +44,6 @@ struct ProcessNumbers {
     Reading<double> cpu_time_s;
     Reading<std::uint64_t> resident_bytes;
     Reading<std::uint64_t> reported_memory_bytes; // over all GPUs, from a vendor's program that gives only the sum
-    std::optional<InnerWork> inner_work;
 };
 
 /// Whose work a process is. Empty means none, provided that `unknown` is empty too.
@@ -76,7 +59,8 @@ struct Process : ProcessNumbers {
     Reading<std::string> user;
     Reading<std::string> command; // arguments joined by spaces
     Ownership owner;              // fit to bill and kill by, but for what it marks as a claim
-    std::vector<GpuUse> gpus;     // by index; empty where it only opened the driver
+    std::optional<InnerWork> inner_work;
+    std::vector<GpuUse> gpus; // by index; empty where it only opened the driver
 
     const GpuUse* use_of(int gpu) const;
     /// With its inner work laid over it.

@@ -43,6 +43,7 @@ struct Snapshot {
     Reading<bool> gpus_hidden;              // whether a job or container keeps NVIDIA GPUs from the caller
     bool processes_complete = true;         // false where some could be hidden from the caller
     bool host_pids_visible = true;          // false inside a PID namespace
+    bool own_namespace_complete = false;    // the driver lists our PID namespace's processes, and no others
     std::vector<Gpu> gpus;                  // gpus[i].index == i
     std::vector<UnclaimedDevice> unclaimed; // with Needs::board
     std::vector<Process> processes;         // by PID, with those that only opened the driver

@@ -68,6 +68,15 @@ private:
         for (T& item : items) carry(item);
     }
 
+    template <class T>
+        requires(!std::is_trivially_copyable_v<T>)
+    void carry(std::optional<T>& maybe) {
+        bool is_there = maybe.has_value();
+        carry(is_there);
+        if (is_there && out_ == nullptr) maybe.emplace();
+        if (maybe) carry(*maybe);
+    }
+
     void carry(std::string& text) {
         carry_size(text);
         carry_bytes(text.data(), text.size());
@@ -92,15 +101,20 @@ private:
                 owner.unknown);
     }
 
+    void carry(InnerWork& work) {
+        (*this)(work.slurm_job, work.slurm_step, work.slurm_sluid, work.pod_uid, work.container_id);
+    }
+
     void carry(Process& process) {
         carry_base<ProcessNumbers>(process);
-        (*this)(process.name, process.user, process.command, process.owner, process.gpus);
+        (*this)(process.name, process.user, process.command, process.owner, process.inner_work, process.gpus);
     }
 
     void carry(Snapshot& snapshot) {
         (*this)(snapshot.host, snapshot.time, snapshot.simulated, snapshot.needs, snapshot.errors, snapshot.faults,
                 snapshot.notes, snapshot.gpus_hidden, snapshot.gpus_complete, snapshot.processes_complete,
-                snapshot.host_pids_visible, snapshot.gpus, snapshot.unclaimed, snapshot.processes);
+                snapshot.host_pids_visible, snapshot.own_namespace_complete, snapshot.gpus, snapshot.unclaimed,
+                snapshot.processes);
     }
 
     std::string* out_ = nullptr;

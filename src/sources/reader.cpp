@@ -21,13 +21,14 @@ struct Reader::Sources {
     void discover(Round& round) {
         if (choice == SourceChoice::nvidia_smi) round.run("NVIDIA's devices", nvml::account_for_bound_devices);
         if (choice > SourceChoice::sysfs) return programs.read(round, choice, processes);
-        const std::vector<GpuIdentity> gpus = amdgpu.read(round);
-        const bool partitioned = std::ranges::any_of(gpus, [](const auto& gpu) { return gpu.partition.has_value(); });
-        if (round.wants(all_process_needs) || (partitioned && round.wants(Needs::partition_use))) {
-            processes->read_kernel(round, gpus);
-        }
-        const bool may_fall_back = choice == SourceChoice::automatic && gpus.empty() && round.root().is_machine();
-        nvml->read(round, processes, !gpus.empty(), may_fall_back ? fallback() : Round::Task());
+        const bool has_gpus = amdgpu.read(round, [reader = processes](Round& running, const auto& gpus) {
+            const bool partitioned = std::ranges::any_of(gpus, [](auto& gpu) { return gpu.partition.has_value(); });
+            if (running.wants(all_process_needs) || (partitioned && running.wants(Needs::partition_use))) {
+                reader->read_kernel(running, gpus);
+            }
+        });
+        const bool may_fall_back = choice == SourceChoice::automatic && !has_gpus && round.root().is_machine();
+        nvml->read(round, processes, has_gpus, may_fall_back ? fallback() : Round::Task());
     }
 
     Round::Task fallback() const {

@@ -161,6 +161,7 @@ Snapshot Round::finish() {
     for (const Edit& edit : std::exchange(if_late_, {})) {
         if (edit) edit(snapshot_);
     }
+    devices_.push_back(std::move(snapshot_.gpus));
     snapshot_.gpus = in_index_order(devices_);
     for (const Edit& edit : std::exchange(at_end_, {})) edit(snapshot_);
     return std::move(snapshot_);

@@ -44,7 +44,7 @@ public:
     Deadline deadline() const { return deadline_; }
 
     /// `key` names what the task could hang on. While an earlier task with that key is stuck, this one is not
-    /// started. `if_late` edits the snapshot when it was not started or did not end by the deadline.
+    /// started. `if_late` edits the snapshot when it was not started or did not end by the deadline. It may add GPUs.
     void run(std::string key, Task task, Edit if_late = {});
 
     /// Within a task, calls `start`, for which the round waits until the request's start_timeout. The reads that

@@ -30,6 +30,12 @@ def write_record(root, gpu_ids, pid, memory=None, queues=None, pasid=0, context=
     return final
 
 
+def stand_in_for_kfd(folder):
+    """An open file for a real process to inherit. One with a KFD record and no such descriptor is taken for dead."""
+    put(folder / "dev", kfd="")
+    return open(folder / "dev/kfd")
+
+
 class Node:
     """A written node, emptied of GPU processes."""
 
@@ -80,8 +86,11 @@ class Node:
         return [("/dev/kfd", "pos:\t0")] + [self.client(gpu, first_id + gpu, (vram or {}).get(gpu, 0), pasid=pasid)
                                             for gpu in in_order]
 
-    def task(self, pid, name="python3", uid=1001, parent=1, cgroup=SESSION, fds=(), state="S", start=5000,
+    def task(self, pid, name="python3", uid=1001, parent=1, cgroup=SESSION, fds=None, state="S", start=5000,
              environment=None, command=None, inner_pid=None, group=None):
+        """Unless `fds` says otherwise, a process that has a KFD record holds /dev/kfd."""
+        if fds is None:
+            fds = [("/dev/kfd", "pos:\t0")] if (self.records / str(pid)).exists() else []
         folder = self.root / "proc" / str(pid)
         comm = name if isinstance(name, bytes) else name.encode()
         numbers = f") {state} {parent} 1 1 0 -1 0 0 0 0 0 150 50 0 0 20 0 1 0 {start} 99 1024" + " 0" * 28

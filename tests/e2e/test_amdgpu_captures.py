@@ -201,7 +201,8 @@ def test_a_partitions_load_is_the_mean_of_its_dies(gpuward, shared, simulated, t
     node = NodeCopy(gpuward, simulated("--node", "mi300x-cpx"), tmp_path / "copy")
     loads = [10, 20, 70, 90]
     if version == "1.9":
-        content = attribute_table((38, "H", [2]), (40, "I", loads + [0xffffffff] * 4))
+        content = attribute_table((40, "I", loads + [0xffffffff] * 4))
+        node.set_properties(2, num_xcc=2)  # this table does not say how many partitions there are
     else:
         table = Table(shared, version)
         table.put("num_partition", 2)

@@ -115,7 +115,7 @@ def test_a_long_list_of_bad_pages_is_read_to_its_end(node):
     node.write(node.device(FIRST) / "ras/gpu_vram_bad_pages", "\n".join(lines))
     node.write(node.root / "sys/module/amdgpu/parameters/bad_page_threshold", -1)
     assert value_or_reason(node.gpu(FIRST), "retired_pages", "retired_pages_pending", "retired_pages_failed",
-                           "retired_pages_limit") == (900, 2, 1, 655)
+                           "retired_pages_limit") == (900, 2, 1, 128)
 
 
 def test_a_narrow_link_in_front_of_the_boards_own_switch_is_seen(node):

@@ -234,9 +234,8 @@ def test_stray_contexts_are_named_and_a_limit_is_exact(gpuward):
 
 def test_a_hostile_process_name_stays_text(gpuward, simulated):
     node = Node(gpuward, simulated("--node", "idle"))
-    stat = node.root / "proc/1/stat"
-    stat.write_text(re.sub(r"\(.*\)", "(\x1b[2J|x=1\nOK)", stat.read_text()))
-    write_record(node.root, node.gpu_ids, 1, memory={0: MIB})
+    node.record(100, {0: MIB})
+    node.task(100, name="\x1b[2J|x=1\nOK")
     for form in "text", "nagios":
         text = gpuward("--root", node.root, "check", "processes", "--format", form, code=2).stdout
         assert "\x1b" not in text and "\nOK" not in text and text.count("|") == 1

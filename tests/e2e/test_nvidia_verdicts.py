@@ -343,3 +343,54 @@ def test_remapped_rows_are_queried_as_nvidia_smi_has_them(idle):
     query = "--query-remapped-rows=remapped_rows.pending,remapped_rows.failure,remapped_rows.uncorrectable"
     lines = idle().answer("1 remapped_rows 0 0 2 1 0")("nvidia-smi", query, "--format=csv,noheader").stdout.splitlines()
     assert lines == ["No, No, 0", "Yes, No, 2", *["No, No, 0"] * 6]
+
+
+@pytest.mark.parametrize("uptime_s, drains", [(100_000, True), (120, False)])
+def test_a_fabric_that_stays_in_progress_stops_a_job_unless_the_node_has_just_started(gpuward, idle, uptime_s, drains):
+    node = idle().answer("2 fabric 0 2 0 0").gres("AutoDetect=nvml")
+    (node.root / "proc/uptime").write_text(f"{uptime_s} 0\n")
+    for gpu, code in (2, int(drains)), (3, 0):
+        node("slurm", "prolog", "--settle", 0, env={"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": str(gpu)}, code=code)
+
+
+def test_a_capture_of_what_a_job_sees_replays_without_lost_gpus(gpuward, idle, tmp_path):
+    in_job(idle().lists_only(2))("capture", tmp_path / "job.tar.gz")
+    gpuward("--root", tmp_path / "job.tar.gz", "check")
+
+
+def test_an_mps_server_may_stay_and_its_clients_may_not(gpuward, simulated):
+    node = Node(gpuward, simulated("--node", "nvidia")).gres("AutoDetect=nvml")
+    job = node.root / "proc/20426"
+    (job / "stat").write_text((job / "stat").read_text().replace("(gmx)", "(nvidia-cuda-mps)"))
+    (job / "cgroup").write_text("0::/system.slice/slurmd.service\n")
+    node.answer(f"4 compute_processes 0 20426 {30 << 20} 0 0", f"4 memory 0 {80 * GIB} {31 << 20} 0")
+    epilog = "slurm", "epilog", "--kill", "--settle", 0
+    variables = {"SLURM_JOB_ID": "41213", "SLURM_JOB_UID": "1002", "SLURM_JOB_GPUS": "4"}
+    assert "would end" not in node(*epilog, env=variables).stderr
+    assert "spared" in node("reap", "--gpus", 4, "--all-processes").stdout
+    node.answer(f"4 mps_processes 0 20430 {GIB} 0 0")(*epilog, env=variables, code=1)
+
+
+class TestInAPidNamespace:
+    @pytest.fixture
+    def node(self, gpuward, simulated):
+        root = simulated("--node", "nvidia")
+        for link, target in ("self", "1"), ("1/ns/pid", "pid:[4026532777]"):
+            (root / "proc" / link).unlink()
+            (root / "proc" / link).symlink_to(target)
+        return Node(gpuward, root)
+
+    @pytest.mark.parametrize("version, pids, complete", [
+        ("535.113.01", (None, 20426, "gmx"), False), ("595.45.04", (None, 20426, "gmx"), False),
+        ("535.104.12", (20426, None, None), True)])
+    def test_newer_drivers_give_our_own_pids_and_leave_out_the_rest(self, node, version, pids, complete):
+        listed = json.loads(node.answer(f"- driver_version 0 ={version}")("ps", "--gpus", 4, "--json").stdout)
+        (process,) = listed["processes"]
+        assert (process["pid"], process["local_pid"], process["name"]) == pids
+        assert listed["processes_complete"] == complete
+
+    def test_another_containers_gpu_is_not_called_empty(self, node):
+        node.answer("5 compute_processes 0")
+        assert node.problems("processes", "--gpus", 5) == {("processes", "unknown", 5)}
+        (failure,) = node.failures("memory", "--gpus", 5)
+        assert "may be hidden" in failure["message"] and "reset" not in failure["action"]

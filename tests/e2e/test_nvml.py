@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from support import REPOSITORY, build_rig, conda_prefix, need_programs
+from support import REPOSITORY, build_rig, conda_prefix, need_namespaces, need_programs
 
 MIB = 1 << 20
 ADDRESSES = ["0000:1a:00.0", "0000:5a:00.0", "0000:9a:00.0"]
@@ -275,3 +275,16 @@ def test_a_damaged_transcript_is_an_error(gpuward, simulated, text, words):
     (root / "gpuward/nvml").write_text(text)
     snapshot = gpuward.json("--root", root)
     assert len(snapshot["gpus"]) == 4 and not snapshot["gpus_complete"] and words in snapshot["errors"][0]
+
+
+def test_in_a_real_pid_namespace_its_pids_are_taken_as_ours(gpuward, toolkit):
+    need_namespaces()
+    container = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c"]
+
+    def inside(script, *words):
+        return gpuward(*words, "--json", env=library(toolkit), prefix=[*container, script], code=None)
+    listed = json.loads(inside('sleep 600 & NVML_FIRST_PID=$! "$0" "$@"', "ps").stdout)
+    ours = next(each for each in listed["processes"] if each["local_pid"] == 2)
+    assert (ours["pid"], ours["alive"], ours["uid"], listed["processes_complete"]) == (None, True, 0, False)
+    report = json.loads(inside('sleep 5 & NVML_FIRST_PID=$! "$0" "$@" --pid $!', "audit").stderr)
+    assert (report["method"], [each["local_pid"] for each in report["processes"]]) == ("process_tree", [2])

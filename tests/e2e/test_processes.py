@@ -7,7 +7,7 @@ import threading
 
 import pytest
 from hanging_file import hanging_file
-from process_rig import GIB, MIB, Node, put
+from process_rig import GIB, MIB, Node, put, stand_in_for_kfd
 from support import AS_NOBODY, need_namespaces, need_programs
 
 BOX, OTHER_BOX = "ab" * 32, "cd" * 32
@@ -182,7 +182,7 @@ class TestClients:
         node.task(100, "compositor", fds=[shared, shared, node.client(0, 8, 100 * MIB, node="card1")])
         node.task(101, "helper", fds=[shared])
         node.task(102, "only-open", fds=[node.client(0, 9), ("/dev/dri/renderD200", "drm-driver:\ti915")])
-        assert node.memory() == {100: {0: 700 * MIB}, 101: {0: 600 * MIB}}
+        assert node.memory() == {100: {0: 700 * MIB}, 101: {0: 600 * MIB}, 102: {}}
         assert node.status()["gpus"][0]["memory_unattributed_bytes"] == 324 * MIB
 
     def test_clients_older_than_client_ids_are_told_apart_by_pasid(self, node):
@@ -234,7 +234,7 @@ class TestEndedProcesses:
 
     def test_a_reused_pid_does_not_lend_its_name(self, node):
         node.record(100, {0: GIB}, pasid=32769)
-        node.task(100, "innocent", start=9000)
+        node.task(100, "innocent", start=9000, fds=[])
         node.task(101, fds=node.runtime(10, {0: GIB}, 32769))
         node.record(200, {0: GIB})
         node.task(200, "a-thread", group=199)
@@ -319,9 +319,9 @@ class TestInAContainer:
 
 class TestRealProcesses:
     @pytest.fixture
-    def sleeper(self, node):
+    def sleeper(self, node, tmp_path):
         need_namespaces()
-        with subprocess.Popen(["sleep", "600"]) as child:
+        with stand_in_for_kfd(tmp_path) as kfd, subprocess.Popen(["sleep", "600"], stdin=kfd) as child:
             node.record(child.pid, {1: 1900 * MIB}, {1: 2})
             yield child.pid
             child.kill()

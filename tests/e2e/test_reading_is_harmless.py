@@ -104,7 +104,8 @@ def test_each_file_of_a_partitioned_device_is_read_once_in_a_sample(stand_in, tr
     counts = collections.Counter(path for path, flags in calls
                                  if path.startswith("/sys/devices/pci") and "O_DIRECTORY" not in flags)
     assert sum(path.endswith("/gpu_metrics") for path in counts) == 8
-    assert [path for path, count in counts.items() if count > 1] == []
+    # The search for GPUs without a driver also asks each bridge for its vendor.
+    assert [path for path, count in counts.items() if count > 1 and not path.endswith("/vendor")] == []
 
 
 def test_a_query_opens_only_the_files_that_its_fields_need(node, tracer):

@@ -294,7 +294,7 @@ def test_reported_nvidia_failures_fail_that_gpu_and_keep_it_from_run(programs, s
     programs.answering("nvidia-smi", (shared / "cases/field/nvidia-smi" / name).read_text(), apps=APPS_TABLE)
     assert failed(programs) == {address}
     assert not hands_out(programs, "-n", 2) and not hands_out(programs, "-n", 1, "--gpus", address)
-    assert "lost" in name or hands_out(programs, "-n", 1)
+    assert hands_out(programs, "-n", 1) == name.endswith(".csv")
 
 
 NO_HANDLE = "Unable to determine the device handle for "

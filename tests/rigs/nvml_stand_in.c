@@ -5,6 +5,7 @@
 // NVML_SLOW=N makes the start, and opening GPU 0, each take N ms. NVML_FABRIC=N gives all GPUs fabric state N, in the
 // struct of version NVML_FABRIC_VERSION. With NVML_BLACKWELL=1 the old limits and link counters are gone.
 // With NVML_CROWD=N, GPU 1 has N processes, and four times as many after each of its first two refusals.
+// NVML_FIRST_PID=N numbers the processes from N.
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
 #include <stdio.h>
@@ -75,7 +76,7 @@ static unsigned process_count(nvmlDevice_t device, int graphics) {
 
 // GPU 0 has PIDs 5000000 to 5000002 computing, the last with unknown memory, and 5000001 and 5000003 drawing.
 static unsigned pid_at(nvmlDevice_t device, int graphics, unsigned item) {
-    return 5000000 + 100000 * device->gpu + (graphics ? 1 + 2 * item : item);
+    return setting("NVML_FIRST_PID", 5000000) + 100000 * device->gpu + (graphics ? 1 + 2 * item : item);
 }
 
 #define PROCESSES(name, Info, graphics)                                                                       \

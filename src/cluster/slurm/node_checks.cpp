@@ -8,6 +8,7 @@
 #include "cluster/slurm/scontrol.hpp"
 #include "health/reap/outcome_views.hpp"
 #include "health/reap/reaper.hpp"
+#include "sources/processes/proc_view.hpp"
 
 namespace gpuward::cluster {
 namespace {
@@ -28,17 +29,34 @@ std::vector<int> indexes_with_ids(const std::vector<std::string>& ids, const Sna
     return indexes;
 }
 
-bool any_is_resetting(const Snapshot& snapshot, const std::vector<int>& gpus) {
-    return std::ranges::any_of(gpus, [&](int gpu) { return snapshot.gpus[gpu].state == GpuState::resetting; });
+/// NVIDIA's driver says "in progress" for as long as no fabric manager runs, and also while a node starts up.
+bool awaits_fabric_too_long(const Gpu& gpu, const os::Folder& root) {
+    constexpr double start_up_s = 15 * 60;
+    return gpu.fabric_state.value_or("") == "in-progress" &&
+           sources::look_at_proc(root).uptime_s().value_or(0) > start_up_s;
 }
 
-/// One look cannot tell how a reset will end. One that outlasts the wait leaves the GPU unfit for the next job.
-health::Report with_resets_failed(health::Report report, Seconds waited) {
+bool any_is_unready(const Snapshot& snapshot, const std::vector<int>& gpus, const os::Folder& root) {
+    return std::ranges::any_of(gpus, [&](int index) {
+        return snapshot.gpus[index].state == GpuState::resetting || awaits_fabric_too_long(snapshot.gpus[index], root);
+    });
+}
+
+/// One look cannot tell how a reset or a registration will end. One that outlasts the wait leaves the GPU unfit for the
+/// next job.
+health::Report with_unready_failed(health::Report report, const HookRequest& request) {
+    const std::string waited = format_duration(request.settings.slurm.settle);
     for (Finding& finding : report.findings) {
-        if (finding.check != "responsive" || finding.verdict != Verdict::unknown) continue;
-        if (!any_is_resetting(report.snapshot, finding.gpus)) continue;
-        finding.verdict = Verdict::fail;
-        finding.message = "is still being reset after " + format_duration(waited);
+        if (finding.gpus.empty()) continue;
+        const Gpu& gpu = report.snapshot.gpus[finding.gpus.front()];
+        if (finding.check == "responsive" && finding.verdict == Verdict::unknown && gpu.state == GpuState::resetting) {
+            finding.verdict = Verdict::fail;
+            finding.message = "is still being reset after " + waited;
+        } else if (finding.check == "fabric" && finding.verdict == Verdict::warn &&
+                   awaits_fabric_too_long(gpu, request.origin.root)) {
+            finding.verdict = Verdict::fail;
+            finding.message = "has still not joined the NVLink fabric after " + waited;
+        }
     }
     return report;
 }
@@ -84,9 +102,11 @@ Deadline NodeChecks::settle_deadline() const {
     return deadline_after(can_change ? request_.settings.slurm.settle : Seconds{0});
 }
 
-Snapshot NodeChecks::outlast_resets(Snapshot snapshot, const std::vector<std::string>& ids) {
-    const auto goes_on = [&] { return any_is_resetting(snapshot, indexes_with_ids(ids, snapshot)); };
-    if (goes_on()) log_.note("waiting for a GPU that is being reset");
+Snapshot NodeChecks::wait_until_ready(Snapshot snapshot, const std::vector<std::string>& ids) {
+    const auto goes_on = [&] {
+        return any_is_unready(snapshot, indexes_with_ids(ids, snapshot), request_.origin.root);
+    };
+    if (goes_on()) log_.note("waiting for a GPU that is being reset or is joining its fabric");
     for (const Deadline deadline = settle_deadline(); goes_on() && Clock::now() < deadline;) {
         ::usleep(settle_poll_us);
         auto later = look(snapshot.needs);
@@ -102,20 +122,19 @@ health::Report NodeChecks::check_job(const GpuGrant& grant) {
     const auto job =
         find_job_gpus(grant, *first, request_.origin, request_.settings,
                       request_.origin.root.is_machine() ? WithoutGres::doubt : WithoutGres::assume_pci_order);
-    const Seconds settle_time = request_.settings.slurm.settle;
     if (!job) {
         log_.problem(
             fmt::format("cannot tell the job's GPUs from {}={}: {}; running only the default checks, on all GPUs",
                         grant.variable, grant.value, job.error().message));
         std::vector<std::string> all;
         for (const Gpu& gpu : first->gpus) all.push_back(gpu.id());
-        return with_resets_failed(standard_.judge(outlast_resets(std::move(*first), all)), settle_time);
+        return with_unready_failed(standard_.judge(wait_until_ready(std::move(*first), all)), request_);
     }
-    const Snapshot snapshot = outlast_resets(std::move(*first), *job);
+    const Snapshot snapshot = wait_until_ready(std::move(*first), *job);
     const std::vector<int> gpus = indexes_with_ids(*job, snapshot);
     log_.note(
         fmt::format("{}={} is GPU {} ({})", grant.variable, grant.value, format_number_list(gpus), join(*job, ", ")));
-    health::Report report = with_resets_failed(standard_.judge(snapshot, gpus), settle_time);
+    health::Report report = with_unready_failed(standard_.judge(snapshot, gpus), request_);
     std::vector<Finding> idle = idle_.judge(snapshot, gpus).findings;
     if (overall_verdict(idle) == Verdict::fail) {
         if (request_.hook == Hook::epilog && request_.settings.slurm.kill) reap_leftovers(*job);

@@ -21,14 +21,23 @@ void judge_ecc(Subject& subject) {
         subject.add(Verdict::skip, {}, "ECC is switched off");
         return;
     }
+    // On MI300A, and on an MI250X joined to its CPU, the driver counts errors in a few blocks, but not in memory.
+    const bool misses_memory = !gpu.ecc_enabled.value_or(true) && gpu.ecc_uncorrectable && gpu.vendor != Vendor::nvidia;
+    if (misses_memory) {
+        subject.add(Verdict::skip, {}, "the driver does not count errors in its memory; kernel-log sees them").remark =
+            true;
+    }
+    const auto should_judge = [&](CountMember member, std::string_view rule) {
+        return subject.has(member, rule, "ECC counters") && (!misses_memory || *(gpu.*member) > 0);
+    };
     const std::string reset = "Drain the node, " + reset_advice(gpu) + " and run gpuward check --ack.";
-    if (subject.has(&Gpu::ecc_uncorrectable, "uncorrectable", "ECC counters")) {
+    if (should_judge(&Gpu::ecc_uncorrectable, "uncorrectable")) {
         subject.judge_counter("uncorrectable", &Gpu::ecc_uncorrectable, "uncorrectable ECC error",
                               subject.limits.ecc.max_uncorrectable, Verdict::fail,
                               reset + " If it recurs, replace the GPU.");
     }
-    if (subject.has(&Gpu::ecc_correctable, "correctable", "ECC counters")) judge_correctable(subject);
-    if (subject.has(&Gpu::ecc_deferred, "deferred", "ECC counters")) {
+    if (should_judge(&Gpu::ecc_correctable, "correctable")) judge_correctable(subject);
+    if (should_judge(&Gpu::ecc_deferred, "deferred")) {
         subject.judge_counter("deferred", &Gpu::ecc_deferred, "deferred ECC error", 0, Verdict::warn, reset);
     }
 }
@@ -40,7 +49,8 @@ extern const Check ecc_check{
     "memory has had no uncorrectable error",
     "Fails on an uncorrectable error since the driver loaded. It warns on a deferred error (bad data that nothing has "
     "read yet) and on very many correctable ones. After check --ack only new errors count, until a reboot or a driver "
-    "reload restarts the counters. A GPU without ECC is skipped.",
+    "reload restarts the counters. A GPU without ECC is skipped, and so is one whose driver does not cover its memory, "
+    "as on MI300A.",
     CheckSet::standard,
     Needs::ecc,
     switched_on<&config::CheckSettings::ecc>,

@@ -34,8 +34,8 @@ struct Tally {
 };
 
 struct DeviceLog {
-    std::vector<int> gpus; // those of its GPUs that are being judged
-    bool present = false;
+    std::vector<int> gpus;        // those of its GPUs that are being judged
+    const Gpu* present = nullptr; // one of its GPUs, where it is still there
     Vendor vendor = Vendor::amd;
     const config::KernelLogSettings* settings = nullptr;
     std::vector<Tally> tallies;
@@ -108,7 +108,7 @@ DeviceLogs sort_events(const Inspection& inspection) {
     for (const Gpu& gpu : evidence.snapshot.gpus) {
         if (!gpu.pci) continue;
         DeviceLog& device = devices[gpu.pci];
-        device.present = true;
+        device.present = &gpu;
         device.vendor = gpu.vendor;
         device.settings = &inspection.limits_of(gpu).kernel_log;
         if (std::binary_search(evidence.gpus.begin(), evidence.gpus.end(), gpu.index)) device.gpus.push_back(gpu.index);
@@ -138,10 +138,11 @@ std::string describe_tally(const Tally& tally) {
     return tally.cured ? text + ", which a reset cured" : text;
 }
 
-std::string log_action(kernel::Remedy remedy, Vendor vendor, const std::optional<PciAddress>& pci) {
+std::string log_action(kernel::Remedy remedy, const DeviceLog& device, const std::optional<PciAddress>& pci) {
+    const std::string reset = device.present ? reset_advice(*device.present) : reset_advice(device.vendor, pci);
     switch (remedy) {
     case kernel::Remedy::cooling: return "Check the cooling, then run gpuward check --ack.";
-    case kernel::Remedy::reset: return "Drain the node, " + reset_advice(vendor, pci) + " and run gpuward check --ack.";
+    case kernel::Remedy::reset: return "Drain the node, " + reset + " and run gpuward check --ack.";
     case kernel::Remedy::reboot: return "Drain the node and reboot it. If it recurs, reseat or replace the GPU.";
     case kernel::Remedy::replace: return "Drain the node and have the GPU replaced.";
     default: return "Read the lines in dmesg, then run gpuward check --ack.";
@@ -170,7 +171,7 @@ void report_tallies(Inspection& inspection, const std::optional<PciAddress>& pci
         finding.verdict = fails ? Verdict::fail : Verdict::warn;
         finding.limit = 0;
         if (!fails && remedy != kernel::Remedy::cooling) remedy = kernel::Remedy::watch;
-        finding.action = log_action(remedy, device.vendor, pci);
+        finding.action = log_action(remedy, device, pci);
     }
     const auto is_settled = [](const Tally& tally) { return tally.severity() == Severity::fatal && !tally.just_hung; };
     if (finding.verdict == Verdict::fail && std::none_of(tallies.begin(), tallies.end(), is_settled)) {

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <set>
 
 #include "base/text.hpp"
 #include "health/checks/nvlinks.hpp"
@@ -28,41 +27,55 @@ void judge_link_status(Subject& subject) {
                 link_action(gpu));
 }
 
-/// How many other devices it reaches over XGMI.
-std::size_t xgmi_neighbours(const Gpu& gpu) {
-    const std::string own = gpu.device_id();
-    std::set<std::string_view> devices;
-    for (const PeerLink& peer : *gpu.peers) {
-        std::string_view id = peer.peer_id;
-        if (peer.kind == LinkKind::xgmi) devices.insert(take_until(id, '/'));
-    }
-    return devices.size() - devices.count(own);
+bool is_in_a_hive(const Gpu* gpu) {
+    return gpu->hive_id.value_or(0) != 0;
 }
 
-/// Older firmware gives no link status. There a link that failed to train shows in the topology.
+/// How many devices its twins are linked to. The dies of an MI250 or MI250X differ in that by design.
+std::uint64_t usual_linked_devices(const Subject& subject) {
+    const Gpu& gpu = subject.gpu;
+    const std::uint32_t chip = gpu.pci_device_id.value_or(0);
+    if (chip == 0x7408 || chip == 0x740c) return 1;
+    std::uint64_t most = 0;
+    for (const Gpu* twin : subject.twins()) {
+        if (!is_in_a_hive(&gpu) || twin->hive_id == gpu.hive_id)
+            most = std::max(most, twin->linked_devices.value_or(0));
+    }
+    return most;
+}
+
+/// Before MI300, and in Linux 6.12, no file gives a port's state. A link that failed to train shows in the topology.
 void judge_hive(Subject& subject) {
     const Gpu& gpu = subject.gpu;
     const auto& twins = subject.twins();
-    const auto in_hive = [](const Gpu* any) { return any->hive_id.value_or(0) != 0; };
-    const bool alone_outside = twins.size() >= 3 && std::all_of(twins.begin(), twins.end(), in_hive);
-    if (!in_hive(&gpu) && !alone_outside) return subject.lacks(Missing::unsupported, "peers", "links to other GPUs");
-    if (!subject.has(&Gpu::peers, "peers", "links to other GPUs")) return;
-    std::size_t most = 0;
-    for (const Gpu* twin : twins) {
-        if (twin->peers && (!in_hive(&gpu) || twin->hive_id == gpu.hive_id))
-            most = std::max(most, xgmi_neighbours(*twin));
+    const auto acknowledged = subject.acknowledged(&Gpu::linked_devices);
+    const bool alone_outside = twins.size() >= 3 && std::all_of(twins.begin(), twins.end(), is_in_a_hive);
+    if (!is_in_a_hive(&gpu) && !alone_outside && acknowledged.value_or(0) == 0)
+        return subject.lacks(Missing::unsupported, "peers", "links to other GPUs");
+    if (!subject.has(&Gpu::linked_devices, "peers", "links to other GPUs")) return;
+    const std::uint64_t own = *gpu.linked_devices;
+    const std::uint64_t expected = acknowledged.value_or(usual_linked_devices(subject));
+    std::string message = fmt::format("has XGMI links to {}", counted(own, "device"));
+    if (own >= expected) {
+        subject.add(Verdict::pass, {"peers", own, expected}, std::move(message));
+    } else if (acknowledged) {
+        subject.add(Verdict::fail, {"peers", own, expected},
+                    fmt::format("{}, but had {} when acknowledged", message, expected), link_action(gpu));
+    } else {
+        subject.add(Verdict::warn, {"peers", own, expected},
+                    fmt::format("{}, where others have at least {}", message, expected), link_action(gpu));
     }
-    const std::size_t own = xgmi_neighbours(gpu);
-    const std::string others = own < most ? fmt::format(", where others reach {}", most) : "";
-    subject.add(own < most ? Verdict::warn : Verdict::pass, {"peers", own, most},
-                fmt::format("reaches {} over XGMI{}", counted(own, "device"), others), link_action(gpu));
 }
 
 void judge_link_count(Subject& subject, std::int64_t minimum) {
     const Gpu& gpu = subject.gpu;
     auto links = gpu.links_up;
-    if (links.missing_as(Missing::unsupported) && gpu.peers && gpu.vendor != Vendor::nvidia)
-        links = xgmi_neighbours(gpu);
+    if (links.missing_as(Missing::unsupported) && gpu.vendor != Vendor::nvidia) {
+        // A guest's links are its host's business, unless it was given a whole hive.
+        if (gpu.virtual_function && !is_in_a_hive(&gpu))
+            return subject.lacks(Missing::unsupported, "count", "link status");
+        links = gpu.linked_devices;
+    }
     if (!subject.has(links, "count", "link status", true)) return;
     subject.add(std::cmp_less(*links, minimum) ? Verdict::fail : Verdict::pass, {"count", *links, minimum},
                 fmt::format("{} up (minimum {})", counted(*links, "link"), minimum), link_action(gpu));

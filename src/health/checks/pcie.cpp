@@ -26,7 +26,7 @@ void judge_width(Subject& subject) {
     if (!subject.has(&Gpu::pcie_width_max, "width", "maximum PCIe width")) return;
     const std::uint64_t full = *gpu.pcie_width_max;
     const bool acknowledged = width >= subject.acknowledged(&Gpu::pcie_width).value_or(full);
-    const bool saves_power = is_desktop_card(gpu) && gpu.busy_percent && !has_load(subject) && subject.twins().empty();
+    const bool saves_power = is_desktop_card(gpu) && gpu.busy_percent && !has_load(subject);
     const bool passes = width >= full || acknowledged || saves_power;
     const std::string_view excuse = width >= full || !passes ? "" : acknowledged ? ", as acknowledged" : " while idle";
     subject

@@ -27,7 +27,7 @@ extern const Check processes_check{
     "no process is on the GPU",
     "Fails when a process has memory or a queue on the GPU, or when a dead one's memory is still held. A process that "
     "has only opened the driver, as monitoring agents do, is not on any GPU. Display servers and the other names in "
-    "ignore may stay. Each partition is judged apart.",
+    "ignore may stay, outside a job and with little memory. Each partition is judged apart.",
     CheckSet::idle,
     usual_process_needs | Needs::memory,
     switched_on<&config::CheckSettings::processes>,

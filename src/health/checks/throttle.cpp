@@ -37,8 +37,14 @@ void judge_reasons(Subject& subject) {
 }
 
 void judge_residency(Subject& subject) {
-    const auto total = static_cast<double>(subject.unacknowledged(&Gpu::throttle_total_ticks));
-    const auto hot = static_cast<double>(subject.unacknowledged(&Gpu::throttle_thermal_ticks));
+    // Both must count from one moment, and one of them can have wrapped since it was acknowledged.
+    const bool is_acknowledged =
+        subject.acknowledged(&Gpu::throttle_total_ticks) && subject.acknowledged(&Gpu::throttle_thermal_ticks);
+    const auto ticks = [&](CountMember member) {
+        return static_cast<double>(is_acknowledged ? subject.unacknowledged(member) : *(subject.gpu.*member));
+    };
+    const double total = ticks(&Gpu::throttle_total_ticks);
+    const double hot = ticks(&Gpu::throttle_thermal_ticks);
     if (hot > total) { // the counters are 32 bits wide
         subject.add(Verdict::skip, {"residency"}, "its throttle counters have wrapped");
         return;

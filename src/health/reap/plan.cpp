@@ -40,7 +40,7 @@ std::optional<Sparing> spare_unknown(const Process& process) {
 
 std::optional<Sparing> spare_listed(const Process& process, const config::ReapSettings& settings) {
     if (*process.local_pid == 1) return Sparing{"it is PID 1"};
-    if (has_name_among(process, settings.spare)) return Sparing{"its name is in reap.spare"};
+    if (is_excused_by_name(process, settings.spare, settings.spare_up_to)) return Sparing{"its name is in reap.spare"};
     const auto is_its_user = [&](const std::string& user) {
         return user == std::to_string(*process.uid) || (process.user && user == *process.user);
     };

@@ -73,7 +73,9 @@ private:
         const auto is_from_kernel = [](const Gpu& gpu) { return gpu.source == GpuSource::sysfs; };
         const bool lacks_only_those =
             plan_.graphics && snapshot.errors.empty() && std::ranges::all_of(snapshot.gpus, is_from_kernel);
-        const bool may_lack_some = !snapshot.processes_complete && !lacks_only_those;
+        // Nor are the processes of other containers.
+        const bool lacks_only_strangers = snapshot.own_namespace_complete && snapshot.errors.empty();
+        const bool may_lack_some = !snapshot.processes_complete && !lacks_only_those && !lacks_only_strangers;
         if (snapshot.gpus.empty()) {
             note_error(sources::explain_no_gpus(snapshot));
             doubt("no GPU was found");

@@ -15,11 +15,11 @@ RollCall::RollCall(Family family, RankReader ranks, const Snapshot& at_start)
     : family_(std::move(family)),
       ranks_(std::move(ranks)),
       newcomers_(at_start),
-      host_pids_visible_(at_start.host_pids_visible) {}
+      pids_are_in_sight_(at_start.host_pids_visible || at_start.own_namespace_complete) {}
 
 Method RollCall::method() const {
     if (!family_.is_in_sight()) return Method::new_processes;
-    if (host_pids_visible_) return Method::process_tree;
+    if (pids_are_in_sight_) return Method::process_tree;
     return matched_by_pasid_ && !saw_unmatchable_ ? Method::pasid : Method::new_processes;
 }
 

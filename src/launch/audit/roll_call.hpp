@@ -39,7 +39,7 @@ private:
     Family family_;
     RankReader ranks_;
     Newcomers newcomers_;
-    bool host_pids_visible_;
+    bool pids_are_in_sight_; // the driver gives PIDs that /proc shows
     bool matched_by_pasid_ = false;
     bool saw_unmatchable_ = false;
     std::map<std::pair<int, int>, Seen> seen_; // in the last sample, by host PID or else local PID

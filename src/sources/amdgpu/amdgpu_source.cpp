@@ -1,5 +1,7 @@
 #include "sources/amdgpu/amdgpu_source.hpp"
 
+#include <atomic>
+
 #include "model/gpu_fields.hpp"
 #include "sources/amdgpu/readers.hpp"
 #include "sources/pci/product_names.hpp"
@@ -38,12 +40,21 @@ void read_gpus(DeviceSample& sample, std::vector<Gpu>& gpus) {
         if (!gpu.partition && !sample.device.properties()) gpu.uuid = gpu.uuid.or_else(whole.device_uuid);
         read_card(sample, gpu);
         read_own_memory(sample, gpu);
-        read_own_load(sample, gpu);
+        read_own_dies(sample, gpu);
         read_peers(sample, gpu);
         const std::optional<Missing> reason = sample.files.off_limits();
         if (reason && gpu.state != GpuState::denied)
             gpu.state = reason == Missing::asleep ? GpuState::asleep : GpuState::resetting;
     }
+}
+
+void mark_firmware_dead(Round& round, std::vector<Gpu>& gpus) {
+    for (Gpu& gpu : gpus) {
+        gpu.state = GpuState::unresponsive;
+        gpu.trouble = "its firmware refuses every request";
+        mark_unread(gpu, Needs::temperature | Needs::busy | Needs::power | Needs::clocks, Missing::invalid);
+    }
+    round.report_error(fmt::format("GPU {}: {}", gpus.front().device_id(), gpus.front().trouble));
 }
 
 /// A sandbox may show KFD and no PCI devices; then KFD's folder stands in, and has none of the device's files.
@@ -64,6 +75,7 @@ void read_device(Round& round, const Inventory& inventory, const Device& device,
         publish();
     }
     read_gpus(sample, gpus);
+    if (sample.files.firmware_is_dead()) mark_firmware_dead(round, gpus);
 }
 
 void look_for_unclaimed(Round& round, const Inventory& inventory) {
@@ -76,25 +88,61 @@ void look_for_unclaimed(Round& round, const Inventory& inventory) {
     });
 }
 
+std::vector<GpuIdentity> start_reads(Round& round, const std::shared_ptr<const Inventory>& inventory,
+                                     const std::shared_ptr<ProductNames>& names) {
+    for (const std::string& failure : inventory->failures) round.report_failure(failure);
+    std::vector<GpuIdentity> all;
+    for (const Device& device : inventory->devices) {
+        std::vector<Gpu> gpus = gpus_of(device);
+        all.insert(all.end(), gpus.begin(), gpus.end());
+        round.read_device(std::move(gpus), [inventory, &device, names](Round& running, std::vector<Gpu>& own,
+                                                                       const Round::Publish& publish) {
+            read_device(running, *inventory, device, *names, own, publish);
+        });
+    }
+    if (round.wants(Needs::board)) look_for_unclaimed(round, *inventory);
+    return all;
+}
+
+/// KFD's topology is under one lock, so no program can start on any of the GPUs while it hangs.
+void list_as_unresponsive(Snapshot& snapshot, std::vector<Gpu> gpus, Seconds timeout) {
+    for (Gpu& gpu : gpus) {
+        gpu.state = GpuState::unresponsive;
+        gpu.trouble = fmt::format("KFD's topology did not answer within {:g} s", timeout.count());
+        gpu.kfd_node = Missing::timeout;
+        gpu.kfd_gpu_id = Missing::timeout;
+        mark_unread(gpu, without(all_gpu_needs, Needs::runtime_index), Missing::timeout);
+        snapshot.gpus.push_back(std::move(gpu));
+    }
+    snapshot.gpus_complete = snapshot.processes_complete = false;
+    snapshot.errors.push_back(
+        fmt::format("KFD's topology did not answer within {} s, so GPUs are listed from the PCI bus", timeout.count()));
+}
+
 } // namespace
 } // namespace amdgpu
 
 AmdgpuSource::AmdgpuSource() : names_(std::make_shared<ProductNames>()) {}
 
-std::vector<GpuIdentity> AmdgpuSource::read(Round& round) {
-    const auto inventory = std::make_shared<const amdgpu::Inventory>(amdgpu::take_inventory(round.root()));
-    for (const std::string& failure : inventory->failures) round.report_failure(failure);
-    std::vector<GpuIdentity> all;
-    for (const amdgpu::Device& device : inventory->devices) {
-        std::vector<Gpu> gpus = amdgpu::gpus_of(device);
-        all.insert(all.end(), gpus.begin(), gpus.end());
-        round.read_device(std::move(gpus), [inventory, &device, names = names_](Round& running, std::vector<Gpu>& own,
-                                                                                const Round::Publish& publish) {
-            amdgpu::read_device(running, *inventory, device, *names, own, publish);
-        });
-    }
-    if (round.wants(Needs::board)) amdgpu::look_for_unclaimed(round, *inventory);
-    return all;
+bool AmdgpuSource::read(Round& round, Listed listed) {
+    const amdgpu::Inventory bound = amdgpu::list_bound_devices(round.root());
+    const auto has_answered = std::make_shared<std::atomic<bool>>(false);
+    const auto list = [bound, has_answered, names = names_, then = std::move(listed)](Round& running) {
+        const auto inventory = std::make_shared<const amdgpu::Inventory>(amdgpu::take_inventory(running.root(), bound));
+        *has_answered = true;
+        const std::vector<GpuIdentity> gpus = amdgpu::start_reads(running, inventory, names);
+        then(running, gpus);
+        return !gpus.empty();
+    };
+    if (bound.devices.empty()) return list(round);
+    round.run("KFD's topology", list,
+              [has_answered, timeout = round.request().timeout,
+               gpus = amdgpu::gpus_on_the_bus(round.root(), bound, round.wants(Needs::board))](Snapshot& snapshot) {
+                  if (!*has_answered) return amdgpu::list_as_unresponsive(snapshot, gpus, timeout);
+                  snapshot.gpus_complete = snapshot.processes_complete = false;
+                  snapshot.errors.push_back(fmt::format("listing the GPUs took more than {} s", timeout.count()));
+              });
+    return true;
 }
 
 } // namespace gpuward::sources

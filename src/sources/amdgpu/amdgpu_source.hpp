@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -14,8 +15,11 @@ class AmdgpuSource {
 public:
     AmdgpuSource();
 
-    /// Runs inside a Round task. It starts one read for each device, and says which GPUs there are.
-    std::vector<GpuIdentity> read(Round& round);
+    using Listed = std::function<void(Round&, const std::vector<GpuIdentity>&)>;
+
+    /// Runs inside a Round task, and returns whether there are any GPUs. It starts one read for each device, and then
+    /// tells `listed` which GPUs there are, perhaps from another task.
+    bool read(Round& round, Listed listed);
 
 private:
     std::shared_ptr<ProductNames> names_;

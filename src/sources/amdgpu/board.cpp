@@ -37,7 +37,7 @@ void read_board_facts(DeviceSample& sample, Gpu& gpu) {
     gpu.part_number = read_board_text(folder, "product_number");
     gpu.pci_device_id = sample.device.device_id;
     gpu.pci_subsystem_id = read_pci_id(folder, "subsystem_device");
-    gpu.virtual_function = is_virtual_function(gpu.pci_device_id.value_or(0)) || folder.exists("physfn");
+    gpu.virtual_function = sample.is_virtual_function();
     gpu.compute_partition = parsed(files.ask("current_compute_partition"), parse_label);
     gpu.memory_partition = parsed(files.ask("current_memory_partition"), parse_label);
     gpu.performance_level = parsed(files.ask("power_dpm_force_performance_level"), parse_label);
@@ -77,6 +77,10 @@ Reading<std::string> read_driver_version(const DeviceSample& sample) {
 }
 
 } // namespace
+
+bool DeviceSample::is_virtual_function() const {
+    return sources::is_virtual_function(device.device_id.value_or(0)) || files.folder().exists("physfn");
+}
 
 Reading<std::string> read_name(const DeviceSample& sample, ProductNames& names) {
     const os::Folder& folder = sample.files.folder();

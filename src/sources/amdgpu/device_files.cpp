@@ -1,5 +1,7 @@
 #include "sources/amdgpu/device_files.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <cerrno>
 
@@ -12,7 +14,29 @@ std::optional<Missing> DeviceFiles::off_limits() {
     return off_limits_;
 }
 
-Missing DeviceFiles::reason_for(int error) {
+bool DeviceFiles::answers(std::string_view name) const {
+    return folder_.read(name).has_value();
+}
+
+/// After one garbled answer the driver refuses every message with EREMOTEIO, and after a fatal memory error with
+/// EACCES. Only gpu_metrics passes that on: the sensors say EOPNOTSUPP for any failure. EACCES can also be a rule of
+/// the caller's, which would cover the files that the driver answers from memory too.
+bool DeviceFiles::has_dead_firmware(int error) {
+    if (answers("gpu_metrics") || answers("gpu_busy_percent")) return false;
+    for (int channel = 1; hwmon() && channel <= temperature_channels; ++channel)
+        if (answers(fmt::format("{}temp{}_input", *hwmon(), channel))) return false;
+    if (error == EREMOTEIO) return true;
+    const auto table = folder_.status("gpu_metrics");
+    return table && (table->mode & S_IROTH) != 0 && answers("mem_info_gtt_used");
+}
+
+Missing DeviceFiles::reason_for(int error, std::string_view name) {
+    if ((error == EREMOTEIO || error == EACCES) && (firmware_is_dead_ || has_dead_firmware(error))) {
+        firmware_is_dead_ = true;
+        return Missing::invalid;
+    }
+    // A reset refuses every file, while firmware that is only busy refuses one message.
+    if (error == EBUSY && answers(name == "gpu_metrics" ? "gpu_busy_percent" : "gpu_metrics")) return Missing::timeout;
     switch (error) {
     case EPERM: // even for root: this is the driver's refusal, and a file's mode would give EACCES
     case EBUSY: off_limits_ = is_suspended(folder_) ? Missing::asleep : Missing::resetting; return *off_limits_;
@@ -30,7 +54,8 @@ Missing DeviceFiles::reason_for(int error) {
 Reading<std::string> DeviceFiles::ask(std::string_view name) {
     if (const auto reason = off_limits()) return *reason;
     auto content = folder_.read(name);
-    if (!content) return reason_for(content.error());
+    if (!content && content.error() == EBUSY) content = folder_.read(name);
+    if (!content) return reason_for(content.error(), name);
     return std::move(*content);
 }
 

@@ -22,6 +22,9 @@ public:
     std::optional<Missing> off_limits();
     void note_reset() { off_limits_ = Missing::resetting; }
 
+    /// Whether the power firmware has failed for good, so that only a reset helps. It rests on what was asked so far.
+    bool firmware_is_dead() const { return firmware_is_dead_; }
+
     /// A file that asks the hardware.
     Reading<std::string> ask(std::string_view name);
     /// The number in such a file over `per_unit`. Outside the bounds it is `invalid`.
@@ -44,13 +47,16 @@ public:
 private:
     static constexpr int temperature_channels = 4;
 
-    Missing reason_for(int error);
+    Missing reason_for(int error, std::string_view name);
+    bool answers(std::string_view name) const;
+    bool has_dead_firmware(int error);
     const Reading<std::string>& hwmon();
     const Reading<std::string>& temperature_label(int channel);
 
     os::Folder folder_;
     Vendor vendor_;
     bool power_state_read_ = false;
+    bool firmware_is_dead_ = false;
     std::optional<Missing> off_limits_;
     std::optional<Reading<std::string>> hwmon_;
     std::optional<Reading<std::string>> labels_[temperature_channels];

@@ -134,10 +134,26 @@ Reading<int> numbered_entry(const os::Folder& parent, std::string_view folder, s
     return Missing::unsupported;
 }
 
-Inventory take_inventory(const os::Folder& root) {
+Inventory list_bound_devices(const os::Folder& root) {
     Inventory inventory;
-    std::vector<Device>& devices = inventory.devices;
     add_bound_devices(root, inventory);
+    return inventory;
+}
+
+std::vector<Gpu> gpus_on_the_bus(const os::Folder& root, const Inventory& bound, bool with_nodes) {
+    std::vector<Gpu> gpus;
+    gpus.reserve(bound.devices.size());
+    for (Device device : bound.devices) {
+        if (device.driver != "amdgpu") device.vendor = Vendor::hygon;
+        if (with_nodes) identify_without_kfd(root, device);
+        gpus.push_back(std::move(gpus_of(device).front()));
+    }
+    return gpus;
+}
+
+Inventory take_inventory(const os::Folder& root, Inventory bound) {
+    Inventory inventory = std::move(bound);
+    std::vector<Device>& devices = inventory.devices;
     const std::vector<Node> nodes = read_kfd_nodes(root, inventory);
     for (const Node& node : nodes)
         if (node.properties) attach_node(device_of_node(root, devices, *node.properties), node);

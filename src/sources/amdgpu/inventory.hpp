@@ -39,7 +39,12 @@ struct Inventory {
     std::vector<std::string> failures;
 };
 
-Inventory take_inventory(const os::Folder& root);
+/// The devices that the PCI bus shows as bound to the driver. This takes none of the driver's locks.
+Inventory list_bound_devices(const os::Folder& root);
+/// Their GPUs as far as the bus tells, for when KFD does not answer. `with_nodes` also reads their render minors.
+std::vector<Gpu> gpus_on_the_bus(const os::Folder& root, const Inventory& bound, bool with_nodes);
+/// Adds what KFD's topology says, which can hang with the driver.
+Inventory take_inventory(const os::Folder& root, Inventory bound);
 
 /// One for each partition, with the identity filled in.
 std::vector<Gpu> gpus_of(const Device& device);

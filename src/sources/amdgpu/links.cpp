@@ -1,8 +1,10 @@
 #include <algorithm>
+#include <set>
 
 #include "base/text.hpp"
 #include "kernel/pcie.hpp"
 #include "sources/amdgpu/readers.hpp"
+#include "sources/pci/chips.hpp"
 
 namespace gpuward::sources::amdgpu {
 namespace {
@@ -15,11 +17,12 @@ void lower_to(Reading<T>& value, const Reading<T>& other) {
 }
 
 /// Many boards have a PCIe switch of their own, so that the GPU's files describe only the innermost link.
+constexpr std::string_view bridges_of_a_board[] = {"../", "../../"};
+
 void lower_to_bridges(DeviceFiles& files, Gpu& gpu) {
-    constexpr int links_of_a_board = 2;
-    std::string up;
-    for (int level = 0; level < links_of_a_board && gpu.pcie_width; ++level) {
-        up += "../";
+    if (!gpu.pcie_width) return;
+    for (const std::string_view bridge_folder : bridges_of_a_board) {
+        const std::string up(bridge_folder);
         const auto width = parsed(files.folder().read_text(up + "current_link_width"), kernel::parse_link_width);
         if (!width) return;
         const auto bridge = [&](std::string_view name) { return files.folder().read_text(up + std::string(name)); };
@@ -43,11 +46,42 @@ void read_pcie_link(DeviceFiles& files, Gpu& gpu) {
     lower_to(gpu.pcie_speed_gt_per_s, files.metric(&GpuMetrics::pcie_speed_gt_per_s));
 }
 
+void add_count(Reading<std::uint64_t>& sum, const Reading<std::uint64_t>& more) {
+    if (more.missing_as(Missing::unsupported)) return;
+    const bool can_add = more && (sum || sum.missing_as(Missing::unsupported));
+    if (can_add) sum = sum.value_or(0) + *more;
+    if (!more && sum.value_or(0) == 0) sum = more; // errors that were seen are not hidden by a port that was not read
+}
+
+/// An error is counted on the port that saw it, and the slot's link ends at the switch on the board.
+void add_errors_of_bridges(const os::Folder& device, Gpu& gpu) {
+    for (const std::string_view name : bridges_of_a_board) {
+        const auto bridge = device.open(name);
+        if (!bridge || vendor_with_id(bridge->read_unsigned("vendor", 16).value_or(0)) != Vendor::amd) return;
+        Gpu seen;
+        read_aer(*bridge, seen);
+        add_count(gpu.pcie_errors_correctable, seen.pcie_errors_correctable);
+        add_count(gpu.pcie_errors_uncorrectable, seen.pcie_errors_uncorrectable);
+    }
+}
+
 void read_pcie_errors(DeviceFiles& files, Gpu& gpu) {
     // Where the table has the count, the file is a constant 0.
     gpu.pcie_replays = files.metric(&GpuMetrics::pcie_replays);
     if (!gpu.pcie_replays) gpu.pcie_replays = parsed(files.ask("pcie_replay_count"), parse_count);
     read_aer(files.folder(), gpu);
+    add_errors_of_bridges(files.folder(), gpu);
+}
+
+/// The driver calls a port down whenever its register does not say "up". So it does in a guest, which cannot read the
+/// register, and on a board that has no peer to be linked to.
+void read_link_status(DeviceSample& sample, Gpu& gpu) {
+    if (sample.is_virtual_function()) return;
+    const auto up = sample.files.metric(&GpuMetrics::links_up);
+    const auto is_in_a_hive = [](const Device& any) { return any.properties() && any.properties()->hive_id != 0; };
+    if (up && *up == 0 && std::ranges::none_of(sample.inventory.devices, is_in_a_hive)) return;
+    gpu.links_up = up;
+    gpu.links_down = sample.files.metric(&GpuMetrics::links_down);
 }
 
 /// Nothing for a CPU, and for a node of which we do not know the GPU.
@@ -85,6 +119,19 @@ Reading<std::vector<PeerLink>> peers_of(const DeviceSample& sample, int node) {
     return peers;
 }
 
+/// KFD lists every member of the hive as an XGMI peer, with a weight of 15 for each hop. Between partitioned devices
+/// the weight is a constant, which is no multiple of that.
+std::uint64_t count_linked_devices(const std::vector<PeerLink>& peers) {
+    constexpr int hop = 15;
+    std::set<std::string_view> devices;
+    for (const PeerLink& peer : peers) {
+        const int weight = peer.weight.value_or(hop);
+        std::string_view id = peer.peer_id;
+        if (peer.kind == LinkKind::xgmi && (weight <= hop || weight % hop != 0)) devices.insert(take_until(id, '/'));
+    }
+    return devices.size();
+}
+
 } // namespace
 
 void read_links(DeviceSample& sample, Gpu& whole) {
@@ -92,16 +139,19 @@ void read_links(DeviceSample& sample, Gpu& whole) {
         read_pcie_link(sample.files, whole);
         read_pcie_errors(sample.files, whole);
     }
-    if (sample.wants(Needs::link_status)) {
-        whole.links_up = sample.files.metric(&GpuMetrics::links_up);
-        whole.links_down = sample.files.metric(&GpuMetrics::links_down);
-    }
+    if (sample.wants(Needs::link_status)) read_link_status(sample, whole);
     if (sample.wants(Needs::topology)) read_locality(sample.files.folder(), whole);
 }
 
 void read_peers(DeviceSample& sample, Gpu& gpu) {
     if (!sample.wants(Needs::topology)) return;
     gpu.peers = gpu.kfd_node ? peers_of(sample, *gpu.kfd_node) : gpu.kfd_node.reason();
+    gpu.linked_devices = gpu.peers.map(count_linked_devices);
+    // A link to a node that we may not read is left out of the peers, and would make the count too low.
+    for (const Device& device : sample.inventory.devices) {
+        for (const Node& node : device.nodes)
+            if (!node.number && gpu.hive_id.value_or(0) != 0) gpu.linked_devices = node.number.reason();
+    }
 }
 
 } // namespace gpuward::sources::amdgpu

@@ -32,8 +32,12 @@ void read_device_memory(DeviceSample& sample, Gpu& whole) {
     }
     if (!sample.wants(Needs::memory)) return;
     const auto& total = files.vram_total();
-    if (total && *total == 0) {
-        // MI300A has no VRAM of its own. KFD says how much it may use, and places its allocations in GTT.
+    const bool has_only_gtt = total.missing_as(Missing::unsupported) && whole.shares_system_memory &&
+                              files.folder().exists("mem_info_gtt_used") &&
+                              !files.folder().exists("mem_info_vram_used");
+    if (total == Reading<std::uint64_t>(0) || has_only_gtt) {
+        // MI300A has no VRAM of its own, and from Linux 6.18 no files for it. KFD says how much it may use, and places
+        // its allocations in GTT.
         whole.shares_system_memory = true;
         whole.device_memory_total_bytes = size_of_all_banks(sample);
         whole.device_memory_used_bytes =

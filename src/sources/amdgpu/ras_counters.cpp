@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "kernel/ras.hpp"
 #include "sources/amdgpu/readers.hpp"
+#include "sources/pci/chips.hpp"
 
 namespace gpuward::sources::amdgpu {
 namespace {
@@ -52,6 +53,11 @@ void read_ecc(DeviceFiles& files, Gpu& gpu) {
     if (failure) mark_ecc(gpu, *failure);
 }
 
+/// The driver sets aside memory for bad pages, and twice as much on boards whose security processor is 13.0.14.
+std::uint64_t default_instinct_page_limit(const os::Folder& device) {
+    return device.read_unsigned("ip_discovery/die/0/MP0/0/revision").value_or(0) == 14 ? 256 : 128;
+}
+
 Reading<std::uint64_t> bad_page_limit(DeviceSample& sample) {
     constexpr std::uint64_t vram_per_page = 100 * MiB;
     const std::string& driver = sample.device.driver;
@@ -60,6 +66,11 @@ Reading<std::uint64_t> bad_page_limit(DeviceSample& sample) {
     if (!threshold) return threshold.reason();
     if (*threshold > 0) return static_cast<std::uint64_t>(*threshold);
     if (*threshold == 0) return Missing::unsupported;
+    // Up to Linux 6.14 the default of -1 meant the larger limit below. Nothing tells us which, since distributions
+    // carry newer drivers in older kernels, so boards are held to AMD's present limit.
+    const kernel::KfdNode* node = sample.device.properties();
+    if (*threshold == -1 && sample.device.vendor == Vendor::amd && node && is_mi200_or_later(node->gfx_target_version))
+        return default_instinct_page_limit(sample.files.folder());
     const auto limit = sample.files.vram_total().map([](std::uint64_t bytes) { return bytes / vram_per_page; });
     return limit && *limit == 0 ? Missing::unsupported : limit;
 }

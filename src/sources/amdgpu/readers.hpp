@@ -19,6 +19,7 @@ struct DeviceSample {
     DeviceFiles files;
 
     bool wants(Needs some) const { return wants_any(needs, some); }
+    bool is_virtual_function() const;
 };
 
 // These describe the whole device.
@@ -32,7 +33,7 @@ void read_links(DeviceSample& sample, Gpu& whole);
 // These describe one of its GPUs, after the device's readings were copied to it.
 void read_card(DeviceSample& sample, Gpu& gpu);
 void read_own_memory(DeviceSample& sample, Gpu& gpu);
-void read_own_load(DeviceSample& sample, Gpu& gpu);
+void read_own_dies(DeviceSample& sample, Gpu& gpu);
 void read_peers(DeviceSample& sample, Gpu& gpu);
 
 } // namespace gpuward::sources::amdgpu

@@ -1,13 +1,19 @@
+#include <algorithm>
+#include <numeric>
+#include <span>
 
 #include "base/rounding.hpp"
 #include "kernel/clock_levels.hpp"
 #include "sources/amdgpu/readers.hpp"
+#include "sources/pci/chips.hpp"
 
 namespace gpuward::sources::amdgpu {
 namespace {
 
 using kernel::GpuMetrics;
 using Measure = Reading<double>;
+
+constexpr double highest_mhz = 50'000;
 
 struct Thermometer {
     std::string_view label;
@@ -20,6 +26,7 @@ constexpr Thermometer junction_sensor{"junction", 2, &GpuMetrics::hotspot_c};
 constexpr Thermometer memory_sensor{"mem", 3, &GpuMetrics::memory_c};
 
 Measure or_metric(DeviceFiles& files, const Measure& first, Measure GpuMetrics::* member) {
+    if (first.missing_as(Missing::timeout)) return first.or_else(files.metric(member));
     return if_unsupported(first, [&] { return files.metric(member); });
 }
 
@@ -95,7 +102,7 @@ public:
     ClockFiles(DeviceFiles& files, std::string_view levels_file) : files_(files), levels_file_(levels_file) {}
 
     Measure current(std::string_view hwmon_file, Measure GpuMetrics::* in_metrics, bool hwmon_only) {
-        const Measure from_hwmon = files_.ask_hwmon(hwmon_file, 1e6, 0, 50'000).map(rounded);
+        const Measure from_hwmon = files_.ask_hwmon(hwmon_file, 1e6, 0, highest_mhz).map(rounded);
         if (hwmon_only) return from_hwmon;
         return if_unsupported(or_metric(files_, from_hwmon, in_metrics), [&] {
             return levels() ? Measure::from(levels()->current_mhz, Missing::unsupported) : levels().reason();
@@ -125,7 +132,11 @@ void read_clocks(DeviceSample& sample, Gpu& gpu) {
     }
     if (!sample.wants(Needs::clock_limits)) return;
     const kernel::KfdNode* node = sample.device.properties();
-    gpu.core_clock_max_mhz = if_unsupported(core.highest(), [&] { return as_limit(node ? node->max_clock_mhz : 0); });
+    const Measure at_load = as_limit(node ? node->max_clock_mhz : 0);
+    gpu.core_clock_max_mhz = if_unsupported(core.highest(), [&] { return at_load; });
+    // From MI200 on, the top level is whatever limit is set now. KFD keeps the chip's own, from the driver's start.
+    if (at_load && gpu.core_clock_max_mhz && is_mi200_or_later(node->gfx_target_version))
+        gpu.core_clock_max_mhz = std::max(*gpu.core_clock_max_mhz, *at_load);
     gpu.memory_clock_max_mhz = memory.highest();
 }
 
@@ -158,6 +169,40 @@ void read_throttling(DeviceFiles& files, Gpu& gpu) {
     gpu.throttle_thermal_ticks = files.metric(&GpuMetrics::thermal_ticks);
 }
 
+/// The table lists the package's dies in one row, and partitions take equal runs of them.
+Measure mean_over_own_dies(const std::vector<std::uint64_t>& dies, const Device& device, int partition, double most) {
+    const std::size_t own = device.properties() ? device.properties()->dies : 0;
+    const std::size_t first = own * partition;
+    if (own == 0 || first + own > dies.size()) return Missing::unsupported;
+    const auto run = std::span(dies).subspan(first, own);
+    const double mean = std::accumulate(run.begin(), run.end(), 0.0) / static_cast<double>(own);
+    return mean <= most ? Measure(mean) : Missing::invalid;
+}
+
+void read_own_load(DeviceSample& sample, Gpu& gpu) {
+    const auto& table = sample.files.metrics();
+    if (!table)
+        gpu.partition_busy_percent = table.reason();
+    else if (static_cast<std::size_t>(*gpu.partition) < table->partition_busy_percent.size())
+        gpu.partition_busy_percent = table->partition_busy_percent[*gpu.partition];
+    else
+        gpu.partition_busy_percent = mean_over_own_dies(table->die_busy_percent, sample.device, *gpu.partition, 100);
+}
+
+/// hwmon gives the clock of the first die alone, which idles while the first partition does.
+void read_own_clock(DeviceSample& sample, Gpu& gpu) {
+    const auto& table = sample.files.metrics();
+    const Measure own =
+        table ? mean_over_own_dies(table->die_clock_mhz, sample.device, *gpu.partition, highest_mhz) : table.reason();
+    gpu.core_clock_mhz = *gpu.partition == 0 ? own.map(rounded).or_else(gpu.core_clock_mhz) : own.map(rounded);
+    if (!own) {
+        gpu.fastest_die_clock_mhz = own.reason();
+        return;
+    }
+    const auto fastest = static_cast<double>(*std::ranges::max_element(table->die_clock_mhz));
+    gpu.fastest_die_clock_mhz = fastest <= highest_mhz ? Measure(fastest) : Missing::invalid;
+}
+
 } // namespace
 
 void read_sensors(DeviceSample& sample, Gpu& whole) {
@@ -173,13 +218,10 @@ void read_sensors(DeviceSample& sample, Gpu& whole) {
     if (sample.wants(Needs::throttle)) read_throttling(files, whole);
 }
 
-void read_own_load(DeviceSample& sample, Gpu& gpu) {
-    if (!sample.wants(Needs::engines) || !gpu.partition) return;
-    const auto& table = sample.files.metrics();
-    if (!table)
-        gpu.partition_busy_percent = table.reason();
-    else if (static_cast<std::size_t>(*gpu.partition) < table->partition_busy_percent.size())
-        gpu.partition_busy_percent = table->partition_busy_percent[*gpu.partition];
+void read_own_dies(DeviceSample& sample, Gpu& gpu) {
+    if (!gpu.partition) return;
+    if (sample.wants(Needs::engines)) read_own_load(sample, gpu);
+    if (sample.wants(Needs::clocks)) read_own_clock(sample, gpu);
 }
 
 } // namespace gpuward::sources::amdgpu

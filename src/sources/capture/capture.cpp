@@ -13,6 +13,7 @@
 #include "sources/pci/pci_device.hpp"
 #include "sources/processes/names.hpp"
 #include "sources/reader.hpp"
+#include "sources/runtime_view.hpp"
 
 namespace gpuward::sources {
 namespace {
@@ -40,6 +41,7 @@ public:
         // A /proc that is mounted with hidepid shows no sign of it but this.
         if (origin_.root.is_machine() && !origin_.root.exists("proc/1"))
             recording.failures[{Access::status, "/proc/1"}] = EACCES;
+        note_forbidden_devices(recording);
         transcript_->spread_hangs();
         if (std::string answers = transcript_->text(); answers != nvml::Transcript().text()) {
             put_file(recording, nvml::transcript_path, std::move(answers));
@@ -95,6 +97,16 @@ private:
         }
         pool.wait(deadline_after(timeout_));
         pool.abandon();
+    }
+
+    /// A job's cgroup leaves no trace on a file, and without one its neighbours' NVIDIA GPUs would replay as lost.
+    void note_forbidden_devices(Recording& recording) const {
+        for (const auto& [path, entry] : recording.files.entries()) {
+            if (path.starts_with("/dev/nvidia") && entry.status.kind == os::FileKind::character_device &&
+                own_access(origin_.root, path).access == visibility::Access::forbidden) {
+                recording.failures[{Access::status, path}] = EPERM;
+            }
+        }
     }
 
     std::string accounts() const {

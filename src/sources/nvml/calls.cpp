@@ -98,7 +98,9 @@ constexpr unsigned version_of<abi::GpuFabricInfoV3> = 3;
 /// f(device, struct*), of which these members are the answer.
 template <class Struct, auto... Members>
 Answer members(void* function, const Target& target, Question) {
-    Struct result{};
+    // NVIDIA's Python bindings give one struct a word more than its header does, so a library may write past the end.
+    std::array<Struct, 2> with_room{};
+    Struct& result = with_room.front();
     if constexpr (requires { result.version; }) result.version = abi::struct_version<Struct>(version_of<Struct>);
     const int status = call(function, target.handle, &result);
     return {status, {static_cast<std::uint64_t>(result.*Members)...}};

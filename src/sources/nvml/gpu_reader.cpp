@@ -105,7 +105,8 @@ void read_links(Round& round, Session& session, Device& device, Gpu& whole) {
 
 void read_processes(Round& round, Session& session, Device& device, MigDevices& mig, std::vector<Gpu>& gpus) {
     ProcessList list = list_processes(device, mig.devices, gpus);
-    if (session.processes) session.processes->add_reported(round, std::move(list.uses));
+    if (session.processes)
+        session.processes->add_reported(round, std::move(list.uses), pids_of_nvidia_driver(session.driver_version));
     if (!list.failure) return;
     const Missing reason = missing_for_status(*list.failure);
     for (Gpu& gpu : gpus) gpu.memory_unattributed_bytes = reason == Missing::unsupported ? Missing::denied : reason;

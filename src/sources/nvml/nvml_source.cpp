@@ -142,7 +142,7 @@ bool NvmlSource::read_all(Round& round, std::shared_ptr<ProcessReader> processes
     if (gpus == 0 || gpus > gpu_limit) return false;
 
     const auto session = std::make_shared<Session>(Session{backend, std::move(processes), {}, {}});
-    if (round.wants(Needs::firmware | Needs::runtime_index)) {
+    if (round.wants(Needs::firmware | Needs::runtime_index | all_process_needs)) {
         const Answer version = backend->ask({}, {Topic::driver_version});
         session->driver_version = version ? Reading(version.text) : missing_for_status(version.status);
     }

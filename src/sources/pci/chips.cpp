@@ -49,6 +49,10 @@ bool is_apu(std::uint32_t pci_device, std::uint32_t gfx_target_version) {
     return gfx115x || listed_in(apu_targets, gfx_target_version) || listed_in(apu_devices, pci_device);
 }
 
+bool is_mi200_or_later(std::uint32_t gfx_target_version) {
+    return gfx_target_version == 90010 || gfx_target_version / 100 == 904 || gfx_target_version / 100 == 905;
+}
+
 bool is_virtual_function(std::uint32_t pci_device) {
     return listed_in(virtual_devices, pci_device);
 }

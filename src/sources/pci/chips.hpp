@@ -17,6 +17,8 @@ bool is_amdgpu_driver(std::string_view name);
 
 /// Either number may be 0 for unknown.
 bool is_apu(std::uint32_t pci_device, std::uint32_t gfx_target_version);
+/// MI200, MI300 and MI350.
+bool is_mi200_or_later(std::uint32_t gfx_target_version);
 bool is_virtual_function(std::uint32_t pci_device);
 std::optional<std::string_view> hygon_model(std::uint32_t pci_device);
 

@@ -57,7 +57,8 @@ public:
         if (wants_any(needs_, Needs::graphics_clients)) {
             for (const auto& [pid, uses] : graphics) add_uses(local_row(pid), uses);
         }
-        for (const ReportedUse& use : evidence_.reported) add_reported(use);
+        for (const ReportedUse& use : evidence_.reported) add_reported(host_row(use.pid), use);
+        for (const ReportedUse& use : evidence_.reported_by_local_pid) add_reported(row_in_our_namespace(use.pid), use);
         add_unmatched_holders();
         name_heirs();
         mark_uncounted_gpus();
@@ -66,7 +67,8 @@ public:
     }
 
 private:
-    /// The host's PID, then the one in a container's /proc. Either may be 0, for not known.
+    /// The host's PID, then the one in a container's /proc. Either may be 0, for not known. A first -1 marks a PID
+    /// of our own namespace that /proc does not show.
     using RowKey = std::pair<int, int>;
 
     int index_of(const std::string& id) const {
@@ -84,9 +86,10 @@ private:
         return found != evidence_.identities.end() ? found->second : Identity::unknown(Missing::timeout);
     }
 
-    /// The record's PID is alive but holds nothing of the GPUs, while another process holds the record's clients.
-    bool names_a_stranger(int pid) const {
-        return holders_.contains(pid) && !evidence_.descriptors.contains(pid) && evidence_.holds_nothing.contains(pid);
+    /// The record's PID is alive but has no descriptor of a GPU, so it has gone to another process.
+    bool names_a_stranger(const KfdRecord& record) const {
+        return (holders_.contains(record.pid) || !record.uses.empty()) && !evidence_.descriptors.contains(record.pid) &&
+               evidence_.holds_nothing.contains(record.pid);
     }
 
     void match_records() {
@@ -140,6 +143,14 @@ private:
         return place->second;
     }
 
+    Identity& row_in_our_namespace(int pid) {
+        if (evidence_.shows_our_pids) return local_row(pid);
+        // Another namespace's /proc is mounted, in which this number means something else.
+        Identity& row = rows_.try_emplace({-1, pid}, Identity::unknown(Missing::denied)).first->second;
+        row.local_pid = pid;
+        return row;
+    }
+
     void add_uses(Process& row, const std::vector<GpuUse>& uses) const {
         for (GpuUse use : uses) {
             use.gpu = index_by_place_[use.gpu];
@@ -149,7 +160,7 @@ private:
 
     void add_record(const KfdRecord& record) {
         Identity& row = host_row(record.pid);
-        if (evidence_.shows_host_pids && names_a_stranger(record.pid)) {
+        if (evidence_.shows_host_pids && row.alive != false && names_a_stranger(record)) {
             row = Identity::unknown(Missing::gone);
             row.pid = record.pid;
             row.alive = false;
@@ -162,8 +173,7 @@ private:
         }
     }
 
-    void add_reported(const ReportedUse& reported) {
-        Process& row = host_row(reported.pid);
+    void add_reported(Process& row, const ReportedUse& reported) const {
         if (!row.name && reported.name) row.name = reported.name;
         row.reported_memory_bytes = reported.total_bytes;
         GpuUse use = reported.use;
@@ -265,6 +275,10 @@ void assemble_processes(Evidence& evidence, const WatchedGpus& gpus, const UserN
                         Snapshot& snapshot) {
     snapshot.host_pids_visible = evidence.shows_host_pids;
     if (evidence.records_unknown) snapshot.processes_complete = false;
+    if (evidence.reports_omit_other_namespaces) {
+        snapshot.own_namespace_complete = snapshot.processes_complete && evidence.shows_our_pids && gpus.all().empty();
+        snapshot.processes_complete = false;
+    }
     Assembly(evidence, gpus, needs, snapshot).run(users);
 }
 

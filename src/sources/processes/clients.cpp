@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <span>
+#include <tuple>
 
 namespace gpuward::sources {
 namespace {
@@ -20,15 +21,17 @@ GpuUse* use_on_place(std::vector<GpuUse>& uses, int gpu) {
 }
 
 /// Which of one process's clients on one GPU is its runtime's, where no PASID says. The runtime has at most one, which
-/// does no work on the kernel's engines and shows about what KFD has counted.
+/// does no work on the kernel's engines and shows about what KFD has counted. A client that was only opened, as AMD's
+/// SMI library leaves them, is the last choice: the runtime's shows its peers' memory even where KFD counts none.
 const OpenClient* guess_runtime_client(std::span<const OpenClient> clients, std::uint64_t kfd_bytes) {
     const auto unlikeliness = [&](const OpenClient& client) {
         const std::uint64_t bytes = client.vram_bytes.value_or(0);
-        return std::pair(client.engine_ns > 0, std::max(bytes, kfd_bytes) - std::min(bytes, kfd_bytes));
+        return std::tuple(!client.uses_the_gpu(), client.engine_ns > 0,
+                          std::max(bytes, kfd_bytes) - std::min(bytes, kfd_bytes));
     };
     const OpenClient& best = *std::ranges::min_element(clients, {}, unlikeliness);
     // Mesa and ROCm can share one client, which then has both.
-    const bool shows_kfd_memory = kfd_bytes > 0 && best.vram_bytes.value_or(0) >= kfd_bytes / 2;
+    const bool shows_kfd_memory = kfd_bytes >= MiB && best.vram_bytes.value_or(0) >= kfd_bytes / 2;
     return best.engine_ns == 0 || shows_kfd_memory ? &best : nullptr;
 }
 
@@ -66,7 +69,7 @@ private:
             }
             // Even a runtime that has allocated nothing has page tables, which are far smaller than this.
             const auto is_trifle = [&](const OpenClient& client) {
-                return !pasids_tell && record.uses.empty() && client.engine_ns == 0 &&
+                return !pasids_tell && (record.uses.empty() || !client.uses_the_gpu()) && client.engine_ns == 0 &&
                        client.vram_bytes.value_or(0) < MiB;
             };
             for (const OpenClient& client : on_gpu) {
@@ -138,10 +141,12 @@ std::map<int, std::vector<GpuUse>> graphics_uses(Evidence& evidence, const std::
         for (OpenClient& client : held.clients) {
             if (!runtime.has(pid, held, client)) {
                 client.listed = true;
-                if (client.holds_memory()) add_client(uses[pid], client, !counted.insert(key_of(pid, client)).second);
+                std::vector<GpuUse>& own = uses[pid]; // left empty where it has only opened the GPUs
+                if (client.uses_the_gpu()) add_client(own, client, !counted.insert(key_of(pid, client)).second);
             } else if (record != nullptr && gpus[client.gpu].shares_system_memory) {
                 client.listed = true;
-                if (GpuUse* use = use_on_place(record->uses, client.gpu)) use->gtt_bytes = client.gtt_bytes;
+                GpuUse* use = use_on_place(record->uses, client.gpu);
+                if (use != nullptr && (client.uses_the_gpu() || !use->gtt_bytes)) use->gtt_bytes = client.gtt_bytes;
             }
         }
     };

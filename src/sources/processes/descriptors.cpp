@@ -1,18 +1,22 @@
 #include "sources/processes/descriptors.hpp"
 
 #include <algorithm>
-#include <span>
 
 #include "base/result.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 
 namespace gpuward::sources {
 namespace {
 
-constexpr std::size_t shortest_run = 8;
+bool may_exceed(const Reading<std::uint64_t>& bytes, std::uint64_t limit) {
+    return bytes ? *bytes > limit : bytes.reason() != Missing::unsupported;
+}
 
-bool may_hold_bytes(const Reading<std::uint64_t>& bytes) {
-    return bytes ? *bytes > 0 : bytes.reason() != Missing::unsupported;
+/// A container can give a device node any path, so the name alone leaves it in doubt.
+bool is_named_like_a_gpu_node(std::string_view target) {
+    const std::string_view name = last_name(target);
+    return name.starts_with("renderD") || name.starts_with("kfd");
 }
 
 std::optional<kernel::DrmClient> read_fdinfo(const os::Folder& proc, int pid, const std::string& fd) {
@@ -20,27 +24,12 @@ std::optional<kernel::DrmClient> read_fdinfo(const os::Folder& proc, int pid, co
     return text ? kernel::parse_drm_fdinfo(*text) : std::nullopt;
 }
 
-/// ROCm opens every GPU's render node in one loop. Where consecutive descriptors, as many as there are GPUs, begin,
-/// are halved and end as that loop would, the links of the others need not be read.
-bool starts_runtime_run(const os::Folder& folder, std::span<const std::string> fds, const kernel::GpuNode& first,
-                        const WatchedGpus& gpus) {
-    const std::size_t length = gpus.in_kfd().size();
-    const auto fits = [&](const std::optional<kernel::GpuNode>& node, std::size_t step) {
-        return node && node->kind == kernel::GpuNode::Kind::render &&
-               gpus[gpus.in_kfd()[step]].render_minor == Reading(node->minor);
-    };
-    const auto link_fits = [&](std::size_t step) {
-        return fits(kernel::parse_gpu_node(folder.read_link(fds[step]).value_or("")), step);
-    };
-    if (length < shortest_run || fds.size() < length || !fits(first, 0)) return false;
-    const bool consecutive = parse_unsigned(fds[length - 1]) == parse_unsigned(fds[0]).value_or(0) + length - 1;
-    return consecutive && link_fits(length - 1) && link_fits(length / 2);
-}
-
 } // namespace
 
-bool OpenClient::holds_memory() const {
-    return may_hold_bytes(vram_bytes) || may_hold_bytes(gtt_bytes);
+bool OpenClient::uses_the_gpu() const {
+    // Opening a render node makes page tables of a few KiB, and maps a fence buffer of 2 MiB.
+    const bool has_worked = engine_ns > 0;
+    return may_exceed(vram_bytes, has_worked ? 0 : MiB - 1) || may_exceed(gtt_bytes, has_worked ? 0 : 8 * MiB);
 }
 
 std::uint64_t OpenClient::identity() const {
@@ -61,33 +50,25 @@ bool Descriptors::look_like_runtime(const WatchedGpus& gpus) const {
     return true;
 }
 
-os::Io<Descriptors> list_descriptors(const os::Folder& proc, int pid, const WatchedGpus& gpus) {
+os::Io<Descriptors> list_descriptors(const os::Folder& proc, int pid) {
     const auto folder = proc.open_for_listing(std::to_string(pid) + "/fd");
     if (!folder) return tl::unexpected(folder.error());
     auto names = folder->list();
     if (!names) return tl::unexpected(names.error());
-    std::ranges::sort(*names, [](const std::string& left, const std::string& right) {
-        return left.size() != right.size() ? left.size() < right.size() : left < right;
-    });
 
-    Descriptors descriptors;
-    for (std::span<std::string> rest = *names; !rest.empty(); rest = rest.subspan(1)) {
-        const auto target = folder->read_link(rest.front());
+    // Once a process's first thread has ended, none of its descriptors show here.
+    Descriptors descriptors{.may_hold_others = names->empty()};
+    for (std::string& name : *names) {
+        const auto target = folder->read_link(name);
         // Root may list any process's descriptors, but needs CAP_SYS_PTRACE to read them.
         if (!target && os::missing_for(target.error()) == Missing::denied) return tl::unexpected(target.error());
         const auto node = target ? kernel::parse_gpu_node(*target) : std::nullopt;
-        if (!node) continue;
-        if (node->kind == kernel::GpuNode::Kind::kfd) {
+        if (!node) {
+            descriptors.may_hold_others |= !target || is_named_like_a_gpu_node(*target);
+        } else if (node->kind == kernel::GpuNode::Kind::kfd) {
             descriptors.holds_kfd = true;
-        } else if (descriptors.holds_kfd && starts_runtime_run(*folder, rest, *node, gpus)) {
-            for (std::size_t step = 0; step < gpus.in_kfd().size(); ++step) {
-                const int minor = gpus[gpus.in_kfd()[step]].render_minor.value_or(0);
-                descriptors.unread.push_back({std::move(rest[step]), {kernel::GpuNode::Kind::render, minor}});
-            }
-            descriptors.has_runtime_run = true;
-            rest = rest.subspan(gpus.in_kfd().size() - 1);
         } else {
-            descriptors.unread.push_back({std::move(rest.front()), *node});
+            descriptors.unread.push_back({std::move(name), *node});
         }
     }
     return descriptors;

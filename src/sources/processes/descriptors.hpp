@@ -18,7 +18,8 @@ struct OpenClient : OpenNode, kernel::DrmClient {
     int gpu = 0;         // a place in WatchedGpus
     bool listed = false; // its figures are shown, so every sample reads them again
 
-    bool holds_memory() const;
+    /// False for a client that has only been opened.
+    bool uses_the_gpu() const;
     /// Equal for descriptors that share one client, through dup, fork or a socket. 0 where the kernel gives no way.
     std::uint64_t identity() const;
 };
@@ -26,7 +27,7 @@ struct OpenClient : OpenNode, kernel::DrmClient {
 /// What one process holds open of the GPUs.
 struct Descriptors {
     bool holds_kfd = false;
-    bool has_runtime_run = false; // every one of many GPUs, opened one after the other in KFD's order
+    bool may_hold_others = false; // some descriptor could be a GPU's without showing it
     std::vector<OpenNode> unread;
     std::vector<OpenClient> clients; // each once
 
@@ -36,7 +37,7 @@ struct Descriptors {
 };
 
 /// Reads the links only, and leaves every DRM node unread.
-os::Io<Descriptors> list_descriptors(const os::Folder& proc, int pid, const WatchedGpus& gpus);
+os::Io<Descriptors> list_descriptors(const os::Folder& proc, int pid);
 
 /// Turns the unread nodes into clients. The driver locks the process's address space for this, so it can hang.
 void read_clients(const os::Folder& proc, int pid, const WatchedGpus& gpus, Descriptors& descriptors);

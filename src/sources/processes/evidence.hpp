@@ -22,6 +22,8 @@ struct Evidence {
     std::map<int, KfdRecord> records;
     std::optional<Missing> records_unknown; // why some could be lacking
     std::vector<ReportedUse> reported;
+    std::vector<ReportedUse> reported_by_local_pid; // inside a PID namespace, by a driver that knows of it
+    bool reports_omit_other_namespaces = false;
 
     std::map<int, Descriptors> descriptors; // only of those that hold something
     std::set<int> holds_nothing;            // PIDs with a record whose descriptors include none of a GPU

@@ -80,8 +80,7 @@ void look_inside_containers(Identity& identity, const os::Folder& proc, std::str
         take_cgroup(identity, *sure);
     if (adds_nothing()) return;
     identity.inner_work =
-        InnerWork{ShortText<16>(inner->slurm_job), ShortText<16>(inner->slurm_step), ShortText<16>(inner->slurm_sluid),
-                  ShortText<36>(inner->pod_uid), ShortText<64>(inner->container_id)};
+        InnerWork{inner->slurm_job, inner->slurm_step, inner->slurm_sluid, inner->pod_uid, inner->container_id};
 }
 
 std::optional<int> pid_in_our_namespace(const ProcView& view, const os::Folder& process, int pid,

@@ -1,7 +1,5 @@
 #include "sources/processes/kfd_record.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <iterator>
 #include <limits>
@@ -91,16 +89,6 @@ Missing reason_for_no_record(int error) {
     return went_away(reason) ? Missing::gone : reason;
 }
 
-/// Listing four entries for each GPU costs half as much as reading the memory. The link count of a folder is two more
-/// than its subfolders: here `queues`, and `stats_` and `counters_` for each GPU.
-bool has_every_gpu_and_no_context(const os::Folder& record, const WatchedGpus& gpus) {
-    const std::size_t count = gpus.in_kfd().size();
-    struct stat facts{};
-    // On a few GPUs that have no counters, as many contexts would give the same count.
-    if (count < 8 || record.descriptor() < 0 || ::fstat(record.descriptor(), &facts) != 0) return false;
-    return facts.st_nlink == 3 + 2 * count;
-}
-
 std::vector<int> permitted_by(const std::vector<std::string>& names, const WatchedGpus& gpus) {
     std::vector<int> permitted;
     for (const std::string_view name : names) {
@@ -124,15 +112,11 @@ Reading<KfdRecord> read_kfd_record(const os::Folder& kfd_proc, int pid, const Wa
 
     KfdRecord record{.pid = pid};
     KfdTally tally(record, gpus, wants_any(needs, Needs::process_queues | Needs::process_occupancy));
-    if (has_every_gpu_and_no_context(*folder, gpus)) {
-        tally.add_context(*folder, gpus.in_kfd());
-    } else {
-        const auto names = folder->list();
-        if (!names) return reason_for_no_record(names.error());
-        tally.add_context(*folder, permitted_by(*names, gpus));
-        std::ranges::copy_if(*names, std::back_inserter(record.contexts),
-                             [](const std::string& inner) { return inner.starts_with("context_"); });
-    }
+    const auto entries = folder->list();
+    if (!entries) return reason_for_no_record(entries.error());
+    tally.add_context(*folder, permitted_by(*entries, gpus));
+    std::ranges::copy_if(*entries, std::back_inserter(record.contexts),
+                         [](const std::string& inner) { return inner.starts_with("context_"); });
     for (const std::string& inner : record.contexts) {
         const auto context = folder->open_for_listing(inner);
         if (const auto names = context ? context->list() : tl::unexpected(context.error())) {

@@ -1,10 +1,20 @@
 #include "sources/processes/process_reader.hpp"
 
+#include <array>
 #include <mutex>
 
+#include "base/text.hpp"
 #include "sources/processes/survey.hpp"
 
 namespace gpuward::sources {
+
+ReportedPids pids_of_nvidia_driver(const Reading<std::string>& version) {
+    const std::string text = version.value_or("");
+    std::string_view rest = text;
+    const std::array numbers{parse_unsigned(take_until(rest, '.')).value_or(0),
+                             parse_unsigned(take_until(rest, '.')).value_or(0)};
+    return numbers >= std::array<std::uint64_t, 2>{535, 113} ? ReportedPids::of_the_caller : ReportedPids::of_the_host;
+}
 
 struct ProcessReader::State {
     std::shared_ptr<UserNames> users = std::make_shared<UserNames>();
@@ -47,8 +57,8 @@ void ProcessReader::read_kernel(Round& round, const std::vector<GpuIdentity>& gp
     if (const auto survey = state_->survey_of(round)) survey->read_kernel(round, gpus);
 }
 
-void ProcessReader::add_reported(Round& round, std::vector<ReportedUse> uses) {
-    if (const auto survey = state_->survey_of(round)) survey->add_reported(round, std::move(uses));
+void ProcessReader::add_reported(Round& round, std::vector<ReportedUse> uses, ReportedPids pids) {
+    if (const auto survey = state_->survey_of(round)) survey->add_reported(round, std::move(uses), pids);
 }
 
 } // namespace gpuward::sources

@@ -61,9 +61,8 @@ bool lacks_slurm_job(const Ownership& owner) {
 void fill_in_slurm_job(const os::Folder& proc, int pid, Process& process) {
     Ownership& owner = process.owner;
     if (owner.slurm_job.empty() && !owner.slurm_sluid.empty()) owner.slurm_job = job_of_step_daemon(proc, process);
-    if (auto& inner = process.inner_work;
-        inner && inner->slurm_job.text().empty() && !inner->slurm_sluid.text().empty())
-        inner->slurm_job = ShortText<16>(job_of_step_daemon(proc, process));
+    if (auto& inner = process.inner_work; inner && inner->slurm_job.empty() && !inner->slurm_sluid.empty())
+        inner->slurm_job = job_of_step_daemon(proc, process);
     if (!lacks_slurm_job(owner)) return;
 
     const std::string entries = read_environment_file(proc, fmt::format("{}/environ", pid)).value_or("");

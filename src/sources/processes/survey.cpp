@@ -46,20 +46,22 @@ void Survey::read_kernel(Round& round, const std::vector<GpuIdentity>& gpus) {
     start(round, Step::record, "kfd processes", [this](Round& running) { list_records(running); });
 }
 
-void Survey::add_reported(Round& round, std::vector<ReportedUse> uses) {
-    std::vector<int> pids;
-    pids.reserve(uses.size());
-    for (const ReportedUse& use : uses) pids.push_back(use.pid);
-    publish([&] { evidence_.reported.insert(evidence_.reported.end(), uses.begin(), uses.end()); });
+void Survey::add_reported(Round& round, std::vector<ReportedUse> uses, ReportedPids pids) {
     look_around(round);
-    if (!view_.shows_host_pids) return;
-    for (const int pid : pids) identify(round, pid);
+    const bool are_local = pids == ReportedPids::of_the_caller && !(view_.shows_host_pids && view_.shows_our_pids);
+    publish([&] {
+        auto& reported = are_local ? evidence_.reported_by_local_pid : evidence_.reported;
+        reported.insert(reported.end(), uses.begin(), uses.end());
+        evidence_.reports_omit_other_namespaces |= are_local;
+    });
+    if (!(are_local ? view_.shows_our_pids : view_.shows_host_pids)) return;
+    for (const ReportedUse& use : uses) identify(round, use.pid);
 }
 
 void Survey::list_records(Round& round) {
     look_around(round);
     os::Io<std::vector<int>> pids = std::vector<int>();
-    if (!gpus_.in_kfd().empty()) {
+    if (gpus_.has_any_in_kfd()) {
         const auto folder = round.root().open_for_listing(kfd_proc_path);
         if (folder) kfd_proc_ = *folder;
         pids = folder ? list_pids(*folder) : tl::unexpected(folder.error());

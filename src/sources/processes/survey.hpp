@@ -37,7 +37,7 @@ public:
     Survey(const Request& request, std::shared_ptr<UserNames> users, std::shared_ptr<const Recollection> earlier);
 
     void read_kernel(Round& round, const std::vector<GpuIdentity>& gpus);
-    void add_reported(Round& round, std::vector<ReportedUse> uses);
+    void add_reported(Round& round, std::vector<ReportedUse> uses, ReportedPids pids);
     /// Called once, when the round is over.
     Recollection finish(Snapshot& snapshot);
 

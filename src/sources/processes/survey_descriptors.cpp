@@ -43,7 +43,7 @@ void Survey::recall_descriptors(Round& round) {
             Descriptors now = held;
             if (refresh_clients(*view_.folder, pid, now)) {
                 keep_descriptors(running, pid, std::move(now));
-            } else if (auto listed = list_descriptors(*view_.folder, pid, gpus_)) {
+            } else if (auto listed = list_descriptors(*view_.folder, pid)) {
                 read_clients(*view_.folder, pid, gpus_, *listed);
                 keep_descriptors(running, pid, std::move(*listed));
             }
@@ -58,13 +58,13 @@ void Survey::walk(Round& round, int pid, std::optional<RecordOutline> record) {
 }
 
 void Survey::list_descriptors_of(Round& round, int pid, std::optional<RecordOutline> record) {
-    auto held = list_descriptors(*view_.folder, pid, gpus_);
+    auto held = list_descriptors(*view_.folder, pid);
     if (!held) {
         if (os::missing_for(held.error()) == Missing::denied) walk_was_denied_ = true;
         return;
     }
     if (held->empty()) {
-        if (record) publish([&] { evidence_.holds_nothing.insert(pid); });
+        if (record && !held->may_hold_others) publish([&] { evidence_.holds_nothing.insert(pid); });
         return;
     }
     bool is_put_off = false;
@@ -82,7 +82,7 @@ void Survey::list_descriptors_of(Round& round, int pid, std::optional<RecordOutl
 bool Survey::can_put_off(const Descriptors& held, std::optional<RecordOutline> record) const {
     if (!held.look_like_runtime(gpus_)) return false;
     if (std::ranges::any_of(gpus_.all(), &GpuIdentity::shares_system_memory)) return false; // only fdinfo has its GTT
-    return held.has_runtime_run || (record && record->holds_something && held.unread.size() == record->permitted_gpus);
+    return record && record->holds_something && held.unread.size() == record->permitted_gpus;
 }
 
 void Survey::start_clients(Round& round, int pid, Descriptors held) {
@@ -91,7 +91,7 @@ void Survey::start_clients(Round& round, int pid, Descriptors held) {
               Descriptors read = listed;
               read_clients(*view_.folder, pid, gpus_, read);
               const auto holds_vram = [](const OpenClient& client) {
-                  return client.vram_bytes != Reading<std::uint64_t>(0);
+                  return client.uses_the_gpu() && client.vram_bytes != Reading<std::uint64_t>(0);
               };
               if (std::ranges::any_of(read.clients, holds_vram)) stop_putting_off(running);
               keep_descriptors(running, pid, std::move(read));

@@ -16,10 +16,9 @@ WatchedGpus::WatchedGpus(const std::vector<GpuIdentity>& gpus) {
     for (const GpuIdentity& gpu : gpus) {
         const int place = static_cast<int>(entries_.size());
         entries_.push_back({gpu, "vram_" + std::to_string(gpu.kfd_gpu_id.value_or(0))});
-        if (gpu.kfd_gpu_id && by_kfd_id_.emplace(*gpu.kfd_gpu_id, place).second) in_kfd_.push_back(place);
+        if (gpu.kfd_gpu_id) by_kfd_id_.emplace(*gpu.kfd_gpu_id, place);
         if (gpu.render_minor) by_render_minor_.emplace(*gpu.render_minor, place);
     }
-    std::ranges::sort(in_kfd_, {}, [&](int place) { return entries_[place].kfd_node.value_or(0); });
 }
 
 std::optional<int> WatchedGpus::by_kfd_id(std::uint64_t gpu_id) const {

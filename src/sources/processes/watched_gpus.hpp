@@ -23,8 +23,7 @@ public:
 
     const std::vector<Entry>& all() const { return entries_; }
     const Entry& operator[](int place) const { return entries_[place]; }
-    /// The places of those that KFD has, in its order, which is the order in which ROCm opens them.
-    const std::vector<int>& in_kfd() const { return in_kfd_; }
+    bool has_any_in_kfd() const { return !by_kfd_id_.empty(); }
 
     std::optional<int> by_kfd_id(std::uint64_t gpu_id) const;
     std::optional<int> by_render_minor(int minor) const;
@@ -33,7 +32,6 @@ public:
 
 private:
     std::vector<Entry> entries_;
-    std::vector<int> in_kfd_;
     std::unordered_map<std::uint64_t, int> by_kfd_id_;
     std::unordered_map<std::uint64_t, int> by_render_minor_;
 };

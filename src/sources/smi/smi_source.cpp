@@ -81,7 +81,10 @@ void publish(Round& round, const Program& program, Interview answer, ProcessRead
         snapshot.gpus_complete &= report.gpus_complete;
         snapshot.processes_complete &= (knows_processes && reaches_all) || !wants_processes;
     });
-    if (wants_processes) processes.add_reported(round, reported_uses(report));
+    const bool is_nvidias = program.source == GpuSource::nvidia_smi && !report.gpus.empty();
+    const ReportedPids pids =
+        is_nvidias ? pids_of_nvidia_driver(report.gpus.begin()->second.driver_version) : ReportedPids::of_the_host;
+    if (wants_processes) processes.add_reported(round, reported_uses(report), pids);
 
     std::vector<Gpu> gpus;
     gpus.reserve(report.gpus.size());

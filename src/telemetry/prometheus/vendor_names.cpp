@@ -61,7 +61,7 @@ constexpr std::array dcgm_aliases{
     Alias{"MEMORY_TEMP", "temperature_memory_c"},
     Alias{"POWER_USAGE", "power_w"},
     Alias{"TOTAL_ENERGY_CONSUMPTION", "energy_j", 1e3, SeriesType::untyped},
-    Alias{"SM_CLOCK", "core_clock_mhz"},
+    Alias{"SM_CLOCK", "device_core_clock_mhz"},
     Alias{"MEM_CLOCK", "memory_clock_mhz"},
     Alias{"ECC_SBE_VOL_TOTAL", "ecc_correctable", 1, SeriesType::untyped},
     Alias{"ECC_DBE_VOL_TOTAL", "ecc_uncorrectable", 1, SeriesType::untyped},
