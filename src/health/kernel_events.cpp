@@ -55,7 +55,7 @@ void attach_culprit(std::deque<KernelEvent>& events, const KernelEvent& naming) 
 bool repeats_the_last(std::deque<KernelEvent>& events, const KernelEvent& echo) {
     for (const KernelEvent* event : recent_events(events, echo, culprit_within_messages)) {
         if (echo.pci && event->pci != echo.pci) continue;
-        return !event->echo && (echo.xid != 0 ? event->xid == echo.xid : event->fault->meaning == echo.fault->meaning);
+        return !event->echo && (echo.xid != 0 ? event->xid == echo.xid : event->fault->name == echo.fault->name);
     }
     return false;
 }

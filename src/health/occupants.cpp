@@ -36,16 +36,17 @@ std::string describe_processes(const std::vector<const Process*>& processes) {
            (processes.size() > most_named ? fmt::format(" and {} more", processes.size() - most_named) : "");
 }
 
+bool in_a_job(const Ownership& owner) {
+    return (!owner.slurm_job.empty() && !owner.job_from_environment) || !owner.slurm_sluid.empty();
+}
+
 bool is_excused_by_name(const Process& process, std::span<const std::string> names, std::uint64_t most_bytes) {
     constexpr std::size_t kept_by_kernel = 15;
     const auto is_its_name = [&](const std::string& name) {
         return *process.name == name || *process.name == std::string_view(name).substr(0, kept_by_kernel);
     };
     const auto is_much = [&](const GpuUse& use) { return use.memory_bytes.value_or(0) > most_bytes; };
-    // A daemon that a prolog starts, as MPS's server is, has the job in its environment and is not in the job.
-    const Ownership owner = process.shown_owner();
-    const bool in_job = (!owner.slurm_job.empty() && !owner.job_from_environment) || !owner.slurm_sluid.empty();
-    return process.name && std::ranges::any_of(names, is_its_name) && !in_job &&
+    return process.name && std::ranges::any_of(names, is_its_name) && !in_a_job(process.shown_owner()) &&
            std::ranges::none_of(process.gpus, is_much);
 }
 

@@ -57,7 +57,9 @@ constexpr std::array amdgpu_patterns{
     FaultPattern{"smu: i'm not done with your previous command|smu: no response|smu: bus error|"
                  "smu: response:0xffffffff|smu is in hanged state|failed to send message 0x*, response 0x0",
                  smu_silent},
-    FaultPattern{"failed to export smu metrics table", smu_silent, true},
+    FaultPattern{"smu: i'm very busy", {smu_silent.name, "the power firmware was busy", note, Remedy::none}},
+    // This follows any of the above, so it does not show by itself that the firmware is silent.
+    FaultPattern{"failed to export smu metrics table", {smu_silent.name, "the power firmware gave no readings"}, true},
 
     FaultPattern{"gpu reset(*) failed|gpu reset end with ret|asic reset failed|gpu recovery failed|"
                  "gpu mode* reset failed|gpu link reset failed|failed*after reset|failed*after mode2 reset",
@@ -93,8 +95,11 @@ constexpr std::array amdgpu_patterns{
     FaultPattern{"sw ctf|hw ctf|critical temperature fault",
                  {"overheated", "critical temperature", fatal, Remedy::cooling}},
     FaultPattern{"device lost from bus", off_bus},
-    FaultPattern{"pci error: detected callback|pcie error recovery failed",
+    // In state 1 the link still works, and the driver carries on unless it is too old to do so in a hive.
+    FaultPattern{"detected callback, state(2)|detected callback, state(3)|pci_channel_io_frozen|"
+                 "pci_channel_io_perm_failure|no support for xgmi hive|pcie error recovery failed",
                  {"pci-error", "PCIe error recovery", fatal, Remedy::reboot}},
+    FaultPattern{"pci error: detected callback", {"pci-non-fatal", "the driver was told of a PCIe error"}, true},
     FaultPattern{"vf is in an unrecoverable state",
                  {"guest-halted", "the host halted this GPU", fatal, Remedy::reboot}},
     FaultPattern{"fatal error during gpu init|_init of ip block|resume of ip block|amdgpu_device_ip_*failed|"

@@ -25,7 +25,7 @@ constexpr std::string_view pci_core_details =
 
 constexpr std::string_view failure_words =
     "fail|error|fatal|timeout|timed out|unable to|cannot|can't|could not|"
-    "couldn't|not respond|hung|corrupt|unrecoverable|stuck";
+    "couldn't|not respond|hung|corrupt|unrecoverable|uncorrect|halted|stuck";
 
 } // namespace
 
@@ -61,7 +61,8 @@ void note_unclassified(std::string_view text, std::optional<int> level, std::str
                        DriverMessage& message) {
     const std::string words = to_lower(text);
     const bool is_error = level ? *level <= error_level : has_fragment(words, failure_words);
-    if (!is_error || has_fragment(words, harmless) || has_fragment(words, pci_core_details)) return;
+    const bool is_harmless = has_fragment(words, harmless) && !contains(text, "FATAL");
+    if (!is_error || is_harmless || has_fragment(words, pci_core_details)) return;
     message.fault = FaultKind{"unclassified", "unclassified driver error", Severity::unclassified};
     text = trim(take_line(text));
     if (text.starts_with("amdgpu: ")) take_word(text);

@@ -131,7 +131,7 @@ constexpr std::string_view nvidia_harmless =
     // What the platform lacks, and displays.
     "chipset|acpi|sbios|dsm|gsp_log|not supported|unsupported|display|kdisp|edid|i2c|"
     // Requests of a program that the driver refused.
-    "api mismatch|no_memory|out of memory|alloc|invalid|not found|permission|failed to map|failed to copy|"
+    "no_memory|out of memory|alloc|invalid|not found|permission|failed to map|failed to copy|"
     "user pages|non-zero usage count";
 
 FaultKind listed_kind(int xid) {
@@ -248,6 +248,9 @@ std::optional<DriverMessage> parse_nvidia_message(const LogRecord& record) {
     const std::string_view module = take_word(rest);
     const bool is_core = module == "NVRM:" || module == "NVRM"; // older open modules leave the colon out
     const bool is_switch = module.starts_with("nvidia-nvswitch");
+    // This one quotes a version that the calling program chose, and has room for a whole fault's words.
+    if (is_core && (trim(rest).starts_with("API mismatch") || trim(rest).starts_with("has the version ")))
+        return DriverMessage{.from_nvidia = true};
     if (auto xid = text.starts_with(xid_prefix) ? parse_xid(text.substr(xid_prefix.size())) : std::nullopt) return xid;
     if (is_switch && rest.starts_with(sxid_prefix)) return parse_sxid(rest.substr(sxid_prefix.size()));
 

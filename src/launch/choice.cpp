@@ -19,6 +19,8 @@ const health::CheckList& deciding_checks(bool is_picked) {
 }
 
 std::optional<std::string> objection_to_health(const Gpu& gpu, bool is_picked) {
+    // That only warns, since it may end at any moment, but CUDA cannot start until it has.
+    if (gpu.fabric_state.value_or("") == "in-progress") return "has not yet joined the NVLink fabric";
     Finding worst = health::worst_finding(gpu, deciding_checks(is_picked));
     const bool is_readable = gpu.state == GpuState::active || gpu.state == GpuState::asleep;
     if (worst.verdict != Verdict::fail && (!is_picked || (worst.verdict != Verdict::unknown && is_readable)))

@@ -61,7 +61,7 @@ std::vector<render::Cell> process_cells(const ProcessRow& row, const Scene& scen
             process.resident_bytes ? format_bytes(*process.resident_bytes) : unknown,
             process.age_s ? format_duration(Seconds(*process.age_s)) : unknown,
             render::standing_cell(row, *scene.snapshot, display.width / 4, display),
-            render::Cell(*process.command, render::Tone::dim)};
+            render::Cell(process.command.value_or(""), render::Tone::dim)};
 }
 
 } // namespace

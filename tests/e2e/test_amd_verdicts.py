@@ -180,6 +180,11 @@ class TestFirmware:
         assert node.gpu(FIRST)["state"] == "active"
         assert node.check(*(["responsive", "ecc"] if error == errno.EREMOTEIO else []))[0] == "pass"
 
+    def test_used_memory_does_not_vouch_for_sensors_that_all_fail(self, tree):
+        node = tree("mi300x")
+        node.fail(errno.EIO, *self.sensors(node))
+        assert node.check("responsive")[0] == "unknown"
+
     def test_a_hung_topology_fails_every_gpu_on_the_bus(self, gpuward, tree):
         node = tree("mixed")
         with hanging_file(node.topology / "3/properties") as hang:
@@ -289,3 +294,39 @@ class TestPcie:
         node = tree("idle")
         node.patch_table("0000:03:00.0", 76, "H", code)
         assert node.column("pcie_speed_gt_per_s")[0] == speed
+
+
+class TestAHangThatHasJustHappened:
+    JOB = {"SLURM_JOB_ID": "1", "SLURM_JOB_GPUS": "0"}
+
+    @staticmethod
+    def log(node, message):
+        seconds = int(float((node.root / "proc/uptime").read_text().split()[0])) - 5
+        path = node.root / "dev/kmsg"
+        records = path.read_text().splitlines()
+        node.write(path, "\n".join([*records, f"3,{len(records)},{seconds}000000,-;amdgpu 0000:03:00.0: {message}"]))
+
+    @pytest.fixture
+    def node(self, tree):
+        node = tree("idle")
+        self.log(node, "ring comp_1.0.0 timeout, signaled seq=1, emitted seq=3")
+        return node
+
+    def test_no_job_starts_on_it_until_a_reset_has_cured_it(self, gpuward, node):
+        prolog = "--root", node.root, "slurm", "prolog", "--settle", 0.2
+        assert node.check("kernel-log")[0] == "unknown"
+        gpuward("--root", node.root, "slurm", "health")
+        assert "no reset has cured it" in gpuward(*prolog, env=self.JOB, code=1).stderr
+        self.log(node, "GPU reset(1) succeeded!")
+        gpuward(*prolog, env=self.JOB)
+
+    def test_it_fails_at_once_where_no_reset_will_come(self, node):
+        self.log(node, "GPU recovery disabled.")
+        assert node.check("kernel-log")[0] == "fail"
+
+
+def test_slurm_may_be_given_all_partitions_of_a_board_as_one_gpu(tree):
+    node = tree("mi300x-cpx")
+    node.write(node.root / "etc/slurm/gres.conf", "\n".join(
+        f"Name=gpu MultipleFiles=/dev/dri/renderD[{first}-{first + 7}]" for first in range(128, 192, 8)))
+    assert node.check("gpu-count")[0] == "pass"

@@ -381,3 +381,39 @@ def test_this_machines_log_is_read_without_blocking(gpuward):
         pytest.skip("this machine's log is not ours to read")
     found = gpuward.json("check", "kernel-log", code=None)["results"]
     assert found and all(each["verdict"] != "unknown" or os.path.islink("/dev/kmsg") for each in found)
+
+
+@pytest.mark.parametrize("message", [
+    "NVRM: API mismatch: the client 'a.out' (pid 4242)\\x0aNVRM: has the version fallen off the bus, but this kernel",
+    "NVRM: API mismatch: the client has the version RmInitAdapter failed, but",
+    "NVRM: has the version fallen off the bus, but this kernel module has"])
+def test_a_version_that_a_program_chose_condemns_nothing(gpuward, message):
+    assert judge(gpuward, f"4,1,5000000,-;{message}\n")["verdict"] == "pass"
+
+
+def test_firmware_that_was_only_busy_is_not_silent(gpuward):
+    refusal = lines("SMU: I'm very busy for your command: index:8", "Failed to export SMU metrics table!")
+    assert judge(gpuward, refusal * 5)["verdict"] == "pass"
+    assert judge(gpuward, lines("Failed to export SMU metrics table!") * 5)["verdict"] == "warn"
+
+
+@pytest.mark.parametrize("apart_s, verdict", [(600, "fail"), (86400, "warn")])
+def test_silences_that_are_days_apart_do_not_add_up(gpuward, apart_s, verdict):
+    log = "".join(f"[{100 + n * apart_s}.000000] {PREFIX}SMU: No response msg_reg: 3 resp_reg: 0\n" for n in range(4))
+    assert judge(gpuward, log)["verdict"] == verdict
+
+
+@pytest.mark.parametrize("log, verdict", [
+    (lines("[drm] PCI error: detected callback, state(1)!!", prefix=""), "warn"),
+    (lines("PCI error: detected callback, state(1)!!", "No support for XGMI hive yet...", prefix="[drm] "), "fail"),
+    (lines("PCI error: detected callback!!", "pci_channel_io_normal: state(1)!!"), "warn"),
+    (lines("PCI error: detected callback!!", "pci_channel_io_frozen: state(2)!!"), "fail"),
+    (lines("PCI error: detected callback!!", "pci_channel_io_perm_failure: state(3)!!"), "fail")])
+def test_a_pcie_error_fails_only_where_the_driver_cannot_carry_on(gpuward, log, verdict):
+    assert judge(gpuward, log)["verdict"] == verdict
+
+
+@pytest.mark.parametrize("message", ["FATAL: Failed to re-allocate BAR1.", "f: the PMU has halted",
+                                     "f: NV_PGSP_FALCON_ECC_STATUS_UNCORRECTED_ERR_IMEM PENDING"])
+def test_nvidias_grave_words_are_quoted(gpuward, message):
+    assert [each["rule"] for each in findings(gpuward, f"4,1,5000000,-;NVRM: {message}\n")] == ["unclassified"]

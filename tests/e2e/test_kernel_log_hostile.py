@@ -64,6 +64,7 @@ def users_message(chance):
         (True, f"Out of memory: Killed process 77 ({name}) total-vm:4kB"),
         (True, f'audit: type=1400 audit(1.0:2): name="{text}" comm="{name}"'),
         (True, f"process '/{text}' started with executable stack"),
+        (True, f"NVRM: API mismatch: the client '{name}' (pid 77)\nNVRM: has the version {text[:63]}, but this"),
         (False, text),
     ])
 

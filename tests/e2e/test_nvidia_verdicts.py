@@ -248,7 +248,7 @@ def test_a_gpu_with_bad_memory_is_not_picked_but_may_be_named(idle):
 def test_each_answer_about_the_fabric(idle, answer, verdict):
     node = idle().answer("2 fabric " + answer)
     assert max((each["verdict"] for each in node.check("fabric", "--gpus", 2)), key=EXIT.get) == verdict
-    assert verdict == "unknown" or node.is_handed_out(2) == (verdict != "fail")
+    assert verdict == "unknown" or node.is_handed_out(2) == (verdict != "fail" and answer != "0 2 0 0")
 
 
 @pytest.mark.parametrize("gpus, links", [([7], range(18)), ([6, 7], range(18)), (ALL, range(18)), (ALL, range(4))])
@@ -351,6 +351,22 @@ def test_a_fabric_that_stays_in_progress_stops_a_job_unless_the_node_has_just_st
     (node.root / "proc/uptime").write_text(f"{uptime_s} 0\n")
     for gpu, code in (2, int(drains)), (3, 0):
         node("slurm", "prolog", "--settle", 0, env={"SLURM_JOB_ID": "7", "SLURM_JOB_GPUS": str(gpu)}, code=code)
+    node("slurm", "health", "--settle", 0, code=int(drains))
+
+
+def test_a_gpu_that_gres_conf_names_is_missed_though_the_count_holds(idle):
+    node = idle().lists_only(7).gres("Name=gpu File=/dev/nvidia[1-7]")
+    for link in node.root.glob(f"sys/bus/pci/**/{LAST}"):
+        link.unlink(missing_ok=True)
+    (failure,) = node.failures("gpu-count")
+    assert "/dev/nvidia7" in failure["message"]
+    assert node.gres("Name=gpu File=/dev/nvidia[1-6]").problems() == set()
+
+
+def test_a_gpu_that_is_left_out_on_purpose_does_not_fail_inside_a_job(idle):
+    node = idle().lists_only(7)
+    node("check", "--ack")
+    assert node.lists_only(2).deny(*(f"/dev/nvidia{minor}" for minor in range(2, 7))).problems() == set()
 
 
 def test_a_capture_of_what_a_job_sees_replays_without_lost_gpus(gpuward, idle, tmp_path):

@@ -1,10 +1,12 @@
 """NVIDIA through NVML: against NVIDIA's header, bindings and stub, and on simulated nodes."""
 import json
+import os
 import re
 import shutil
 import subprocess
 
 import pytest
+from process_rig import HOST_NAMESPACE
 from support import REPOSITORY, build_rig, conda_prefix, need_namespaces, need_programs
 
 MIB = 1 << 20
@@ -288,3 +290,16 @@ def test_in_a_real_pid_namespace_its_pids_are_taken_as_ours(gpuward, toolkit):
     assert (ours["pid"], ours["alive"], ours["uid"], listed["processes_complete"]) == (None, True, 0, False)
     report = json.loads(inside('sleep 5 & NVML_FIRST_PID=$! "$0" "$@" --pid $!', "audit").stderr)
     assert (report["method"], [each["local_pid"] for each in report["processes"]]) == ("process_tree", [2])
+
+
+@pytest.mark.parametrize("is_host, verdict", [(True, "fail"), (False, "unknown")])
+def test_an_absent_device_file_hides_a_gpu_only_in_a_container(gpuward, toolkit, host, is_host, verdict):
+    need_namespaces()
+    need_programs("bwrap")
+    if is_host and os.readlink("/proc/self/ns/pid") != HOST_NAMESPACE:
+        pytest.skip("the kernel gives no way back to the first PID namespace")
+    (host / "sys/bus/pci/drivers/nvidia/0000:da:00.0").mkdir()
+    files = ["nvidia0", "nvidia1", "nvidia2", *["kmsg"] * is_host]
+    sandbox = ["bwrap", "--dev-bind", "/", "/", "--bind", host / "sys", "/sys", "--dev", "/dev",
+               *(word for name in files for word in ("--dev-bind", "/dev/null", f"/dev/{name}"))]
+    assert gpuward.json("check", "gpu-count", env=library(toolkit), prefix=sandbox, code=None)["verdict"] == verdict

@@ -29,36 +29,34 @@ std::vector<int> indexes_with_ids(const std::vector<std::string>& ids, const Sna
     return indexes;
 }
 
-/// NVIDIA's driver says "in progress" for as long as no fabric manager runs, and also while a node starts up.
-bool awaits_fabric_too_long(const Gpu& gpu, const os::Folder& root) {
-    constexpr double start_up_s = 15 * 60;
-    return gpu.fabric_state.value_or("") == "in-progress" &&
-           sources::look_at_proc(root).uptime_s().value_or(0) > start_up_s;
-}
-
-bool any_is_unready(const Snapshot& snapshot, const std::vector<int>& gpus, const os::Folder& root) {
-    return std::ranges::any_of(gpus, [&](int index) {
-        return snapshot.gpus[index].state == GpuState::resetting || awaits_fabric_too_long(snapshot.gpus[index], root);
-    });
-}
-
-/// One look cannot tell how a reset or a registration will end. One that outlasts the wait leaves the GPU unfit for the
-/// next job.
-health::Report with_unready_failed(health::Report report, const HookRequest& request) {
+/// What a finding says once waiting has not settled it. Empty for one that a single look settles.
+std::string if_it_lasts(const Finding& finding, const Snapshot& snapshot, const HookRequest& request) {
+    const Gpu* gpu = finding.gpus.empty() ? nullptr : &snapshot.gpus[finding.gpus.front()];
     const std::string waited = format_duration(request.settings.slurm.settle);
-    for (Finding& finding : report.findings) {
-        if (finding.gpus.empty()) continue;
-        const Gpu& gpu = report.snapshot.gpus[finding.gpus.front()];
-        if (finding.check == "responsive" && finding.verdict == Verdict::unknown && gpu.state == GpuState::resetting) {
-            finding.verdict = Verdict::fail;
-            finding.message = "is still being reset after " + waited;
-        } else if (finding.check == "fabric" && finding.verdict == Verdict::warn &&
-                   awaits_fabric_too_long(gpu, request.origin.root)) {
-            finding.verdict = Verdict::fail;
-            finding.message = "has still not joined the NVLink fabric after " + waited;
-        }
+    if (finding.check == "fabric" && gpu != nullptr && gpu->fabric_state.value_or("") == "in-progress" &&
+        finding.verdict == Verdict::warn) {
+        return "has still not joined the NVLink fabric after " + waited;
     }
-    return report;
+    // No job waits on the health hook, so it can leave a reset to its next run.
+    if (finding.verdict != Verdict::unknown || request.hook == Hook::health) return {};
+    if (finding.check == "responsive" && gpu != nullptr && gpu->state == GpuState::resetting)
+        return "is still being reset after " + waited;
+    if (finding.check == "kernel-log" && finding.value)
+        return fmt::format("{}; no reset has cured it after {}", finding.message, waited);
+    return {};
+}
+
+/// NVIDIA's driver says "in progress" for as long as no fabric manager runs, and also while a node starts up.
+bool may_be_starting_up(const Finding& finding, const os::Folder& root) {
+    constexpr double start_up_s = 15 * 60;
+    return finding.check == "fabric" && sources::look_at_proc(root).uptime_s().value_or(0) < start_up_s;
+}
+
+std::vector<std::string> ids_of_all(const Snapshot& snapshot) {
+    std::vector<std::string> ids;
+    ids.reserve(snapshot.gpus.size());
+    for (const Gpu& gpu : snapshot.gpus) ids.push_back(gpu.id());
+    return ids;
 }
 
 Finding unknown_if_idle(std::string why) {
@@ -81,7 +79,9 @@ Result<Snapshot> NodeChecks::look(Needs needs) {
 }
 
 health::Report NodeChecks::check_node() {
-    return standard_.run(collector_).value_or(health::Report{});
+    health::Report report = standard_.run(collector_).value_or(health::Report{});
+    const std::vector<std::string> all = ids_of_all(report.snapshot);
+    return outlast_changes(std::move(report), all);
 }
 
 std::vector<Finding> NodeChecks::check_idle(const std::vector<std::string>& ids) {
@@ -102,17 +102,29 @@ Deadline NodeChecks::settle_deadline() const {
     return deadline_after(can_change ? request_.settings.slurm.settle : Seconds{0});
 }
 
-Snapshot NodeChecks::wait_until_ready(Snapshot snapshot, const std::vector<std::string>& ids) {
+/// One look cannot tell how a hang, a reset or a registration will end. One that outlasts the wait leaves the GPU
+/// unfit for the next job.
+health::Report NodeChecks::outlast_changes(health::Report report, const std::vector<std::string>& ids) {
     const auto goes_on = [&] {
-        return any_is_unready(snapshot, indexes_with_ids(ids, snapshot), request_.origin.root);
+        return std::ranges::any_of(report.findings, [&](const Finding& finding) {
+            return !if_it_lasts(finding, report.snapshot, request_).empty();
+        });
     };
     if (goes_on()) log_.note("waiting for a GPU that is being reset or is joining its fabric");
     for (const Deadline deadline = settle_deadline(); goes_on() && Clock::now() < deadline;) {
         ::usleep(settle_poll_us);
-        auto later = look(snapshot.needs);
-        if (later && indexes_with_ids(ids, *later).size() == ids.size()) snapshot = std::move(*later);
+        auto later = look(report.snapshot.needs);
+        if (!later) continue;
+        std::vector<int> gpus = indexes_with_ids(ids, *later);
+        if (gpus.size() == ids.size()) report = standard_.judge(std::move(*later), std::move(gpus));
     }
-    return snapshot;
+    for (Finding& finding : report.findings) {
+        std::string message = if_it_lasts(finding, report.snapshot, request_);
+        if (message.empty() || may_be_starting_up(finding, request_.origin.root)) continue;
+        finding.verdict = Verdict::fail;
+        finding.message = std::move(message);
+    }
+    return report;
 }
 
 health::Report NodeChecks::check_job(const GpuGrant& grant) {
@@ -126,15 +138,13 @@ health::Report NodeChecks::check_job(const GpuGrant& grant) {
         log_.problem(
             fmt::format("cannot tell the job's GPUs from {}={}: {}; running only the default checks, on all GPUs",
                         grant.variable, grant.value, job.error().message));
-        std::vector<std::string> all;
-        for (const Gpu& gpu : first->gpus) all.push_back(gpu.id());
-        return with_unready_failed(standard_.judge(wait_until_ready(std::move(*first), all)), request_);
+        return outlast_changes(standard_.judge(*first), ids_of_all(*first));
     }
-    const Snapshot snapshot = wait_until_ready(std::move(*first), *job);
+    health::Report report = outlast_changes(standard_.judge(*first, indexes_with_ids(*job, *first)), *job);
+    const Snapshot& snapshot = report.snapshot;
     const std::vector<int> gpus = indexes_with_ids(*job, snapshot);
     log_.note(
         fmt::format("{}={} is GPU {} ({})", grant.variable, grant.value, format_number_list(gpus), join(*job, ", ")));
-    health::Report report = with_unready_failed(standard_.judge(snapshot, gpus), request_);
     std::vector<Finding> idle = idle_.judge(snapshot, gpus).findings;
     if (overall_verdict(idle) == Verdict::fail) {
         if (request_.hook == Hook::epilog && request_.settings.slurm.kill) reap_leftovers(*job);

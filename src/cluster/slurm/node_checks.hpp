@@ -22,7 +22,7 @@ public:
 private:
     Result<Snapshot> look(Needs needs);
     Deadline settle_deadline() const;
-    Snapshot wait_until_ready(Snapshot snapshot, const std::vector<std::string>& ids);
+    health::Report outlast_changes(health::Report report, const std::vector<std::string>& ids);
     std::vector<std::string> without_shared(std::vector<std::string> ids, const Snapshot& snapshot) const;
     std::vector<Finding> settle(const std::vector<std::string>& ids);
     void reap_leftovers(const std::vector<std::string>& ids);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cerrno>
+#include <set>
 
 #include "base/text.hpp"
 #include "health/occupants.hpp"
@@ -55,14 +56,17 @@ Verdict verdict_for_unread(const Inspection& inspection, const Error& error) {
     return error.system_code == EACCES ? inspection.verdict_without_privilege() : Verdict::unknown;
 }
 
+bool is_acknowledged(const Evidence& evidence, const UnclaimedDevice& device) {
+    return evidence.acknowledged && std::ranges::count(evidence.acknowledged->without_driver, device.pci.text()) > 0;
+}
+
 void judge_unclaimed(Inspection& inspection, const UnclaimedDevice& device) {
     const Evidence& evidence = inspection.evidence();
     const std::string address = device.pci.text();
     Finding finding{.verdict = Verdict::pass, .ids = {address}, .rule = "bus", .remark = true};
-    const auto accepted = evidence.acknowledged ? evidence.acknowledged->without_driver : std::vector<std::string>{};
     if (!device.driver.empty() && (device.driver.starts_with("vfio") || !has_compute_driver(device))) {
         finding.message = fmt::format("{} belongs to the {} driver, and is not checked", address, device.driver);
-    } else if (std::find(accepted.begin(), accepted.end(), address) != accepted.end()) {
+    } else if (is_acknowledged(evidence, device)) {
         finding.message = fmt::format("{} is not in use, as acknowledged", address);
     } else {
         finding.verdict = device.driver.empty() || evidence.snapshot.gpus_complete ? Verdict::fail : Verdict::unknown;
@@ -80,7 +84,12 @@ void judge_bus(Inspection& inspection, bool count_is_known) {
     Finding finding{.value = snapshot.gpus.size(), .message = describe_gpus(snapshot), .rule = "bus"};
     const bool some_hidden =
         gpus_could_be_hidden(inspection.evidence()) && std::ranges::any_of(snapshot.unclaimed, is_nvidias);
-    if (!snapshot.faults.empty()) {
+    // A job can tell that a GPU is lost but not which, so it could be the one that is left out on purpose.
+    const bool may_be_on_purpose =
+        some_hidden && snapshot.gpus_complete && std::ranges::any_of(snapshot.unclaimed, [&](const auto& device) {
+            return is_nvidias(device) && is_acknowledged(inspection.evidence(), device);
+        });
+    if (!snapshot.faults.empty() && !may_be_on_purpose) {
         finding.verdict = Verdict::fail;
         finding.message = join(snapshot.faults, "; ");
         finding.action = "Drain the node, see why in dmesg, and reboot.";
@@ -127,10 +136,38 @@ std::size_t count_in(const config::Gres& gres) {
 
 /// Slurm need not be given every GPU. But with at most one for each device, and too few whole devices to go round, it
 /// takes a partition for a whole GPU.
-bool is_split_unknown_to_slurm(const Snapshot& snapshot, std::size_t listed) {
+bool is_split_unknown_to_slurm(const Snapshot& snapshot, const config::Gres& gres) {
+    std::size_t render_nodes = 0;
+    for (const config::GresGpu& entry : gres.gpus)
+        render_nodes += std::ranges::count_if(entry.files, [](const auto& file) { return contains(file, "renderD"); });
+    if (render_nodes > gres.gpus.size()) return false; // an entry holds several partitions, on purpose
+    const std::size_t listed = count_in(gres);
     const std::size_t devices = device_count(snapshot.gpus);
     const auto whole = std::ranges::count_if(snapshot.gpus, [](const Gpu& gpu) { return !gpu.partition; });
     return listed < snapshot.gpus.size() && listed <= devices && std::cmp_greater(listed, whole);
+}
+
+/// Where Slurm is given only some GPUs, the count can hold although one of those is gone.
+void judge_nvidia_files(Inspection& inspection, const config::Gres& gres) {
+    constexpr std::string_view stem = "/dev/nvidia";
+    std::set<std::uint64_t> minors;
+    for (const Gpu& gpu : inspection.snapshot().gpus) {
+        if (gpu.vendor != Vendor::nvidia) continue;
+        if (!gpu.nvidia_minor) return;
+        minors.insert(*gpu.nvidia_minor);
+    }
+    for (const config::GresGpu& entry : gres.gpus) {
+        const std::string_view file = entry.files.empty() ? "" : std::string_view(entry.files.front());
+        const auto minor = file.starts_with(stem) ? parse_unsigned(file.substr(stem.size())) : std::nullopt;
+        if (!minor || minors.empty() || minors.contains(*minor)) continue;
+        const Verdict verdict = verdict_for_shortfall(inspection);
+        inspection.add({.verdict = verdict,
+                        .message = fmt::format("gres.conf lists {}, which no GPU here has", file),
+                        .action = shortfall_action(inspection, verdict, "correct gres.conf."),
+                        .rule = "expected",
+                        .remark = true});
+        return;
+    }
 }
 
 /// Returns whether gres.conf gives a count.
@@ -146,10 +183,11 @@ bool judge_gres(Inspection& inspection) {
     }
     if (!gres->has_value()) return false;
     const std::size_t listed = count_in(**gres);
-    const bool is_split = is_split_unknown_to_slurm(inspection.snapshot(), listed);
+    const bool is_split = is_split_unknown_to_slurm(inspection.snapshot(), **gres);
     // A count of devices overrules gres.conf, but says nothing of partitions.
     if (listed > 0 && (is_split || !inspection.limits().gpu_count.expect_devices))
         judge_expected(inspection, inspection.snapshot().gpus.size(), listed, "gres.conf lists", !is_split);
+    if (listed <= inspection.snapshot().gpus.size()) judge_nvidia_files(inspection, **gres);
     return listed > 0;
 }
 

@@ -11,6 +11,7 @@ namespace {
 using kernel::Severity;
 
 constexpr std::size_t repeats_that_fail = 3;
+constexpr double repeats_within_s = 3600;
 constexpr std::size_t most_kinds_named = 6;
 constexpr std::size_t most_culprits_named = 3;
 constexpr std::size_t most_errors_quoted = 2;
@@ -26,10 +27,20 @@ struct Tally {
     std::vector<kernel::Culprit> culprits{};
     std::vector<std::string> quotes{};
     bool just_hung = true; // each is a hang so new that the driver's reset may still cure it
+    std::vector<std::optional<double>> times{};
+
+    /// A few lapses in months of uptime are no fault. Where a log has no times, any three count.
+    bool has_repeated() const {
+        for (std::size_t last = repeats_that_fail - 1; last < times.size(); ++last) {
+            const auto &from = times[last + 1 - repeats_that_fail], &to = times[last];
+            if (!from || !to || *to - *from <= repeats_within_s) return true;
+        }
+        return false;
+    }
 
     Severity severity() const {
         if (kind.severity != Severity::fatal_if_repeated) return kind.severity;
-        return count >= repeats_that_fail ? Severity::fatal : Severity::warning;
+        return has_repeated() ? Severity::fatal : Severity::warning;
     }
 };
 
@@ -87,8 +98,9 @@ void count_event(DeviceLog& device, const KernelEvent& event, std::optional<doub
     if (tally == device.tallies.end())
         tally = device.tallies.insert(tally, {kind, event.xid, event.cause_xid, event.cured});
     ++tally->count;
-    tally->just_hung =
-        tally->just_hung && kind.part == kernel::Part::hang && !event.from_nvidia && age >= 0 && age < reset_takes_s;
+    if (kind.severity == Severity::fatal_if_repeated) tally->times.push_back(event.uptime_s);
+    const bool awaits_reset = kind.part == kernel::Part::hang && !event.from_nvidia && kind.name != "no-recovery";
+    tally->just_hung = tally->just_hung && awaits_reset && age >= 0 && age < reset_takes_s;
     auto& quotes = tally->quotes;
     if (!event.quote.empty() && quotes.size() < most_errors_quoted &&
         std::find(quotes.begin(), quotes.end(), event.quote) == quotes.end()) {

@@ -103,10 +103,10 @@ extern const Check links_check{
     "links",
     "XGMI links and NVLinks are up",
     "Fails on an XGMI link that is down, and on an NVLink that is down on an NVSwitch board, is up on other GPUs of "
-    "the model, or "
-    "was up at the last check --ack. MIG mode on any GPU excuses NVLinks. Where the firmware gives no link status, it "
-    "warns about a GPU that reaches fewer "
-    "devices than the rest of its hive. With min_links it fails below that count. GPUs with no links are skipped.",
+    "the model, or was up at the last check --ack. MIG mode on any GPU excuses NVLinks. Where the firmware gives no "
+    "link status, it warns about a GPU that is directly linked to fewer devices than the rest of its hive, and fails "
+    "one linked to fewer than at the last check --ack. With min_links it fails below that count. GPUs with no links "
+    "are skipped.",
     CheckSet::standard,
     Needs::link_status | Needs::topology,
     switched_on<&config::CheckSettings::links>,

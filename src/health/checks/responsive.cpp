@@ -10,7 +10,9 @@ namespace {
 /// A reading that shows that the device answers, or the most telling reason why there is none.
 Reading<double> any_answer(const Gpu& gpu) {
     const auto used = gpu.device_memory_used_bytes.map([](std::uint64_t bytes) { return static_cast<double>(bytes); });
-    return gpu.temperature_c().or_else(gpu.busy_percent).or_else(used);
+    const auto sensor = gpu.temperature_c().or_else(gpu.busy_percent);
+    // Used memory is the driver's own count, so it cannot stand in for sensors that have failed.
+    return sensor.missing_as(Missing::invalid) ? sensor : sensor.or_else(used);
 }
 
 void judge_answer(Subject& subject, double timeout_s) {

@@ -14,10 +14,6 @@ struct Sparing {
     bool doubtful = false;
 };
 
-bool in_a_job(const Ownership& owner) {
-    return (!owner.slurm_job.empty() && !owner.job_from_environment) || !owner.slurm_sluid.empty();
-}
-
 bool in_the_job(const Ownership& owner, const std::string& job) {
     return !job.empty() && (owner.slurm_sluid == job || (owner.slurm_job == job && !owner.job_from_environment));
 }

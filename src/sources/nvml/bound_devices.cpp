@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "sources/pci/pci_device.hpp"
+#include "sources/processes/proc_view.hpp"
 #include "sources/runtime_view.hpp"
 
 namespace gpuward::sources::nvml {
@@ -15,7 +16,8 @@ struct DeviceFiles {
     int open = 0;
     int denied = 0;
     bool denies_mig_device = false;
-    bool is_own_view = false; // a saved tree need not show what was denied
+    bool is_own_view = false;  // a saved tree need not show what was denied
+    bool is_the_hosts = false; // there a file that is absent hides nothing
 };
 
 std::vector<visibility::Access> access_to_numbered(const os::Folder& root, std::string_view folder,
@@ -30,6 +32,8 @@ std::vector<visibility::Access> access_to_numbered(const os::Folder& root, std::
 
 DeviceFiles look_at_device_files(const os::Folder& root) {
     DeviceFiles files{.is_own_view = root.is_machine()};
+    // A container that is given only some devices is not given the kernel's log.
+    files.is_the_hosts = root.is_machine() && root.exists("dev/kmsg") && look_at_proc(root).shows_host_pids;
     for (const visibility::Access access : access_to_numbered(root, "dev", "nvidia"))
         ++(access == visibility::Access::open ? files.open : files.denied);
     files.denies_mig_device = std::ranges::count(access_to_numbered(root, "dev/nvidia-caps", "nvidia-cap"),
@@ -41,7 +45,8 @@ void tell_hidden_from_lost(Snapshot& snapshot, const DeviceFiles& files, int lis
     if (files.denies_mig_device) snapshot.gpus_hidden = true;
     // Where even the listed GPUs have no files, the files prove nothing.
     if (unlisted <= 0 || files.open < listed) return;
-    const int lost = std::clamp(std::min(files.open - listed, unlisted - files.denied), 0, unlisted);
+    const int reachable = files.is_the_hosts ? unlisted : files.open - listed;
+    const int lost = std::clamp(std::min(reachable, unlisted - files.denied), 0, unlisted);
     if (lost == unlisted && !files.denies_mig_device) {
         if (files.is_own_view) snapshot.gpus_hidden = false;
         return;

@@ -27,10 +27,10 @@ protected:
 
     void add_record(int pid) { files->add_file(fmt::format("/sys/class/kfd/kfd/proc/{}/vram_77", pid), "4096\n"); }
 
-    void add_client(int pid, int kib) {
+    void add_client(int pid, int mib) {
         files->add_link(fmt::format("/proc/{}/fd/3", pid), "/dev/dri/renderD128");
         files->add_file(fmt::format("/proc/{}/fdinfo/3", pid),
-                        fmt::format("drm-client-id:\t{}\ndrm-memory-vram:\t{} KiB\n", pid, kib));
+                        fmt::format("drm-client-id:\t{}\ndrm-memory-vram:\t{} MiB\n", pid, mib));
     }
 
     Snapshot sample(Seconds remember_for = Seconds(3600), std::vector<ReportedUse> reported = {}) {
@@ -80,7 +80,7 @@ TEST_F(ProcessesOverTime, KnownClientsStayFreshWhileNewOnesWaitForTheNextWalk) {
     add_client(200, 8);
     const Snapshot between = sample();
     ASSERT_EQ(between.processes.size(), 1U);
-    EXPECT_EQ(between.processes[0].memory_bytes(), Reading(16 * KiB));
+    EXPECT_EQ(between.processes[0].memory_bytes(), Reading(16 * MiB));
 
     files->remove("/proc/100");
     EXPECT_TRUE(sample().processes.empty());
