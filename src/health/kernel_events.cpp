@@ -1,6 +1,7 @@
 #include "health/kernel_events.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <vector>
 
 #include "base/text.hpp"
@@ -83,13 +84,13 @@ void claim_hangs(std::deque<KernelEvent>& events, const KernelEvent& reset) {
 std::vector<KernelEvent*> hangs_under(std::deque<KernelEvent>& events, const KernelEvent& reset) {
     std::vector<KernelEvent*> hangs;
     bool found_its_own = reset.scope.empty();
-    for (auto event = events.rbegin(); event != events.rend(); ++event) {
-        if (event->pci != reset.pci || !same_driver(*event, reset)) continue;
-        const Part part = event->fault->part;
-        const bool in_scope = event->scope == reset.scope;
-        if (part == Part::cure && (in_scope || event->scope.empty())) break;
+    for (KernelEvent& event : std::views::reverse(events)) {
+        if (event.pci != reset.pci || !same_driver(event, reset)) continue;
+        const Part part = event.fault->part;
+        const bool in_scope = event.scope == reset.scope;
+        if (part == Part::cure && (in_scope || event.scope.empty())) break;
         if (part != Part::hang && part != Part::resume) continue;
-        if (reset.scope.empty() || in_scope || (!found_its_own && event->scope.empty())) hangs.push_back(&*event);
+        if (reset.scope.empty() || in_scope || (!found_its_own && event.scope.empty())) hangs.push_back(&event);
         found_its_own = found_its_own || in_scope;
     }
     return found_its_own ? hangs : std::vector<KernelEvent*>();

@@ -140,7 +140,7 @@ void answer_links(const Answers& gpu, const Node& node, const Device& device) {
     for (unsigned link = 0; link < ports; ++link) {
         const bool is_used =
             model.has_nvswitch() || std::cmp_less(link % (ports / bridges), model.bridged_nvlinks / bridges);
-        const bool is_up = is_wired && is_used && !(is_broken && link == 3);
+        const bool is_up = is_wired && is_used && (!is_broken || link != 3);
         gpu.numbers({Topic::link_state, link}, is_up);
         if (!is_up) continue;
         gpu.numbers({Topic::link_errors, link, abi::nvlink_error_dl_crc_flit}, 0);

@@ -86,9 +86,9 @@ void lay_out_hwmon(const Pen& folder, const Node& node, const Device& device, co
 void lay_out_sensors(const Pen& folder, const Scene& scene, const Device& device, const Activity& now) {
     const Model& model = *device.model;
     const Pen live = folder.failing_with(firmware_error(scene.node, device));
-    const Pen sensors = folder.failing_with(sensor_error(scene.node, device));
-    sensors.line("gpu_busy_percent", now.busy_percent);
-    if (model.metrics != MetricsTable::v2_1) sensors.line("mem_busy_percent", now.memory_busy_percent);
+    const Pen loads = folder.failing_with(sensor_error(scene.node, device));
+    loads.line("gpu_busy_percent", now.busy_percent);
+    if (model.metrics != MetricsTable::v2_1) loads.line("mem_busy_percent", now.memory_busy_percent);
     live.line("power_dpm_force_performance_level", device.condition.clock_stuck ? "low" : "auto");
     live.line("pp_dpm_sclk", clock_levels(now.clock_mhz, model.top_clock_mhz));
     live.line("pp_dpm_mclk", clock_levels(model.memory_clock_mhz, model.memory_clock_mhz));

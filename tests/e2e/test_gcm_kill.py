@@ -64,7 +64,7 @@ def test_other_jobs_pods_and_the_uncertain_are_spared_and_leave_it_critical(rig,
 def test_a_reused_pid_is_not_signalled(rig, check):  # noqa: F811
     stranger = rig.start()
     rig.record(stranger, 0, kept_by=[stranger])
-    check("epilog", *FORCE, code=2, **EPILOG)
+    check("epilog", *FORCE, code=2, settings=PATIENT.replace("memory_wait = 60", "memory_wait = 0"), **EPILOG)
     assert is_running(stranger)
 
 

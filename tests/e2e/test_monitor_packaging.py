@@ -8,6 +8,7 @@ import subprocess
 import pytest
 import yaml
 from monitor_rig import GIB, Node, fetch, running, slurm_cgroup
+from process_rig import stand_in_for_kfd
 from support import AS_NOBODY, BINARY, REPOSITORY, need_namespaces, need_programs
 
 PACKAGING = REPOSITORY / "packaging"
@@ -52,8 +53,9 @@ def test_the_services_capabilities_show_it_other_users_processes(gpuward, simula
         pytest.skip("these capabilities cannot be had here")
     node = Node(gpuward, simulated("--node", "idle"))
     as_another = ["setpriv", "--reuid=1234", "--regid=1234", "--clear-groups"]
-    with subprocess.Popen([*as_another, "sh", "-c", "echo; read line"], env={**os.environ, "SLURM_JOB_ID": "77"},
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+    with stand_in_for_kfd(public_folder) as kfd, subprocess.Popen(
+            [*as_another, "sh", "-c", "echo; read line"], env={**os.environ, "SLURM_JOB_ID": "77"},
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=[kfd.fileno()]) as holder:
         holder.stdout.readline()
         node.start(holder.pid, {0: GIB})
         (node.root / "sys").rename(public_folder / "sys")

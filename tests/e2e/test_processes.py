@@ -293,7 +293,7 @@ class TestInAContainer:
     def test_a_host_pid_never_borrows_a_local_identity(self, node):
         node.enter_container()
         node.record(28290, {0: 1012 * MIB})
-        node.task(28290, "stranger")
+        node.task(28290, "stranger", fds=[])
         node.task(7, "ours", fds=node.runtime(10, {0: 1012 * MIB}, pasid=0))
         processes = node.processes()
         host = processes[28290]

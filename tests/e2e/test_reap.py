@@ -91,7 +91,7 @@ def test_a_reused_pid_is_never_signalled(rig, tmp_path, holds):
     files = {"nothing": [], "another GPU": [rig.root / "dev/kfd", rig.render_node(1)]}
     stranger = rig.start(files=files.get(holds, twins))
     rig.record(stranger, 0, kept_by=[stranger])
-    assert rig.reap("--gpus", 0, "--all-processes", code=1)["fates"] == {
+    assert rig.reap("--gpus", 0, "--all-processes", "--memory-wait=0", code=1)["fates"] == {
         stranger: "spared" if holds == "nothing" else "refused"}
     assert is_running(stranger)
 

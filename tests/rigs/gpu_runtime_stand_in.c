@@ -73,7 +73,7 @@ CUresult cuMemAlloc(CUdeviceptr* memory, size_t size) { return current == (CUcon
 CUresult cuMemsetD8(CUdeviceptr memory, unsigned char value, size_t size) { return memory != 1ULL << 40; }
 CUresult cuCtxSynchronize(void) { return CUDA_SUCCESS; }
 #else
-int hipInit(unsigned flags) { return start("ROCR_VISIBLE_DEVICES"); }
+int hipInit(unsigned flags) { return fopen("/dev/kfd", "r") == NULL ? 100 : start("ROCR_VISIBLE_DEVICES"); }
 int hipGetDeviceCount(int* count) { return (*count = gpu_count, 0); }
 int hipDeviceGet(int* device, int ordinal) { return (*device = ordinal, 0); }
 int hipDeviceGetPCIBusId(char* text, int size, int device) { return snprintf(text, size, "%s", gpus[device].address) < 0; }

@@ -135,7 +135,7 @@ SlurmGpus as_detected(std::string_view method, const SlurmGpus& gpus) {
 }
 
 /// A listed file that Slurm does not detect is sorted by name, or stays as listed where no plugin could be loaded.
-Result<SlurmOrder> detected_among_listed(std::string_view method, const SlurmGpus& detected, SlurmOrder listed,
+Result<SlurmOrder> detected_among_listed(std::string_view method, const SlurmGpus& detected, const SlurmOrder& listed,
                                          bool may_have_failed) {
     std::size_t found = 0;
     for (const SlurmGpu& one : listed.gpus) {

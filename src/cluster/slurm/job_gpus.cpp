@@ -99,7 +99,7 @@ std::optional<GpuGrant> gpu_grant_in(const Environment& environment) {
     for (const char* variable : {"SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}) {
         const std::string_view value = trim(find_variable(environment, variable).value_or(""));
         if (value.empty() || value == "NoDevFiles" || value == "-1") continue;
-        const GpuGrant grant{variable, std::string(value), environment.contains("GPU_DEVICE_ORDINAL")};
+        GpuGrant grant{variable, std::string(value), environment.contains("GPU_DEVICE_ORDINAL")};
         if (std::ranges::any_of(split(value, ','), is_uuid)) return grant;
         if (!first) first = grant;
     }
