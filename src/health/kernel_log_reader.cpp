@@ -1,5 +1,6 @@
 #include "health/kernel_log_reader.hpp"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "base/text.hpp"
@@ -61,7 +62,9 @@ void KernelLogReader::read_device() {
 }
 
 KernelEvents read_saved_log(const std::string& path) {
-    const auto text = os::read_user_text(path, saved_log_limit);
+    auto text = os::read_user_text(path, saved_log_limit);
+    // Only a file with no other line ends is split at CR, which a user can put into a process's name.
+    if (text && !contains(*text, "\n")) std::ranges::replace(*text, '\r', '\n');
     const std::string_view start = text ? trim(std::string_view(*text).substr(0, 512)) : "";
     KernelEvents log;
     if (!text) {

@@ -15,10 +15,10 @@ namespace {
 bool matches_filter(const ProcessRow& row, const Snapshot& snapshot, std::span<const std::string_view> words) {
     if (words.empty()) return true;
     const Process& process = *row.process;
-    const std::string text =
-        to_lower(fmt::format("{} {} {} {} {} {}", render::pid_text(process), render::user_cell(process).text({}),
-                             *process.name, *process.command, render::owner_cell(process.shown_owner()).text({}),
-                             render::marks_cell(row, snapshot).text({})));
+    const std::string text = to_lower(
+        fmt::format("{} {} {} {} {} {}", render::pid_text(process), render::user_cell(process).text({}),
+                    process.name.value_or(""), process.command.value_or(""),
+                    render::owner_cell(process.shown_owner()).text({}), render::marks_cell(row, snapshot).text({})));
     return std::ranges::all_of(words, [&](std::string_view word) { return contains(text, word); });
 }
 

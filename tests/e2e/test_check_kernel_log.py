@@ -417,3 +417,7 @@ def test_a_pcie_error_fails_only_where_the_driver_cannot_carry_on(gpuward, log, 
                                      "f: NV_PGSP_FALCON_ECC_STATUS_UNCORRECTED_ERR_IMEM PENDING"])
 def test_nvidias_grave_words_are_quoted(gpuward, message):
     assert [each["rule"] for each in findings(gpuward, f"4,1,5000000,-;NVRM: {message}\n")] == ["unclassified"]
+
+
+def test_a_log_with_cr_line_ends_hides_no_fault(gpuward):
+    assert judge(gpuward, f"[1.000000] usb 1-1: new device\r[2.000000] {FAULT}\r")["verdict"] == "fail"
