@@ -57,6 +57,7 @@ void TestTable::read(std::string_view line) {
 }
 
 void TestTable::read_heading(std::span<const std::string_view> words) {
+    cells_.clear();                  // An unfinished row belongs to the old columns, which may outnumber the new ones.
     columns_.assign(2, Role::other); // the size and the count, under any of their names
     for (auto word = std::find(words.begin(), words.end(), "type"); word != words.end(); ++word) {
         columns_.push_back(*word == "redop" || *word == "op"    ? Role::reduction

@@ -46,6 +46,19 @@ TEST(TestOutput, TakesItsColumnsFromTheHeading) {
     }
 }
 
+TEST(TestOutput, DropsAnUnfinishedRowAtANewHeading) {
+    const TestOutput output = parse_test_output(
+                                  "# size count type redop root time algbw busbw #wrong time algbw busbw\n"
+                                  "32 8 float sum -1 1 8 14 0\n"
+                                  "# size count type time algbw busbw\n"
+                                  "1 70 80\n"
+                                  "64 16 float 1 9 15\n")
+                                  .at(0);
+    ASSERT_EQ(output.rows.size(), 1U);
+    EXPECT_EQ(output.rows[0].bytes, 64U);
+    EXPECT_EQ(output.peak(), 15);
+}
+
 TEST(TestOutput, ReadsTheFooterAndFailures) {
     EXPECT_TRUE(parse_test_output("# Out of bounds values : 2 FAILED\n")[0].wrong_data);
     EXPECT_TRUE(parse_test_output("# Avg bus bandwidth    : 12.5 FAILED\n")[0].below_own_minimum);
