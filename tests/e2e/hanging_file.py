@@ -1,7 +1,7 @@
 """A file whose readers hang in state D, as they do in a stuck driver.
 
     with hanging_file(root / "sys/bus/pci/devices/0000:03:00.0/gpu_busy_percent") as hang:
-        gpuward("--root", root, "--read-timeout", "1", prefix=hang.prefix)
+        gpuward("--root", root, "--read-timeout", HANG_TIMEOUT, prefix=hang.prefix)
 
 The file hangs only in a private mount namespace, which `prefix` enters. Leaving the block frees every reader.
 """
@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import build_rig, lacking, need_namespaces, need_programs, wait_for
+from support import build_rig, is_running, lacking, need_namespaces, need_programs, wait_for
 
 
 class Hang:
@@ -29,6 +29,10 @@ class Hang:
         """The device recovers: held and later reads give the file's content."""
         self._server.stdin.write(b"!")
         self._server.stdin.flush()
+
+    def wait_for_readers_to_end(self):
+        threads = [line.split()[1] for line in self._log.read_text().splitlines() if line.startswith("read ")]
+        wait_for(lambda: not any(map(is_running, threads)), "the readers to end")
 
 
 @contextlib.contextmanager

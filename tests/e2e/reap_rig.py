@@ -14,7 +14,7 @@ import threading
 from pathlib import Path
 
 from process_rig import GIB, MIB, Node, write_record
-from support import wait_for
+from support import is_running, wait_for
 
 IDLE_USE = 10 * MIB
 QUICK = ["--wait=0", "--term-wait=60", "--kill-wait=60", "--memory-wait=60"]
@@ -34,13 +34,6 @@ os.read(0, 1)
 
 def in_job(number):
     return f"/system.slice/slurmstepd.scope/job_{number}/step_0/user/task_0"
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
 
 
 class Rig:

@@ -15,6 +15,8 @@ SHARED = REPOSITORY.parent / "shared"
 BINARY = Path(os.environ.get("GPUWARD_BINARY", REPOSITORY / "build/gpuward")).resolve()
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 IN_CI = bool(os.environ.get("GPUWARD_REQUIRE_RIGS"))
+# The --read-timeout of a test that makes something hang. Everything else must answer within it on a loaded machine.
+HANG_TIMEOUT = 3
 
 
 def clean_environment():
@@ -72,6 +74,14 @@ def conda_prefix(name, *packages):
                         '[ -e "$0/complete" ] || { micromamba create -qy -p "$0" -c conda-forge "$@" '
                         '&& touch "$0/complete"; }', prefix, *packages], check=True)
     return prefix
+
+
+def is_running(pid):
+    """Also for a thread's id. A zombie is not running."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
 
 
 def wait_for(condition, what="the condition", seconds=60):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from hanging_file import hanging_file
 from process_rig import GIB, MIB, Node, put
-from support import need_namespaces, wait_for
+from support import HANG_TIMEOUT, need_namespaces, wait_for
 
 JOB = Path(__file__).with_name("audit_job.py")
 CONTAINER = ["unshare", "--pid", "--fork", "--mount-proc"]
@@ -199,7 +199,7 @@ def test_an_environment_that_hangs_costs_only_its_own_rank(gpuward, node):
         node.record(pid, {0: GIB})
         node.task(pid, parent=7, fds=node.runtime(pid * 10), environment={"RANK": pid - 8},
                   cgroup="/system.slice/slurmstepd.scope/job_5/step_0/user/task_0")
-    words = ["--root", node.root, "--json", "--read-timeout=2", "audit", "--pid=7", "--log=-"]
+    words = ["--root", node.root, "--json", f"--read-timeout={HANG_TIMEOUT}", "audit", "--pid=7", "--log=-"]
     with hanging_file(node.root / "proc/8/environ") as hang:
         with subprocess.Popen([*hang.prefix, gpuward.path, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                               env=gpuward.environment) as auditor:

@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 from hanging_file import hanging_file
-from support import AS_NOBODY, need_namespaces, need_programs, need_root, wait_for
+from support import AS_NOBODY, HANG_TIMEOUT, need_namespaces, need_programs, need_root
 
 PATIENT = ("--read-timeout", 60)
 COMMANDS = [["status"], ["ps", "--all"], ["topo"], ["ids"], ["query", "temperature_c"], ["query", "power_w,hip_index"],
@@ -96,30 +96,26 @@ def test_files_with_side_effects_are_not_read(gpuward, simulated, archive):
     assert b"TOUCHED" not in gzip.decompress(archive.read_bytes())
 
 
-def replays_with_one_unresponsive(gpuward, archive, index):
-    def states(field):
-        done = gpuward("--root", archive, "--read-timeout", 1, "query", f"state,{field}", "--no-header", code=None)
-        return [line.split(",")[0] for line in done.stdout.splitlines()]
-    expected = ["unresponsive" if position == index else "active" for position in range(8)]
-    return all(states(field) == expected for field in ("busy_percent", "temperature_c"))
+def assert_replays_with_one_unresponsive(gpuward, archive, index):
+    for field in "busy_percent", "temperature_c":
+        done = gpuward("--root", archive, "--read-timeout", HANG_TIMEOUT, "query", f"state,{field}", "--no-header",
+                       code=None)
+        assert [line.split(",")[0] for line in done.stdout.splitlines()] == [
+            "unresponsive" if position == index else "active" for position in range(8)], done.stderr
 
 
 def test_a_gpu_in_uninterruptible_sleep_does_not_hang_capture_and_replays_as_unresponsive(gpuward, simulated, archive):
     root = simulated()
     with hanging_file(root / "sys/bus/pci/devices/0000:26:00.0/mem_info_vram_used") as hang:
-        def capture_and_replay():
-            done = gpuward("--root", root, "--read-timeout", 2, "capture", archive, prefix=hang.prefix)
-            return "0000:26:00.0 did not answer" in done.stderr and replays_with_one_unresponsive(gpuward, archive, 1)
-        wait_for(capture_and_replay, "a capture with one unresponsive GPU", seconds=120)
-        assert hang.reads == 1
+        done = gpuward("--root", root, "--read-timeout", HANG_TIMEOUT, "capture", archive, prefix=hang.prefix)
+        assert "0000:26:00.0 did not answer" in done.stderr and hang.reads == 1
+    assert_replays_with_one_unresponsive(gpuward, archive, 1)
 
 
 @pytest.mark.parametrize("kind", ["mi210", "nvidia"])
 def test_a_hung_gpu_hangs_on_replay_whatever_is_asked_of_it(gpuward, archive, kind):
-    def capture_and_replay():
-        gpuward("demo", "--node", kind, "--fault", "responsive", "capture", archive)
-        return replays_with_one_unresponsive(gpuward, archive, 2)
-    wait_for(capture_and_replay, "a capture with one unresponsive GPU", seconds=120)
+    gpuward("--read-timeout", HANG_TIMEOUT, "demo", "--node", kind, "--fault", "responsive", "capture", archive)
+    assert_replays_with_one_unresponsive(gpuward, archive, 2)
 
 
 def test_an_unprivileged_capture_keeps_what_was_denied(gpuward, public_folder):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from monitor_rig import fetch, free_port
-from support import need_programs, wait_for
+from support import HANG_TIMEOUT, need_programs, wait_for
 
 GPU_COUNTS = {"mi210": 8, "idle": 8, "mi300x": 8, "mi300x-cpx": 64, "mi300a": 4, "radeon": 2, "apu": 1, "sriov": 2,
               "hygon": 8}
@@ -62,10 +62,9 @@ def test_failing_reads_survive_in_a_written_tree(gpuward, simulated, fault, stat
 
 
 def test_a_hung_gpu_costs_only_its_own_readings(gpuward):
-    def states():
-        return gpuward("demo", "--fault", "responsive", "query", "state,power_w", "--no-header", code=None).stdout
-    wait_for(lambda: [line.split(",")[0] for line in states().splitlines()] ==
-             ["active"] * 2 + ["unresponsive"] + ["active"] * 5, "one unresponsive GPU")
+    gpus = gpuward.json("--read-timeout", HANG_TIMEOUT, "demo", "--fault", "responsive")["gpus"]
+    assert [gpu["state"] for gpu in gpus] == ["active"] * 2 + ["unresponsive"] + ["active"] * 5
+    assert [gpu["index"] for gpu in gpus if gpu["power_w"] is None] == [2]
 
 
 def test_a_dead_process_keeps_its_memory_through_its_child(gpuward):

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from process_rig import OTHER_NAMESPACE
-from support import AS_NOBODY, BINARY, need_programs, need_root
+from support import AS_NOBODY, BINARY, HANG_TIMEOUT, need_programs, need_root
 
 PATIENT = "--read-timeout", 60
 
@@ -122,7 +122,7 @@ def test_every_fault_that_a_node_can_have_is_caught(gpuward, kind, driver):
         name = fault["name"]
         check = CAUGHT_BY.get(name, name)
         empty = ["--processes", 0] if check in ("processes", "memory") else []
-        timeout = ("--read-timeout", 1) if name == "responsive" else PATIENT
+        timeout = ("--read-timeout", HANG_TIMEOUT) if name == "responsive" else PATIENT
         report = gpuward.json(*timeout, "demo", *node, *empty, "--fault", name, "check", check, code=None)
         verdicts = {each["verdict"] for each in report["results"]
                     if any(place.startswith(fault["pci"]) for place in each["ids"])}

@@ -161,7 +161,7 @@ def test_it_serves_many_threads_and_a_forked_child_and_never_forks_itself(python
 def test_a_hung_gpu_costs_only_its_own_readings(python, simulated):
     python(
         """
-        node = gpuward.Node(timeout=2)
+        node = gpuward.Node(timeout=3)
         hung = root / "sys/bus/pci/devices" / node.gpus("id")[2].id / "mem_info_vram_used"
         hung.unlink()
         os.mkfifo(hung)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from hanging_file import hanging_file
 from monitor_rig import GIB, Node, fetch, put, read_records, running, slurm_cgroup
-from support import wait_for
+from support import HANG_TIMEOUT, wait_for
 
 
 @pytest.fixture
@@ -105,7 +105,7 @@ def test_a_sleeping_gpu_has_no_readings_and_gets_fresh_counters_on_waking(node):
 def test_a_hung_gpu_costs_only_its_own_readings_and_one_read(node):
     node.start(500, {2: GIB}, slurm_cgroup(7))
     with hanging_file(node.file(2, "gpu_busy_percent")) as hang:
-        with node.monitor("--read-timeout", "2", "--slow-interval", "0.2", prefix=hang.prefix) as monitor:
+        with node.monitor("--read-timeout", HANG_TIMEOUT, "--slow-interval", "0.2", prefix=hang.prefix) as monitor:
             monitor.pass_samples(10)
             metrics = monitor.metrics()
             assert hang.reads == 1
@@ -150,16 +150,18 @@ def test_it_follows_gpus_that_appear_leave_and_are_partitioned(gpuward, simulate
 
 
 def test_a_stopped_reader_gives_no_old_readings_and_is_replaced(node):
-    with node.monitor("--read-timeout", "0.5", interval="2") as monitor:
+    with node.monitor("--read-timeout", HANG_TIMEOUT, interval="1h") as monitor:
         assert fetch(monitor.url + "healthz") == "ok\n"
         pid = monitor.process.pid
         (reader,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         os.kill(int(reader), signal.SIGSTOP)
+        monitor.process.send_signal(signal.SIGHUP)
         wait_for(lambda: monitor.metrics().value("gpuward_samples_failed_total"), "a failed sample")
         metrics = monitor.metrics()
-        if metrics.value("gpuward_gpus") is None:  # unless the next sample has come already
-            assert not metrics.find("gpuward_device_busy_ratio") and metrics.value("gpuward_sample_age_seconds") > 2
-        wait_for(lambda: monitor.metrics().find("gpuward_device_busy_ratio"), "readings again")
+        assert not metrics.find("gpuward_gpus") and not metrics.find("gpuward_device_busy_ratio")
+        assert metrics.value("gpuward_sample_age_seconds") > HANG_TIMEOUT
+        monitor.sample_now()
+        assert monitor.metrics().find("gpuward_device_busy_ratio")
 
 
 def test_sighup_applies_a_new_config_and_survives_a_broken_one(gpuward, node, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from monitor_rig import GIB, Node, pod_cgroup, put, read_records, slurm_cgroup
-from support import wait_for
+from support import HANG_TIMEOUT, wait_for
 
 POD = "6f1c2a9e-52d4-4b7a-9c3e-81d0f4a7b265"
 CONTAINER = "ab" * 32
@@ -53,7 +53,7 @@ def test_a_job_alone_gets_its_time_load_memory_and_energy(node, accounts):
 
 
 def test_a_job_that_shows_after_a_failed_sample_was_not_seen_from_its_start(node, accounts):
-    with accounts(node, "--read-timeout", "2") as (monitor, records):
+    with accounts(node, "--read-timeout", HANG_TIMEOUT) as (monitor, records):
         pid = monitor.process.pid
         os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), signal.SIGSTOP)
         monitor.process.send_signal(signal.SIGHUP)

@@ -17,8 +17,6 @@ from monitor_rig import GIB, Node, free_port, put, read_records, slurm_cgroup
 from otlp_rig import Collector, attributes, decode, otlp_tools
 from support import need_programs, wait_for
 
-OUTAGE_SECONDS = float(os.environ.get("OUTAGE_SECONDS", 1.5))
-
 
 @pytest.fixture
 def node(gpuward, simulated):
@@ -201,9 +199,9 @@ def test_an_outage_loses_and_doubles_nothing(node, collector, tmp_path, outage):
     with node.monitor("--otlp-endpoint", collector.url, "--jsonl", tmp_path / "copy", interval="0.25") as monitor:
         monitor.pass_samples()
         node.end(500)
-        time.sleep(OUTAGE_SECONDS)
+        wait_for(lambda: monitor.metrics().value("gpuward_sink_failures_total", sink="otlp-metrics") >= 2)
         wait_for(lambda: monitor.metrics().value("gpuward_sink_failures_total", sink="otlp-logs") >= 2)
-        assert monitor.metrics().value("gpuward_sink_queued", sink="otlp-metrics") >= 2
+        wait_for(lambda: monitor.metrics().value("gpuward_sink_queued", sink="otlp-metrics") >= 4)
         collector.usual = (200, {}, b"")
         if outage == "down":
             collector.open()

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from process_rig import HOST_NAMESPACE
-from support import REPOSITORY, build_rig, conda_prefix, need_namespaces, need_programs
+from support import HANG_TIMEOUT, REPOSITORY, build_rig, conda_prefix, need_namespaces, need_programs
 
 MIB = 1 << 20
 ADDRESSES = ["0000:1a:00.0", "0000:5a:00.0", "0000:9a:00.0"]
@@ -170,7 +170,7 @@ def test_without_the_old_limits_and_link_counters_the_new_ones_are_read(status):
 
 def test_a_start_that_takes_longer_than_a_read_may_is_waited_for(status):
     """Each of the two steps outlasts the limit on reads, and together they outlast the worker's allowance too."""
-    snapshot = status("--read-timeout", "2", NVML_SLOW="2500")
+    snapshot = status("--read-timeout", HANG_TIMEOUT, NVML_SLOW=str(1000 * HANG_TIMEOUT + 500))
     assert [gpu["state"] for gpu in snapshot["gpus"]] == ["active"] * 4 and snapshot["errors"] == []
 
 
@@ -288,7 +288,9 @@ def test_in_a_real_pid_namespace_its_pids_are_taken_as_ours(gpuward, toolkit):
     listed = json.loads(inside('sleep 600 & NVML_FIRST_PID=$! "$0" "$@"', "ps").stdout)
     ours = next(each for each in listed["processes"] if each["local_pid"] == 2)
     assert (ours["pid"], ours["alive"], ours["uid"], listed["processes_complete"]) == (None, True, 0, False)
-    report = json.loads(inside('sleep 5 & NVML_FIRST_PID=$! "$0" "$@" --pid $!', "audit").stderr)
+    # The audited process ends once the first sample has been logged.
+    script = 'sleep 600 & job=$!; NVML_FIRST_PID=$job "$0" "$@" --log - --pid $job | { read -r _; kill $job; cat; }'
+    report = json.loads(inside(script, "audit").stderr)
     assert (report["method"], [each["local_pid"] for each in report["processes"]]) == ("process_tree", [2])
 
 

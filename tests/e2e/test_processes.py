@@ -8,7 +8,7 @@ import threading
 import pytest
 from hanging_file import hanging_file
 from process_rig import GIB, MIB, Node, put, stand_in_for_kfd
-from support import AS_NOBODY, need_namespaces, need_programs
+from support import AS_NOBODY, HANG_TIMEOUT, need_namespaces, need_programs
 
 BOX, OTHER_BOX = "ab" * 32, "cd" * 32
 POD = "4c9f1974-5c46-44c2-b42f-3bbf0e98eef9"
@@ -364,7 +364,7 @@ def test_a_stuck_process_costs_only_its_own_identity(node, file, name):
         node.record(pid, {0: GIB})
         node.task(pid, "stuck" if pid == 100 else "fine", fds=[node.client(1, pid)])
     with hanging_file(node.root / "proc/100" / file) as hang:
-        listed = node.ps("--read-timeout", "2", "-o", "+command", prefix=hang.prefix, code=None)
+        listed = node.ps("--read-timeout", HANG_TIMEOUT, "-o", "+command", prefix=hang.prefix, code=None)
     assert [(each["name"], each["gpus"][0]["memory_bytes"]) for each in listed["processes"]] == [
         (name, GIB), ("fine", GIB)]
     assert "1 process" in listed["errors"][0]

@@ -135,7 +135,8 @@ def test_stuck_readers_do_not_pile_up_over_repeated_commands(gpuward, node):
             assert states() == ["unresponsive"] + ["active"] * 7
         assert hang.reads == 1
         hang.release()
-        wait_for(lambda: states() == ["active"] * 8, "the GPU to be read again")
+        hang.wait_for_readers_to_end()
+        assert states() == ["active"] * 8
 
 
 def test_a_run_of_samples_leaves_one_read_on_a_hung_gpu_and_sees_it_recover(gpuward, node):

@@ -1,4 +1,5 @@
 """Which GPUs `run` and `env` choose, and that the command cannot tell it was not started directly."""
+import ctypes
 import json
 import os
 import pty
@@ -8,7 +9,7 @@ import subprocess
 
 import pytest
 from pinning import CUDA, HIP, ORDINAL, ROCR, after_shell, gpu_variables, layers_of, runs  # noqa: F401
-from support import AS_NOBODY, need_namespaces, need_programs, wait_for
+from support import AS_NOBODY, HANG_TIMEOUT, need_namespaces, need_programs, wait_for
 
 IDLE = ("demo", "--node", "idle")
 
@@ -93,7 +94,8 @@ def test_what_is_not_idle(gpuward, plan, fault, gpu, words):
 
 
 def test_a_gpu_that_hangs_is_not_idle(gpuward):
-    done = gpuward(*IDLE, "--fault", "responsive", "--read-timeout=0.3", "run", "-n1", "--gpus=2", "true", code=125)
+    done = gpuward(*IDLE, "--fault", "responsive", "--read-timeout", HANG_TIMEOUT, "run", "-n1", "--gpus=2", "true",
+                   code=125)
     assert "unresponsive" in done.stderr
 
 
@@ -230,17 +232,42 @@ def test_nothing_is_bound_under_a_root(gpuward):
     assert done.stdout.strip() == os.readlink("/proc/self/ns/mnt") and "nothing is bound" in done.stderr
 
 
-def test_bind_narrows_cpus_and_memory(gpuward, shared, simulated):
+@pytest.fixture
+def bound(gpuward, shared, simulated):
+    """bound(cpus, numa_node) runs a command with --bind on such a GPU, and gives its CPUs, memory policy and stderr."""
     need_namespaces()
-    root, cpu = simulated("--node", "idle"), max(os.sched_getaffinity(0))
-    (root / "sys/bus/pci/devices/0000:03:00.0/local_cpulist").write_text(f"{cpu},4000\n")
-    (root / "sys/bus/pci/devices/0000:26:00.0/local_cpulist").write_text("4000\n")
-    on_node = [shared / "tools/on-node", "--live", root]
-    report = ("sh", "-c", "grep Cpus_allowed_list /proc/self/status; head -1 /proc/self/numa_maps || true")
-    done = gpuward("run", "--gpus", "0", "--bind", "--", *report, prefix=on_node)
-    assert done.stdout.startswith(f"Cpus_allowed_list:\t{cpu}\n")
-    assert "bind:0" in done.stdout or "leaves memory unbound" in done.stderr
-    assert "none of the GPU's CPUs" in gpuward("run", "--gpus", "1", "--bind", "true", prefix=on_node).stderr
+    if not os.path.exists("/proc/self/numa_maps"):
+        pytest.skip("the kernel has no NUMA support")
+    root = simulated("--node", "idle")
+
+    def run(cpus, numa_node):
+        (root / "sys/bus/pci/devices/0000:03:00.0/local_cpulist").write_text(f"{cpus}\n")
+        (root / "sys/bus/pci/devices/0000:03:00.0/numa_node").write_text(f"{numa_node}\n")
+        report = "grep Cpus_allowed_list /proc/self/status | cut -f2; head -1 /proc/self/numa_maps | cut -d' ' -f2"
+        done = gpuward("run", "--gpus", "0", "--bind", "--", "sh", "-c", report,
+                       prefix=[shared / "tools/on-node", "--live", root])
+        return *done.stdout.split(), done.stderr
+    return run
+
+
+def may_set_memory_policy():
+    """A container's seccomp filter may refuse the call. Setting the default policy changes nothing."""
+    set_mempolicy = {"x86_64": 238, "aarch64": 237, "ppc64le": 261}[os.uname().machine]
+    return ctypes.CDLL(None).syscall(set_mempolicy, 0, None, 0) == 0
+
+
+def test_bind_narrows_cpus_and_memory(bound):
+    if not may_set_memory_policy():
+        pytest.skip("the kernel forbids memory policies here")
+    cpu = max(os.sched_getaffinity(0))
+    assert bound(f"{cpu},4000", 0) == (str(cpu), "bind:0", "")
+
+
+def test_bind_says_what_it_could_not_bind(bound):
+    cpu = max(os.sched_getaffinity(0))
+    cpus, policy, errors = bound(cpu, 1000)
+    assert (cpus, policy) == (str(cpu), "default") and "leaves memory unbound" in errors
+    assert "none of the GPU's CPUs" in bound(4000, 0)[2]
 
 
 def test_isolate_needs_no_root_and_cures_one_forbidden_node(gpuward, public_folder):

@@ -2,13 +2,12 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from conftest import Gpuward
 from process_rig import GIB, Node, put
 from slurm_rig import running_slurm
-from support import SHARED, wait_for
+from support import SHARED, is_running, wait_for
 
 # Holds a render node as a runtime would. The rig's nodes have no driver, so only O_PATH can open them.
 HOLDER = """import os, sys, time
@@ -95,13 +94,6 @@ class Site:
         shutil.rmtree(self.slurm.folder / "var-lib/gpuward", ignore_errors=True)
         (self.slurm.folder / "hooks.log").write_text("")
         self.configure()
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
-    except OSError:
-        return False
 
 
 def simulate(slurm):

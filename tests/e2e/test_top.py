@@ -4,13 +4,12 @@ import os
 import re
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from hanging_file import hanging_file
 from process_rig import GIB, HOST_NAMESPACE, Node
-from support import need_namespaces, need_programs, wait_for
+from support import HANG_TIMEOUT, need_namespaces, need_programs, wait_for
 from terminal_rig import terminal
 
 
@@ -43,7 +42,8 @@ def test_the_demo_moves_unless_paused(top):
         wait_for(lambda: loads.add(tuple(re.findall(r"\d+/300 W", shown.shows("MI210")))) or len(loads) > 2)
         shown.press("Space")
         paused = shown.shows("paused", "/300 W", "q quit")
-        time.sleep(1)  # ten samples
+        received = set()  # the count of bytes read grows with each sample that the worker sends
+        wait_for(lambda: received.add(Path(f"/proc/{shown.pid}/io").read_text().split()[1]) or len(received) > 10)
         assert re.findall(r"\d+/300 W", shown.screen()) == re.findall(r"\d+/300 W", paused)
 
 
@@ -153,7 +153,7 @@ def test_keys_answer_while_a_gpu_hangs(top, simulated):
 
 
 def test_a_hung_gpu_is_marked_and_the_others_go_on(top):
-    with top("demo", "--fault", "responsive", "top") as shown:
+    with top("demo", "--fault", "responsive", "top", "--read-timeout", HANG_TIMEOUT) as shown:
         shown.shows("unresponsive", "responsive: GPU 2", "/300 W")
 
 

@@ -4,11 +4,12 @@ import os
 import shlex
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 from hanging_file import hanging_file
-from support import AS_NOBODY, need_namespaces, need_programs, need_root, wait_for
+from support import AS_NOBODY, HANG_TIMEOUT, need_namespaces, need_programs, need_root, wait_for
 from vendor_samples import READINGS, WITHOUT_GPUS, MiB
 
 VENDORS = {"amd-smi": "amd", "rocm-smi": "amd", "hy-smi": "hygon", "nvidia-smi": "nvidia"}
@@ -510,28 +511,20 @@ def test_no_program_runs_under_a_root_or_for_source_sysfs(programs, gpuward):
 def test_a_program_that_hangs_is_killed_and_no_other_is_tried(programs, gpuward, no_gpus_here):
     programs.script("amd-smi", "exec sleep 600")
     programs.answering("rocm-smi", json.dumps({"card0": CARD}))
-    assert "did not answer within 2 s" in gpuward("--read-timeout", 2, env=programs.env, code=1).stderr
-    assert programs.calls in ([], ["amd-smi list --json"])
+    done = gpuward("--read-timeout", HANG_TIMEOUT, env=programs.env, code=1)
+    assert f"did not answer within {HANG_TIMEOUT} s" in done.stderr and programs.calls == ["amd-smi list --json"]
 
 
 def test_what_was_said_before_a_hang_is_kept(programs):
     programs.script("amd-smi", """[ "$1" = list ] || exec sleep 600; echo '[{"gpu": 0, "bdf": "0000:03:00.0"}]'""")
-
-    def gpus():
-        done = programs.run("amd-smi", "--json", "--read-timeout", 1, code=None)
-        return done.returncode == 0 and json.loads(done.stdout)["gpus"]
-    gpu, = wait_for(gpus, "a list of GPUs within the deadline")
+    gpu, = json.loads(programs.run("amd-smi", "--json", "--read-timeout", HANG_TIMEOUT).stdout)["gpus"]
     assert (gpu["pci"], gpu["missing"]["power_w"]) == ("0000:03:00.0", "timeout")
 
 
 def test_a_hang_that_leaves_nvidia_smi_unasked_makes_the_list_of_gpus_incomplete(programs, gpuward, no_gpus_here):
     programs.script("amd-smi", f"[ $1 = list ] || exec sleep 600; echo '{TWO_GPUS['amd-smi']}'")
     programs.answering("nvidia-smi", TWO_GPUS["nvidia-smi"])
-
-    def status():
-        done = gpuward("--json", "--read-timeout", 2, env=programs.env, code=None)
-        return done.returncode == 0 and json.loads(done.stdout)
-    answer = wait_for(status, "a list of GPUs within the deadline")
+    answer = gpuward.json("--read-timeout", HANG_TIMEOUT, env=programs.env)
     assert not answer["gpus_complete"] and "nvidia-smi: no time was left to ask it" in answer["errors"]
 
 
@@ -542,30 +535,30 @@ def test_no_second_program_starts_while_one_is_in_uninterruptible_sleep(programs
     with hanging_file(stuck) as hang:
         def ask(timeout):
             return programs.run("rocm-smi", "--read-timeout", timeout, "query", "pci", prefix=hang.prefix, code=None)
-        wait_for(lambda: ask(1).returncode and hang.reads, "a stuck program")
+        assert ask(HANG_TIMEOUT).returncode == 1 and hang.reads == 1
         started = len(programs.calls)
         for _ in range(3):
             assert "is still stuck" in ask(30).stderr
         assert (len(programs.calls), hang.reads) == (started, 1)
         hang.release()
-        wait_for(lambda: "0000:03:00.0" in ask(30).stdout, "an answer once it has ended")
+        hang.wait_for_readers_to_end()
+        assert "0000:03:00.0" in ask(30).stdout
 
 
 def test_a_program_left_behind_by_a_killed_command_counts_as_stuck(programs, gpuward):
     pid_file = programs.folder / "pid"
     programs.script("rocm-smi", f"echo $$ > {pid_file}.new; mv {pid_file}.new {pid_file}; exec sleep 600")
-    command = [gpuward.path, "--source", "rocm-smi", "--read-timeout", "3"]
+    command = [gpuward.path, "--source", "rocm-smi", "--read-timeout", str(HANG_TIMEOUT)]
     with subprocess.Popen(command, env={**gpuward.environment, **programs.env}, stderr=subprocess.DEVNULL) as first:
         wait_for(pid_file.exists, "the program's start")
         first.kill()
+    overdue = time.monotonic() + HANG_TIMEOUT
     pid = int(pid_file.read_text())
     programs.script("rocm-smi", "exit 1")
+    program = os.pidfd_open(pid)
     try:
-        program = os.pidfd_open(pid)
-    except ProcessLookupError:
-        pytest.skip("the machine was so slow that the deadline came first")
-    try:
-        wait_for(lambda: f"(PID {pid}) is still stuck" in programs.run("rocm-smi", code=1).stderr, "the refusal")
+        wait_for(lambda: time.monotonic() > overdue, "its deadline to pass")
+        assert f"(PID {pid}) is still stuck" in programs.run("rocm-smi", code=1).stderr
     finally:
         signal.pidfd_send_signal(program, signal.SIGKILL)
         os.close(program)

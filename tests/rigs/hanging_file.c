@@ -1,6 +1,6 @@
 // hanging_file FILE: mounts itself over FILE, and answers no read until a byte arrives on standard input.
 // A reader that is killed meanwhile stays in state D, like one stuck in a driver. After that byte, reads give FILE's
-// own content. It prints "ready", then "read" for each read that it holds, and ends when its input does.
+// own content. It prints "ready", then "read THREAD" for each read that it holds, and ends when its input does.
 #define FUSE_USE_VERSION 31
 #include <fuse_lowlevel.h>
 #include <poll.h>
@@ -34,7 +34,7 @@ static void on_read(fuse_req_t request, fuse_ino_t inode, size_t size, off_t off
         fuse_reply_buf(request, content + start, size < content_size - start ? size : content_size - start);
     } else if (held_count < most_held) {
         held[held_count++] = request;
-        puts("read");
+        printf("read %d\n", (int)fuse_req_ctx(request)->pid);
     }
 }
 
