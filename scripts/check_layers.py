@@ -10,8 +10,8 @@ def layers() -> list[str]:
     listed = re.search(r"set\(GPUWARD_LAYERS ([^)]*)\)", (TOP / "cmake/layers.cmake").read_text())
     assert listed, "cmake/layers.cmake no longer lists the layers"
     names = listed[1].split()
-    after_health = names.index("health") + 1  # the C library is built from the layers up to there
-    return [*names[:after_health], "capi", *names[after_health:]]
+    after_render = names.index("render") + 1  # the C library is built from the layers up to there
+    return [*names[:after_render], "capi", *names[after_render:]]
 
 
 def wrong_includes(order: list[str]) -> list[str]:

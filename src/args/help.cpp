@@ -13,22 +13,6 @@ std::vector<std::string_view> choices_of(const Option& option) {
     return contains(value, "|") && !has_placeholder ? split(value, '|') : std::vector<std::string_view>();
 }
 
-std::string wrap(std::string_view text, std::size_t indent, std::size_t width) {
-    std::vector<std::string> lines;
-    for (const std::string_view paragraph : split(text, '\n')) {
-        // An indented line is laid out by its author.
-        const bool is_verbatim = paragraph.starts_with(' ');
-        lines.emplace_back(is_verbatim ? paragraph : "");
-        if (is_verbatim) continue;
-        for (const std::string_view word : split_words(paragraph)) {
-            if (!lines.back().empty() && indent + lines.back().size() + 1 + word.size() > width) lines.emplace_back();
-            if (!lines.back().empty()) lines.back() += ' ';
-            lines.back() += word;
-        }
-    }
-    return join(lines, '\n' + std::string(indent, ' '));
-}
-
 std::string option_lines(std::span<const Option> options) {
     constexpr std::size_t help_column = 28;
     std::string text;

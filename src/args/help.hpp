@@ -15,7 +15,4 @@ std::string example_lines(std::span<const Example> examples);
 /// The values an option allows; none where it takes free text.
 std::vector<std::string_view> choices_of(const Option& option);
 
-/// Breaks `text` at spaces into lines of `width` columns; lines after the first start with `indent` spaces.
-std::string wrap(std::string_view text, std::size_t indent, std::size_t width = 80);
-
 } // namespace gpuward::args

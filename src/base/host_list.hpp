@@ -10,6 +10,8 @@
 // Slurm's notation for many names, "n[01-04,7],login1". gres.conf writes device files the same way.
 namespace gpuward {
 
+using Hosts = std::vector<std::string>;
+
 constexpr std::size_t host_limit = 65'536;
 
 /// In Slurm's order, duplicates kept. Commas and white space separate items. A list of more than `host_limit` names

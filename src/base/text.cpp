@@ -170,6 +170,22 @@ std::optional<std::string_view> nearest_name(std::string_view typed, std::span<c
     return nearest;
 }
 
+std::string wrap(std::string_view text, std::size_t indent, std::size_t width) {
+    std::vector<std::string> lines;
+    for (const std::string_view paragraph : split(text, '\n')) {
+        // An indented line is laid out by its author.
+        const bool is_verbatim = paragraph.starts_with(' ');
+        lines.emplace_back(is_verbatim ? paragraph : "");
+        if (is_verbatim) continue;
+        for (const std::string_view word : split_words(paragraph)) {
+            if (!lines.back().empty() && indent + lines.back().size() + 1 + word.size() > width) lines.emplace_back();
+            if (!lines.back().empty()) lines.back() += ' ';
+            lines.back() += word;
+        }
+    }
+    return join(lines, '\n' + std::string(indent, ' '));
+}
+
 std::string counted(std::uint64_t count, std::string_view noun) {
     const char* plural = noun.ends_with('s') ? "es" : "s";
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);

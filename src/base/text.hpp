@@ -43,6 +43,9 @@ std::optional<double> parse_decimal(std::string_view text);
 /// The candidate that `typed` is probably a misspelling of.
 std::optional<std::string_view> nearest_name(std::string_view typed, std::span<const std::string_view> candidates);
 
+/// Breaks `text` at spaces into lines of `width` columns; lines after the first start with `indent` spaces.
+std::string wrap(std::string_view text, std::size_t indent, std::size_t width = 80);
+
 /// "1 GPU", "2 GPUs", "3 processes".
 std::string counted(std::uint64_t count, std::string_view noun);
 

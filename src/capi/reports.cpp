@@ -2,6 +2,7 @@
 #include "capi/boundary.hpp"
 #include "capi/handle.hpp"
 #include "health/checker.hpp"
+#include "render/check_json.hpp"
 #include "render/visibility_view.hpp"
 
 using namespace gpuward;
@@ -11,9 +12,9 @@ static Result<health::CheckRequest> check_request_for(const gpuward_handle& hand
     if ((flags & ~unsigned{GPUWARD_CHECK_IDLE}) != 0) return fail_usage("unknown flags {:#x}", flags);
     std::vector<std::string> names;
     for (const std::string_view name : split(checks != nullptr ? checks : "", ',')) names.emplace_back(trim(name));
-    const auto named = health::find_checks(names);
+    const auto named = checks::find_checks(names);
     if (!named) return pass_on(named);
-    return health::CheckRequest{health::checks_to_run(*named, (flags & GPUWARD_CHECK_IDLE) != 0), *named,
+    return health::CheckRequest{checks::checks_to_run(*named, (flags & GPUWARD_CHECK_IDLE) != 0), *named,
                                 sources::state_folder_for(handle.origin)};
 }
 
@@ -43,6 +44,6 @@ gpuward_status gpuward_check_json(gpuward_handle* handle, const char* checks, co
         const auto report = handle->with_collector([&](sources::Collector& collector) {
             return checker.run(collector, selectors != nullptr ? selectors : "");
         });
-        return report ? capi::hand_over(health::report_json(*report), json) : pass_on(report);
+        return report ? capi::hand_over(render::report_json(*report), json) : pass_on(report);
     });
 }

@@ -1,20 +1,21 @@
-#include "launch/audit/audit.hpp"
+#include "actions/audit/audit.hpp"
 
 #include <fcntl.h>
 
 #include <cerrno>
 #include <climits>
 
+#include "actions/audit/report_views.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
-#include "launch/audit/report_views.hpp"
 #include "model/selector.hpp"
 #include "os/files.hpp"
+#include "os/terminal.hpp"
 
 namespace gpuward::cli::audit_cli {
 namespace {
 
-namespace audit = launch::audit;
+namespace audit = audit;
 
 constexpr args::Option options[] = {
     {"pid", 'p', "PID", "follow a running process and its descendants, until it ends or you press Ctrl-C"},
@@ -78,7 +79,7 @@ Result<os::Fd> create(const std::optional<std::string>& path) {
 }
 
 Result<> deliver(const Context& context, const audit::Report& report, const std::string& path, const os::Fd& output) {
-    const auto display = render::display_of(STDERR_FILENO, context.use_color(STDERR_FILENO));
+    const auto display = os::display_of(STDERR_FILENO, context.use_color(STDERR_FILENO));
     const bool as_json = context.json || to_lower(path).ends_with(".json");
     const auto for_stderr = [&] { return as_json ? audit::report_json(report) : audit::report_text(report, display); };
     if (!output) return os::write_all(STDERR_FILENO, for_stderr());
@@ -140,7 +141,7 @@ extern const Command audit_command{
      .options = audit_cli::options,
      .examples = audit_cli::examples},
     audit_cli::run,
-    launch::audit::exit_own_failure,
-    launch::audit::exit_own_failure};
+    audit::exit_own_failure,
+    audit::exit_own_failure};
 
 } // namespace gpuward::cli

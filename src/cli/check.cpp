@@ -6,10 +6,11 @@
 #include "cli/settings.hpp"
 #include "cli/sink_options.hpp"
 #include "cli/viewing.hpp"
-#include "health/catalogue.hpp"
 #include "health/checker.hpp"
-#include "health/report_text.hpp"
 #include "os/files.hpp"
+#include "render/check_json.hpp"
+#include "render/check_list.hpp"
+#include "render/check_text.hpp"
 
 namespace gpuward::cli {
 namespace check_cli {
@@ -54,22 +55,22 @@ Result<health::CheckRequest> request_of(const Context& context, const args::Argu
     if (arguments.has("max-procs-per-gpu")) names.emplace_back("contexts");
     if (arguments.has("expect-gpus") && !runs_default_set) names.emplace_back("gpu-count");
     if (arguments.has("kernel-log")) names.emplace_back("kernel-log");
-    const auto named = health::find_checks(names);
+    const auto named = checks::find_checks(names);
     if (!named) return pass_on(named);
-    for (const health::Check* check : health::all_checks()) {
-        const bool in_set = check->set == health::CheckSet::standard
+    for (const checks::Check* check : checks::all_checks()) {
+        const bool in_set = check->set == checks::CheckSet::standard
                                 ? runs_default_set
-                                : check->set == health::CheckSet::idle && arguments.has("idle");
+                                : check->set == checks::CheckSet::idle && arguments.has("idle");
         if (in_set) names.emplace_back(check->name);
     }
-    return health::CheckRequest{*health::find_checks(names), *named, context.state_folder(),
+    return health::CheckRequest{*checks::find_checks(names), *named, context.state_folder(),
                                 arguments.text("kernel-log")};
 }
 
 Result<int> explain(const Context& context, const std::string& name, const config::Settings& settings) {
-    const auto checks = health::find_checks(std::array{name});
+    const auto checks = checks::find_checks(std::array{name});
     if (!checks) return pass_on(checks);
-    os::print(context.json ? health::check_list_json(*checks) : health::check_explanation(*checks->front(), settings));
+    os::print(context.json ? render::check_list_json(*checks) : render::check_explanation(*checks->front(), settings));
     return 0;
 }
 
@@ -83,8 +84,8 @@ Result<int> acknowledge(const Context& context, const Result<std::string>& done)
 
 Result<int> check(Context& context, const args::Arguments& arguments) {
     if (arguments.has("list")) {
-        os::print(context.json ? health::check_list_json(health::all_checks())
-                               : health::check_list_text(output_display(context)));
+        os::print(context.json ? render::check_list_json(checks::all_checks())
+                               : render::check_list_text(output_display(context)));
         return 0;
     }
     auto settings = settings_in_force(context, arguments, key_options);
@@ -104,9 +105,9 @@ Result<int> check(Context& context, const args::Arguments& arguments) {
     const auto report = checker.run(collector, *selectors);
     if (!report) return pass_on(report);
     if (arguments.text("format") == "nagios") {
-        os::print(health::report_nagios(*report));
+        os::print(render::report_nagios(*report));
     } else if (context.json || std::ranges::count(arguments.all("jsonl"), "-") == 0) { // text would spoil the lines
-        os::print(context.json ? health::report_json(*report) : health::report_text(*report, output_display(context)));
+        os::print(context.json ? render::report_json(*report) : render::report_text(*report, output_display(context)));
     }
     if (report->snapshot.gpus_complete) tell_problems(report->snapshot); // otherwise a finding has them
     send_report(*report, *settings, arguments);
@@ -120,7 +121,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     context.json = context.json || format == "json";
     auto code = check(context, arguments);
     if (code || format != "nagios") return code;
-    os::print(health::nagios_unknown(code.error().message)); // Nagios shows only standard output
+    os::print(render::nagios_unknown(code.error().message)); // Nagios shows only standard output
     return unknown_exit;
 }
 

@@ -6,14 +6,14 @@
 #include "cli/command.hpp"
 #include "cli/host_options.hpp"
 #include "cli/viewing.hpp"
-#include "cluster/collectives/dry_run.hpp"
-#include "cluster/collectives/views.hpp"
+#include "collectives/dry_run.hpp"
+#include "collectives/views.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::cli::collectives_cli {
 namespace {
 
-using namespace cluster;
+using namespace collectives;
 
 constexpr args::Option options[] = {
     {"tests-dir", 0, "DIR", "the folder with all_reduce_perf and the others, on every host"},

@@ -12,7 +12,7 @@
 
 namespace gpuward::cli::collectives_cli {
 
-using namespace cluster;
+using namespace collectives;
 
 namespace {
 
@@ -30,7 +30,7 @@ Result<Launcher> launcher_of(const args::Arguments& arguments, const Hosts& host
     if (chosen) return chosen == "srun" ? Launcher::srun : chosen == "mpirun" ? Launcher::mpirun : Launcher::none;
     if (const auto path = arguments.text("launcher-path"))
         return path->ends_with("srun") ? Launcher::srun : Launcher::mpirun;
-    if (allocation_of(caller)) return Launcher::srun;
+    if (config::allocation_of(caller)) return Launcher::srun;
     return only_here && !os::find_program("mpirun") ? Launcher::none : Launcher::mpirun;
 }
 
@@ -129,8 +129,8 @@ Result<std::vector<std::string>> operations_of(const args::Arguments& arguments)
 Result<CampaignPlan> plan_of(const args::Arguments& arguments, const Environment& caller) {
     const auto named = named_hosts(arguments);
     if (!named) return pass_on(named);
-    const auto allocation = allocation_of(caller);
-    const auto hosts = *named ? **named : allocation ? hosts_from_list(*allocation) : Hosts{os::host_name()};
+    const auto allocation = config::allocation_of(caller);
+    const auto hosts = *named ? **named : allocation ? config::hosts_from_list(*allocation) : Hosts{os::host_name()};
     if (!hosts) return pass_on(hosts);
     const auto thresholds = thresholds_of(arguments);
     if (!thresholds) return pass_on(thresholds);

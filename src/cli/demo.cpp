@@ -67,7 +67,7 @@ std::string list_as_json(const sim::Node& node) {
     return json.end_array().end_object().finish();
 }
 
-std::string list_as_tables(const sim::Node& node, const render::Display& display) {
+std::string list_as_tables(const sim::Node& node, const Display& display) {
     render::Table kinds({{"NODE"}, {"WHAT IT IS"}});
     for (const sim::NodeKind& kind : sim::node_kinds()) {
         kinds.add_row({std::string(kind.name), std::string(kind.summary)});
@@ -117,7 +117,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
         if (const auto set = sim::set_driver(*node, *driver); !set) return pass_on(set);
     }
     if (arguments.has("list")) {
-        const render::Display display = output_display(context);
+        const Display display = output_display(context);
         os::print(context.json ? list_as_json(*node) : list_as_tables(*node, display));
         return 0;
     }

@@ -1,7 +1,7 @@
+#include "actions/pin/env_formats.hpp"
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "cli/pinning.hpp"
-#include "launch/env_formats.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::cli {
@@ -21,12 +21,12 @@ constexpr args::Example examples[] = {
     {"docker run $(gpuward env --gpus 0 --format docker) IMAGE", "give a container GPU 0"},
 };
 
-Result<std::string> flags_output(const Context& context, std::string_view format, const launch::Request& request,
+Result<std::string> flags_output(const Context& context, std::string_view format, const pin::Request& request,
                                  const Pinned& pinned) {
-    using launch::ContainerEngine;
+    using pin::ContainerEngine;
     const ContainerEngine podman = ::geteuid() == 0 ? ContainerEngine::podman : ContainerEngine::rootless_podman;
-    const auto flags = launch::container_flags(format == "docker" ? ContainerEngine::docker : podman, pinned.gpus,
-                                               request.style, pinned.machine, context.origin.root);
+    const auto flags = pin::container_flags(format == "docker" ? ContainerEngine::docker : podman, pinned.gpus,
+                                            request.style, pinned.machine, context.origin.root);
     if (!flags) return pass_on(flags);
     if (!context.json) return join(*flags, " ") + "\n";
     return JsonWriter().begin_object().member("schema", 1).member("flags", *flags).end_object().finish();
@@ -40,16 +40,16 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     request->for_container = format == "docker" || format == "podman";
 
     // Nothing is leased, so other runs' leases matter only to the search for idle GPUs.
-    launch::Tenant onlooker = request->count ? launch::Tenant::onlooker(context.origin) : launch::Tenant(std::nullopt);
-    auto pinned = plan_pin(context, *request, onlooker, launch::Commitment::look);
+    pin::Tenant onlooker = request->count ? pin::Tenant::onlooker(context.origin) : pin::Tenant(std::nullopt);
+    auto pinned = plan_pin(context, *request, onlooker, pin::Commitment::look);
     if (!pinned) return pass_on(pinned);
-    for (launch::Plan::Device& gpu : pinned->plan.gpus) gpu.leased = false;
+    for (pin::Plan::Device& gpu : pinned->plan.gpus) gpu.leased = false;
 
     const visibility::Changes& variables = pinned->plan.variables;
     const Result<std::string> output = request->for_container ? flags_output(context, format, *request, *pinned)
-                                       : context.json         ? launch::plan_json(pinned->plan, {})
-                                       : format == "fish"     ? launch::fish_text(variables)
-                                                              : launch::sh_text(variables);
+                                       : context.json         ? pin::plan_json(pinned->plan, {})
+                                       : format == "fish"     ? pin::fish_text(variables)
+                                                              : pin::sh_text(variables);
     if (!output) return pass_on(output);
     os::print(*output);
     return 0;

@@ -1,17 +1,17 @@
+#include "base/command_words.hpp"
 #include "base/safe_text.hpp"
 #include "cli/command.hpp"
 #include "cli/host_options.hpp"
 #include "cli/viewing.hpp"
-#include "cluster/command_words.hpp"
-#include "cluster/fleet/remote.hpp"
-#include "cluster/fleet/report_stream.hpp"
-#include "cluster/fleet/summary.hpp"
+#include "fleet/remote.hpp"
+#include "fleet/report_stream.hpp"
+#include "fleet/summary.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::cli::fleet_cli {
 namespace {
 
-using namespace cluster;
+using namespace fleet;
 
 constexpr args::Option options[] = {
     hosts_option,
@@ -34,10 +34,10 @@ constexpr args::Example examples[] = {
 
 Result<RemoteChecks> checks_of(const args::Arguments& arguments, const std::optional<Hosts>& named) {
     RemoteChecks checks{.caller = own_environment()};
-    const auto allocation = allocation_of(checks.caller);
+    const auto allocation = config::allocation_of(checks.caller);
     if (!named && !allocation)
         return fail_usage("name the nodes with --hosts, or give - to read their reports from standard input");
-    const auto hosts = named ? *named : hosts_from_list(*allocation);
+    const auto hosts = named ? *named : config::hosts_from_list(*allocation);
     if (!hosts) return pass_on(hosts);
     const auto check_arguments = words_of_option(arguments, "check-args");
     if (!check_arguments) return pass_on(check_arguments);

@@ -21,8 +21,7 @@ std::string overview() {
         "Who holds each GPU, which one a process gets, and whether the node is healthy.\n\nCommands:\n";
     for (const Command* command : all_commands()) {
         const args::Spec& spec = command->spec;
-        if (!spec.summary.empty())
-            text += fmt::format("  {:13}{}\n", spec.name, args::wrap(spec.summary, summary_column));
+        if (!spec.summary.empty()) text += fmt::format("  {:13}{}\n", spec.name, wrap(spec.summary, summary_column));
     }
     return text + "\nOptions of every command:\n" + args::option_lines(global_options()) + "\nExamples:\n" +
            args::example_lines(examples);

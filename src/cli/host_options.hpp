@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "args/arguments.hpp"
-#include "cluster/hosts.hpp"
+#include "config/host_file.hpp"
 
 namespace gpuward::cli {
 
@@ -13,7 +13,7 @@ constexpr args::Option host_file_option{"hostfile", 0, "FILE", "hosts from a fil
                                         "host-file"};
 
 /// What --hosts and --hostfile name; nothing where neither is given.
-Result<std::optional<cluster::Hosts>> named_hosts(const args::Arguments& arguments);
+Result<std::optional<Hosts>> named_hosts(const args::Arguments& arguments);
 
 /// The words of every use of an option that takes a command line's worth of them.
 Result<std::vector<std::string>> words_of_option(const args::Arguments& arguments, std::string_view name);

@@ -5,7 +5,7 @@
 #include "cli/command.hpp"
 #include "cli/nvidia_smi.hpp"
 #include "cli/slurm.hpp"
-#include "gcm/programs.hpp"
+#include "compat/gcm/programs.hpp"
 
 namespace {
 
@@ -20,9 +20,9 @@ struct LinkName {
 
 // clang-format off
 constexpr LinkName link_names[] = {
-    {"gpuward-prolog", gpuward::cli::slurm_hook_main<gpuward::cluster::Hook::prolog>},
-    {"gpuward-epilog", gpuward::cli::slurm_hook_main<gpuward::cluster::Hook::epilog>},
-    {"gpuward-health", gpuward::cli::slurm_hook_main<gpuward::cluster::Hook::health>},
+    {"gpuward-prolog", gpuward::cli::slurm_hook_main<gpuward::slurm::Hook::prolog>},
+    {"gpuward-epilog", gpuward::cli::slurm_hook_main<gpuward::slurm::Hook::epilog>},
+    {"gpuward-health", gpuward::cli::slurm_hook_main<gpuward::slurm::Hook::health>},
     {"health_checks", [](Context& /*context*/, Words words) { return gpuward::gcm::health_checks_main(words); }},
     {"gcm", [](Context& /*context*/, Words words) { return gpuward::gcm::gcm_main(words); }},
     {"nvidia-smi", gpuward::cli::nvidia_smi_main},
@@ -32,7 +32,7 @@ constexpr LinkName link_names[] = {
 int run(std::string_view called_as, std::vector<std::string> words) {
     Context context;
     // slurm.conf names a program, and gives it no arguments.
-    if (words.empty() && called_as == "gpuward" && gpuward::cluster::is_started_by_slurmd()) words = {"slurm"};
+    if (words.empty() && called_as == "gpuward" && gpuward::slurm::is_started_by_slurmd()) words = {"slurm"};
     for (const LinkName& link : link_names) {
         if (called_as == link.name) return link.run(context, words);
     }

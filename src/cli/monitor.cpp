@@ -1,4 +1,4 @@
-#include "telemetry/monitor.hpp"
+#include "export/monitor.hpp"
 
 #include <array>
 #include <limits>
@@ -76,11 +76,11 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     if (arguments.text("listen") == "") return fail_usage("--listen is empty");
     const auto selectors = selectors_of(arguments);
     if (!selectors) return pass_on(selectors);
-    return telemetry::run_monitor({.origin = context.origin,
-                                   .load_settings = [&] { return load(context, arguments); },
-                                   .state_folder = context.state_folder(),
-                                   .selectors = *selectors,
-                                   .count = arguments.has("once") ? 1 : *count});
+    return exporter::run_monitor({.origin = context.origin,
+                                  .load_settings = [&] { return load(context, arguments); },
+                                  .state_folder = context.state_folder(),
+                                  .selectors = *selectors,
+                                  .count = arguments.has("once") ? 1 : *count});
 }
 
 } // namespace

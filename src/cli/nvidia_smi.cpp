@@ -9,8 +9,8 @@
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
+#include "compat/nvidia_smi/nvidia_query.hpp"
 #include "os/files.hpp"
-#include "render/nvidia_smi/nvidia_query.hpp"
 #include "render/status_view.hpp"
 
 namespace gpuward::cli {
@@ -41,7 +41,7 @@ constexpr auto examples = std::to_array<args::Example>({
     {"nvidia-smi -L", "one line for each GPU"},
 });
 
-using Subject = render::NvidiaQuery::Subject;
+using Subject = nvidia_smi::NvidiaQuery::Subject;
 using QueryOption = std::pair<std::string_view, Subject>;
 
 constexpr auto query_options = std::to_array<QueryOption>({{"query-gpu", Subject::gpus},
@@ -56,7 +56,7 @@ std::vector<QueryOption> queries_in(const args::Arguments& arguments) {
     return given;
 }
 
-using Rows = std::span<const render::NvidiaRow>;
+using Rows = std::span<const nvidia_smi::NvidiaRow>;
 
 /// Prints what `lines` makes of the GPUs that --id and --gpus name, once or in a loop. ENODEV stands for none.
 Result<int> print_rows(const Context& context, const args::Arguments& arguments, Needs needs,
@@ -74,7 +74,7 @@ Result<int> print_rows(const Context& context, const args::Arguments& arguments,
             return Failure(Error{sources::explain_no_gpus(snapshot), snapshot.gpus_complete ? ENODEV : ENXIO});
         }
         const auto rows =
-            arguments.has(selector) ? render::nvidia_rows_named(snapshot, ids) : render::nvidia_rows(snapshot);
+            arguments.has(selector) ? nvidia_smi::nvidia_rows_named(snapshot, ids) : nvidia_smi::nvidia_rows(snapshot);
         if (rows.empty()) {
             return Failure(Error{fmt::format("no GPU matches '{}'; `gpuward ids` lists them", ids), ENODEV, true});
         }
@@ -83,9 +83,9 @@ Result<int> print_rows(const Context& context, const args::Arguments& arguments,
     });
 }
 
-int list_fields(std::span<const render::NvidiaField> fields) {
+int list_fields(std::span<const nvidia_smi::NvidiaField> fields) {
     std::string text;
-    for (const render::NvidiaField& field : fields) {
+    for (const nvidia_smi::NvidiaField& field : fields) {
         text += fmt::format("\"{}\"", field.name);
         if (!field.alias.empty()) text += fmt::format(" or \"{}\"", field.alias);
         text += field.get != nullptr ? "\n" : " (always [N/A])\n";
@@ -101,20 +101,20 @@ Result<> send_output_to(const std::string& path) {
 }
 
 Result<int> answer(Context& context, const args::Arguments& arguments) {
-    if (arguments.has("help-query-gpu")) return list_fields(render::nvidia_gpu_fields());
-    if (arguments.has("help-query-compute-apps")) return list_fields(render::nvidia_app_fields());
-    if (arguments.has("help-query-remapped-rows")) return list_fields(render::nvidia_remapped_row_fields());
+    if (arguments.has("help-query-gpu")) return list_fields(nvidia_smi::nvidia_gpu_fields());
+    if (arguments.has("help-query-compute-apps")) return list_fields(nvidia_smi::nvidia_app_fields());
+    if (arguments.has("help-query-remapped-rows")) return list_fields(nvidia_smi::nvidia_remapped_row_fields());
     if (const auto path = arguments.text("filename")) {
         if (const auto sent = send_output_to(*path); !sent) return pass_on(sent);
     }
     if (is_nvidia_query(arguments)) return run_nvidia_query(context, arguments);
     if (arguments.has("list-gpus")) {
-        return print_rows(context, arguments, Needs::name | Needs::board, render::nvidia_gpu_list);
+        return print_rows(context, arguments, Needs::name | Needs::board, nvidia_smi::nvidia_gpu_list);
     }
     if (arguments.has("format")) return fail_usage("ERROR: --format needs --query-gpu or --query-compute-apps.");
     // People and scripts run it bare to learn whether there is a GPU.
     return print_rows(context, arguments, render::status_view_needs, [&](Rows rows) {
-        return render::status_view(*rows.front().snapshot, render::gpus_of(rows), output_display(context));
+        return render::status_view(*rows.front().snapshot, nvidia_smi::gpus_of(rows), output_display(context));
     });
 }
 
@@ -187,7 +187,7 @@ Result<int> run_nvidia_query(Context& context, const args::Arguments& arguments)
     std::vector<std::string> format = arguments.list("format");
     if (arguments.has("no-header")) format.emplace_back("noheader");
     const auto& [option, subject] = given.front();
-    const auto query = render::NvidiaQuery::parse(subject, arguments.list(option), format);
+    const auto query = nvidia_smi::NvidiaQuery::parse(subject, arguments.list(option), format);
     if (!query) return pass_on(query);
     std::string heading = query->heading();
     return nvidia_smi_cli::print_rows(context, arguments, query->needs(),

@@ -6,7 +6,7 @@
 
 namespace gpuward::cli {
 
-Result<launch::Request> pin_request(const args::Arguments& arguments) {
+Result<pin::Request> pin_request(const args::Arguments& arguments) {
     using visibility::PinStyle;
     const auto count = arguments.integer("count", 1, gpu_limit);
     if (!count) return pass_on(count);
@@ -17,7 +17,7 @@ Result<launch::Request> pin_request(const args::Arguments& arguments) {
         return fail_usage("--min-free {0} would be {0} bytes; give it a unit, as in 20G or 512M", *bare);
     }
 
-    launch::Request request{.count = *count, .min_free_bytes = *min_free};
+    pin::Request request{.count = *count, .min_free_bytes = *min_free};
     if (arguments.has("gpus")) request.selectors = join(arguments.all("gpus"), ",");
     if (request.min_free_bytes && !request.count && !request.selectors && !arguments.has("per-rank")) request.count = 1;
     const auto style = arguments.text("pin");
@@ -27,11 +27,11 @@ Result<launch::Request> pin_request(const args::Arguments& arguments) {
     return request;
 }
 
-Result<Pinned> plan_pin(const Context& context, const launch::Request& request, launch::Tenant& tenant,
-                        launch::Commitment commitment) {
-    const launch::TakeSnapshot take_snapshot = [&](Needs needs) { return context.collect(needs); };
-    const Needs for_show = commitment == launch::Commitment::look ? Needs::name : Needs::nothing;
-    const auto snapshot = take_snapshot(launch::needs_of(request) | for_show);
+Result<Pinned> plan_pin(const Context& context, const pin::Request& request, pin::Tenant& tenant,
+                        pin::Commitment commitment) {
+    const pin::TakeSnapshot take_snapshot = [&](Needs needs) { return context.collect(needs); };
+    const Needs for_show = commitment == pin::Commitment::look ? Needs::name : Needs::nothing;
+    const auto snapshot = take_snapshot(pin::needs_of(request) | for_show);
     if (!snapshot) return pass_on(snapshot);
     if (!snapshot->gpus.empty()) {
         for (const std::string& error : snapshot->errors) os::tell(error);
@@ -39,11 +39,11 @@ Result<Pinned> plan_pin(const Context& context, const launch::Request& request, 
 
     const Environment environment = own_environment();
     visibility::Machine machine = sources::describe_machine(*snapshot, context.origin.root);
-    const auto demand = launch::make_demand(request, *snapshot, machine, environment);
+    const auto demand = pin::make_demand(request, *snapshot, machine, environment);
     if (!demand) return pass_on(demand);
-    auto gpus = launch::admit(request, *demand, *snapshot, take_snapshot, tenant, commitment);
+    auto gpus = pin::admit(request, *demand, *snapshot, take_snapshot, tenant, commitment);
     if (!gpus) return pass_on(gpus);
-    launch::Plan plan = launch::make_plan(request, *demand, *gpus, *snapshot, machine, environment);
+    pin::Plan plan = pin::make_plan(request, *demand, *gpus, *snapshot, machine, environment);
     for (const std::string& warning : plan.warnings) os::tell(warning);
     return Pinned{std::move(machine), std::move(*gpus), std::move(plan)};
 }

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "actions/pin/admission.hpp"
+#include "actions/pin/plan.hpp"
 #include "cli/command.hpp"
-#include "launch/admission.hpp"
-#include "launch/plan.hpp"
 
 // What `run` and `env` share.
 namespace gpuward::cli {
@@ -20,16 +20,16 @@ constexpr args::Option pin_style_option{
     "numbers in place of UUIDs (vLLM on CUDA)"};
 
 /// From the four options above.
-Result<launch::Request> pin_request(const args::Arguments& arguments);
+Result<pin::Request> pin_request(const args::Arguments& arguments);
 
 struct Pinned {
     visibility::Machine machine;
-    launch::Gpus gpus;
-    launch::Plan plan;
+    pin::Gpus gpus;
+    pin::Plan plan;
 };
 
 /// Reads the node, gets the GPUs and plans the pin. No reader is left running afterwards.
-Result<Pinned> plan_pin(const Context& context, const launch::Request& request, launch::Tenant& tenant,
-                        launch::Commitment commitment);
+Result<Pinned> plan_pin(const Context& context, const pin::Request& request, pin::Tenant& tenant,
+                        pin::Commitment commitment);
 
 } // namespace gpuward::cli

@@ -141,7 +141,7 @@ std::string as_csv(const Listing& listing, std::span<const ProcessRow> rows) {
 }
 
 std::string as_table(const Listing& listing, const Snapshot& snapshot, std::span<const ProcessRow> rows,
-                     render::Display display) {
+                     Display display) {
     if (!listing.fields.empty() && !display.terminal) display.width = SIZE_MAX; // a script gets what it named, whole
     return (listing.usual_fields ? render::usual_process_table(snapshot, rows, listing.fields, display)
                                  : render::process_table(rows, listing.fields))

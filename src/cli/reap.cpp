@@ -2,12 +2,12 @@
 
 #include <array>
 
+#include "actions/reap/numbering.hpp"
+#include "actions/reap/outcome_views.hpp"
+#include "actions/reap/reaper.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/settings.hpp"
-#include "health/reap/numbering.hpp"
-#include "health/reap/outcome_views.hpp"
-#include "health/reap/reaper.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::cli {
@@ -66,11 +66,11 @@ Result<std::uint32_t> uid_of(const Context& context, const std::string& user, co
     return fail_usage("there is no user '{}' here; give a name or a number", user);
 }
 
-Result<health::Aim> aim_of(const Context& context, const args::Arguments& arguments, const Snapshot& snapshot) {
+Result<reap::Aim> aim_of(const Context& context, const args::Arguments& arguments, const Snapshot& snapshot) {
     const auto gpus = select(arguments, snapshot);
     if (!gpus) return pass_on(gpus);
-    health::Aim aim{.job = std::string(trim(arguments.text("job").value_or(""))),
-                    .everyone = arguments.has("all-processes")};
+    reap::Aim aim{.job = std::string(trim(arguments.text("job").value_or(""))),
+                  .everyone = arguments.has("all-processes")};
     for (const int index : *gpus) aim.gpu_ids.push_back(snapshot.gpus[index].id());
     if (const auto user = arguments.text("user")) {
         const auto uid = uid_of(context, *user, snapshot);
@@ -89,16 +89,16 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
         Needs::board | selection_needs(arguments) | (arguments.has("user") ? compute_process_needs : Needs::nothing);
     const auto snapshot = collector.collect({.needs = needs, .timeout = settings->read_timeout});
     if (!snapshot) return pass_on(snapshot);
-    if (!snapshot->gpus.empty() && health::goes_by_index(join(arguments.all("gpus"), ","))) {
-        const auto whole = health::confirm_numbering(context.origin, *snapshot, *settings, context.state_folder());
+    if (!snapshot->gpus.empty() && reap::goes_by_index(join(arguments.all("gpus"), ","))) {
+        const auto whole = reap::confirm_numbering(context.origin, *snapshot, *settings, context.state_folder());
         if (!whole) return pass_on(whole);
     }
     auto aim = aim_of(context, arguments, *snapshot);
     if (!aim) return pass_on(aim);
     aim->trusts_containers = settings->trust_containers;
-    const auto outcome = health::reap(collector, context.origin.root, *aim, *settings, arguments.has("dry-run"));
+    const auto outcome = reap::reap(collector, context.origin.root, *aim, *settings, arguments.has("dry-run"));
     if (!outcome) return pass_on(outcome);
-    os::print(context.json ? health::reap_json(*outcome) : health::reap_text(*outcome));
+    os::print(context.json ? reap::reap_json(*outcome) : reap::reap_text(*outcome));
     if (arguments.has("dry-run")) return 0;
     if (outcome->dry_run) os::tell("nothing is signalled under --root or demo, so this was a dry run");
     return outcome->clean() ? 0 : 1;

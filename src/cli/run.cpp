@@ -1,5 +1,5 @@
+#include "actions/pin/start.hpp"
 #include "cli/pinning.hpp"
-#include "launch/start.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::cli {
@@ -25,7 +25,7 @@ constexpr args::Example examples[] = {
     {"mpirun -np 8 gpuward run --per-rank --bind -- ./solver", "each rank on its own GPU and the CPUs near it"},
 };
 
-Result<launch::Request> read_request(const args::Arguments& arguments) {
+Result<pin::Request> read_request(const args::Arguments& arguments) {
     auto request = pin_request(arguments);
     if (!request) return request;
     request->share = arguments.has("share");
@@ -38,7 +38,7 @@ Result<launch::Request> read_request(const args::Arguments& arguments) {
         request->wait_limit = *limit;
     }
     if (const auto form = arguments.text("per-rank")) {
-        request->per_rank = form == "first" ? launch::PerRank::first : launch::PerRank::alone;
+        request->per_rank = form == "first" ? pin::PerRank::first : pin::PerRank::alone;
         if (request->count) {
             return fail_usage(
                 "-n picks GPUs for a whole job, so it goes before the launcher: "
@@ -49,11 +49,11 @@ Result<launch::Request> read_request(const args::Arguments& arguments) {
     return request;
 }
 
-Result<int> show_plan(const Context& context, const launch::Request& request, std::span<const std::string> command) {
-    launch::Tenant onlooker = launch::Tenant::onlooker(context.origin);
-    const auto pinned = plan_pin(context, request, onlooker, launch::Commitment::look);
+Result<int> show_plan(const Context& context, const pin::Request& request, std::span<const std::string> command) {
+    pin::Tenant onlooker = pin::Tenant::onlooker(context.origin);
+    const auto pinned = plan_pin(context, request, onlooker, pin::Commitment::look);
     if (!pinned) return pass_on(pinned);
-    os::print(context.json ? launch::plan_json(pinned->plan, command) : launch::plan_text(pinned->plan, command));
+    os::print(context.json ? pin::plan_json(pinned->plan, command) : pin::plan_text(pinned->plan, command));
     return 0;
 }
 
@@ -64,16 +64,16 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     if (arguments.has("dry-run")) return show_plan(context, *request, command);
     if (command.empty()) return fail_usage("run needs a command, as in `gpuward run -n 1 -- python train.py`");
 
-    if (const auto code = request->wait ? launch::reject_unusable_command(command.front()) : std::nullopt) return *code;
+    if (const auto code = request->wait ? pin::reject_unusable_command(command.front()) : std::nullopt) return *code;
     if (!context.on_machine() && (request->bind || request->isolate)) {
         os::tell("these are not this machine's GPUs, so nothing is bound or hidden");
         request->bind = request->isolate = false;
     }
-    auto tenant = launch::Tenant::for_command(context.origin);
+    auto tenant = pin::Tenant::for_command(context.origin);
     if (!tenant) return pass_on(tenant);
-    const auto pinned = plan_pin(context, *request, *tenant, launch::Commitment::lease);
+    const auto pinned = plan_pin(context, *request, *tenant, pin::Commitment::lease);
     if (!pinned) return pass_on(pinned);
-    return launch::become_command(pinned->plan, command);
+    return pin::become_command(pinned->plan, command);
 }
 
 } // namespace run_cli
@@ -90,7 +90,7 @@ extern const Command run_command{
      .options = run_cli::options,
      .examples = run_cli::examples},
     run_cli::run,
-    launch::refusal_exit,
-    launch::refusal_exit};
+    pin::refusal_exit,
+    pin::refusal_exit};
 
 } // namespace gpuward::cli

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "export/publisher.hpp"
 #include "os/files.hpp"
-#include "telemetry/publisher.hpp"
 
 namespace gpuward::cli {
 
@@ -18,16 +18,16 @@ Result<> apply_sink_options(config::MonitorSettings& settings, const args::Argum
     return {};
 }
 
-void send_report(const health::Report& report, const config::Settings& settings, const args::Arguments& arguments) {
+void send_report(const checks::Report& report, const config::Settings& settings, const args::Arguments& arguments) {
     // The file's sinks are the monitor's, which a check run by hand must not write to.
     config::MonitorSettings sinks;
     sinks.rotate_size = settings.monitor.rotate_size;
     sinks.rotate_keep = settings.monitor.rotate_keep;
     if (arguments.has("otlp")) sinks.otlp_endpoint = settings.monitor.otlp_endpoint;
     auto ready = apply_sink_options(sinks, arguments);
-    if (ready && !telemetry::names_a_sink(sinks)) return;
+    if (ready && !exporter::names_a_sink(sinks)) return;
 
-    telemetry::Publisher publisher;
+    exporter::Publisher publisher;
     if (ready) ready = publisher.configure(sinks, own_environment());
     if (!ready) return os::tell(ready.error().message);
     publisher.publish_report(report);

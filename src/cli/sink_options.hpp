@@ -1,8 +1,8 @@
 #pragma once
 
 #include "args/arguments.hpp"
+#include "checks/report.hpp"
 #include "config/settings.hpp"
-#include "health/report.hpp"
 
 // The options that `monitor` and `check` share.
 namespace gpuward::cli {
@@ -16,6 +16,6 @@ constexpr args::Option otlp_endpoint_option{"otlp-endpoint", 0, "URL", "push the
 Result<> apply_sink_options(config::MonitorSettings& settings, const args::Arguments& arguments);
 
 /// To the sinks that the options name, if any. A sink that fails is told of, and changes no verdict.
-void send_report(const health::Report& report, const config::Settings& settings, const args::Arguments& arguments);
+void send_report(const checks::Report& report, const config::Settings& settings, const args::Arguments& arguments);
 
 } // namespace gpuward::cli

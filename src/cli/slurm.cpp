@@ -6,11 +6,12 @@
 #include "cli/settings.hpp"
 #include "config/gres.hpp"
 #include "os/files.hpp"
+#include "render/check_json.hpp"
 
 namespace gpuward::cli::slurm_cli {
 namespace {
 
-using namespace cluster;
+using namespace slurm;
 
 constexpr args::Option options[] = {
     {"mode", 0, "enforce|observe", "with observe, only log what would be done (default enforce)"},
@@ -74,8 +75,8 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
                                 (loaded ? applied.error() : loaded.error()).message));
         request.settings.slurm.mode = "observe";
     }
-    const health::Report report = run_hook(request, log);
-    if (context.json) os::print(health::report_json(report));
+    const checks::Report report = run_hook(request, log);
+    if (context.json) os::print(render::report_json(report));
     return report.verdict() == Verdict::fail && !request.observes() ? 1 : 0;
 }
 
@@ -102,7 +103,7 @@ extern const Command slurm_command{
     .usage_exit = 0,
     .answers_for_config = true};
 
-int run_slurm_hook(Context& context, cluster::Hook hook, std::span<const std::string> words) {
+int run_slurm_hook(Context& context, slurm::Hook hook, std::span<const std::string> words) {
     std::vector<std::string> all{"slurm", std::string(name_of(hook))};
     all.insert(all.end(), words.begin(), words.end());
     return dispatch(context, all);

@@ -4,14 +4,14 @@
 #include <string>
 
 #include "cli/context.hpp"
-#include "cluster/slurm/hook.hpp"
+#include "slurm/hook.hpp"
 
 namespace gpuward::cli {
 
 /// `gpuward slurm HOOK WORDS...`, for slurm.conf, which can name a program but give it no arguments.
-int run_slurm_hook(Context& context, cluster::Hook hook, std::span<const std::string> words);
+int run_slurm_hook(Context& context, slurm::Hook hook, std::span<const std::string> words);
 
-template <cluster::Hook hook>
+template <slurm::Hook hook>
 int slurm_hook_main(Context& context, std::span<const std::string> words) {
     return run_slurm_hook(context, hook, words);
 }

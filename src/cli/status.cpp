@@ -1,8 +1,8 @@
 #include <array>
 
+#include "actions/pin/leases.hpp"
 #include "cli/command.hpp"
 #include "cli/viewing.hpp"
-#include "launch/leases.hpp"
 #include "render/status_json.hpp"
 #include "render/status_view.hpp"
 
@@ -25,7 +25,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     };
     const Needs needs = context.json ? all_gpu_needs | usual_process_needs : render::status_view_needs;
     return sample_repeatedly(context, context.request(needs | selection_needs(arguments)), {}, [&](Snapshot snapshot) {
-        launch::add_leases(snapshot, context.origin);
+        pin::add_leases(snapshot, context.origin);
         return show(context, arguments, std::move(snapshot), view);
     });
 }

@@ -6,11 +6,12 @@
 #include <thread>
 
 #include "os/files.hpp"
+#include "os/terminal.hpp"
 
 namespace gpuward::cli {
 
-render::Display output_display(const Context& context) {
-    return render::display_of(STDOUT_FILENO, context.use_color(STDOUT_FILENO));
+Display output_display(const Context& context) {
+    return os::display_of(STDOUT_FILENO, context.use_color(STDOUT_FILENO));
 }
 
 Result<int> show(const Context& context, const args::Arguments& arguments, Snapshot snapshot, const View& view) {

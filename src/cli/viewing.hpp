@@ -8,7 +8,7 @@
 // What the commands that only show readings have in common.
 namespace gpuward::cli {
 
-render::Display output_display(const Context& context);
+Display output_display(const Context& context);
 
 using View = std::function<Result<std::string>(const Snapshot&, std::span<const int> gpus)>;
 

@@ -1,6 +1,5 @@
 #include "config/listing.hpp"
 
-#include "args/help.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "config/values.hpp"
@@ -40,7 +39,7 @@ Settings with_override(const ModelOverride& entry, const Key& key) {
 }
 
 std::string comment_lines(std::string_view text) {
-    const std::string wrapped = args::wrap(text, 0, 78);
+    const std::string wrapped = wrap(text, 0, 78);
     std::string lines;
     for (const std::string_view line : split_lines(wrapped)) lines += fmt::format("# {}\n", line);
     return lines;

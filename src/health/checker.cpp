@@ -38,8 +38,8 @@ Needs Checker::needs() const {
     return needs_of(request_.checks, settings_);
 }
 
-Evidence Checker::finish_gathering(Snapshot snapshot, std::optional<std::vector<int>> gpus) {
-    Evidence evidence{gatherer_->finish(), std::move(snapshot), {}, request_.named};
+checks::Evidence Checker::finish_gathering(Snapshot snapshot, std::optional<std::vector<int>> gpus) {
+    checks::Evidence evidence{gatherer_->finish(), std::move(snapshot), {}, request_.named};
     evidence.confined =
         ::geteuid() != 0 || !evidence.snapshot.host_pids_visible || evidence.snapshot.gpus_hidden.value_or(false);
     if (gpus) {
@@ -52,12 +52,12 @@ Evidence Checker::finish_gathering(Snapshot snapshot, std::optional<std::vector<
     return evidence;
 }
 
-Result<Evidence> Checker::gather(sources::Collector& collector, std::string_view selectors) {
+Result<checks::Evidence> Checker::gather(sources::Collector& collector, std::string_view selectors) {
     gatherer_->start();
     const Needs wanted =
-        needs() | selector_needs(selectors) | (request_.with_inventory ? inventory_needs : Needs::nothing);
+        needs() | selector_needs(selectors) | (request_.with_inventory ? checks::inventory_needs : Needs::nothing);
     auto snapshot = collector.collect({.needs = wanted, .timeout = settings_.read_timeout});
-    Evidence evidence =
+    checks::Evidence evidence =
         finish_gathering(snapshot ? std::move(*snapshot) : failed_snapshot(origin_, snapshot.error().message), {});
     if (selectors.empty() || !snapshot) return evidence;
     auto gpus = select_gpus(selectors, evidence.snapshot.gpus);
@@ -67,17 +67,17 @@ Result<Evidence> Checker::gather(sources::Collector& collector, std::string_view
     return evidence;
 }
 
-Report Checker::report_on(Evidence evidence) const {
-    std::vector<Finding> findings = health::judge(evidence, request_.checks, settings_);
+checks::Report Checker::report_on(checks::Evidence evidence) const {
+    std::vector<Finding> findings = checks::judge(evidence, request_.checks, settings_);
     return {std::move(evidence.snapshot), std::move(findings), evidence.gpus.size()};
 }
 
-Report Checker::judge(Snapshot snapshot, std::optional<std::vector<int>> gpus) {
+checks::Report Checker::judge(Snapshot snapshot, std::optional<std::vector<int>> gpus) {
     gatherer_->start();
     return report_on(finish_gathering(std::move(snapshot), std::move(gpus)));
 }
 
-Result<Report> Checker::run(sources::Collector& collector, std::string_view selectors) {
+Result<checks::Report> Checker::run(sources::Collector& collector, std::string_view selectors) {
     auto evidence = gather(collector, selectors);
     if (!evidence) return pass_on(evidence);
     return report_on(std::move(*evidence));
@@ -102,7 +102,8 @@ Result<std::string> Checker::acknowledge(sources::Collector& collector, std::str
             return fail("nothing was acknowledged: GPU {} ({}) is {}", index, gpu.id(), name_of(gpu.state));
         }
     }
-    const auto saved = save_acknowledged(*request_.state_folder, acknowledge_evidence(*evidence, selectors.empty()));
+    const auto saved =
+        save_acknowledged(*request_.state_folder, checks::acknowledge_evidence(*evidence, selectors.empty()));
     if (!saved) return pass_on(saved);
     return fmt::format("Acknowledged the {}counters of {}{} in {}", selectors.empty() ? "inventory and " : "",
                        counted(evidence->gpus.size(), "GPU"),

@@ -14,7 +14,7 @@ namespace {
 
 bool runs_check(const CheckRequest& request, std::string_view name) {
     return std::any_of(request.checks.begin(), request.checks.end(),
-                       [&](const Check* check) { return check->name == name; });
+                       [&](const checks::Check* check) { return check->name == name; });
 }
 
 /// The time of boot serves where there is no boot id, though it shifts when the clock is set.
@@ -37,11 +37,11 @@ std::optional<double> read_uptime(const os::Folder& root) {
 
 struct Gatherer::Shared {
     std::mutex mutex;
-    Surroundings found;
+    checks::Surroundings found;
     KernelLogReader log_reader; // one task at a time has it
 
     template <class T>
-    void publish(T Surroundings::* member, std::type_identity_t<T> value) {
+    void publish(T checks::Surroundings::* member, std::type_identity_t<T> value) {
         const std::lock_guard lock(mutex);
         found.*member = std::move(value);
     }
@@ -70,34 +70,35 @@ void Gatherer::start() {
     const os::Folder root = origin_.root;
     pool_.begin();
     if (state_folder_) {
-        shared_->publish(&Surroundings::acknowledged,
+        shared_->publish(&checks::Surroundings::acknowledged,
                          fail("reading {} took too long", acknowledged_path(*state_folder_)));
         submit("state", [root, folder = *state_folder_](Shared& shared) {
-            shared.publish(&Surroundings::boot, read_boot(root));
-            shared.publish(&Surroundings::acknowledged, load_acknowledged(folder));
+            shared.publish(&checks::Surroundings::boot, read_boot(root));
+            shared.publish(&checks::Surroundings::acknowledged, load_acknowledged(folder));
         });
     }
     if (gres_file_) {
-        shared_->publish(&Surroundings::gres, fail("reading gres.conf took too long"));
+        shared_->publish(&checks::Surroundings::gres, fail("reading gres.conf took too long"));
         const std::string node = config::slurm_node_name(origin_.host_name());
         submit("gres", [root, file = *gres_file_, node](Shared& shared) {
-            shared.publish(&Surroundings::gres, config::load_gres(root, file, node));
+            shared.publish(&checks::Surroundings::gres, config::load_gres(root, file, node));
         });
     }
     if (wants_log_ && !saved_log_) {
-        shared_->publish(&Surroundings::log, KernelEvents::none(Missing::timeout, "reading /dev/kmsg took too long"));
+        shared_->publish(&checks::Surroundings::log,
+                         checks::KernelEvents::none(Missing::timeout, "reading /dev/kmsg took too long"));
         submit("log", [root](Shared& shared) {
-            shared.publish(&Surroundings::log, shared.log_reader.read(root));
-            shared.publish(&Surroundings::uptime_s, read_uptime(root));
+            shared.publish(&checks::Surroundings::log, shared.log_reader.read(root));
+            shared.publish(&checks::Surroundings::uptime_s, read_uptime(root));
         });
     }
 }
 
-Surroundings Gatherer::finish() {
+checks::Surroundings Gatherer::finish() {
     pool_.wait(deadline_);
     pool_.abandon();
     const std::lock_guard lock(shared_->mutex);
-    Surroundings found = std::exchange(shared_->found, {});
+    checks::Surroundings found = std::exchange(shared_->found, {});
     if (saved_log_) found.log = *saved_log_;
     return found;
 }

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "checks/evidence.hpp"
 #include "health/checker.hpp"
-#include "health/evidence.hpp"
 #include "os/task_pool.hpp"
 
 namespace gpuward::health {
@@ -15,7 +15,7 @@ public:
 
     void start();
     /// What has been read by the deadline; the rest says that it is late.
-    Surroundings finish();
+    checks::Surroundings finish();
 
 private:
     struct Shared;
@@ -26,7 +26,7 @@ private:
     std::optional<std::string> state_folder_;
     std::optional<std::string> gres_file_; // absent where gres.conf is not wanted
     bool wants_log_ = false;
-    std::optional<KernelEvents> saved_log_;
+    std::optional<checks::KernelEvents> saved_log_;
 
     Deadline deadline_;
     std::shared_ptr<Shared> shared_; // with tasks that may outlive us

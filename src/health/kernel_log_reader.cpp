@@ -13,32 +13,34 @@ namespace {
 constexpr std::size_t saved_log_limit = 256 * MiB;
 constexpr std::size_t kmsg_file_limit = 64 * MiB;
 
-KernelEvents unreadable_kmsg(int error) {
+checks::KernelEvents unreadable_kmsg(int error) {
     if (error == ENOENT)
-        return KernelEvents::none(Missing::denied, "there is no /dev/kmsg here, as in most containers");
-    if (error == EACCES || error == EPERM) return KernelEvents::none(Missing::denied, "reading /dev/kmsg needs root");
-    return KernelEvents::none(Missing::invalid, "cannot read /dev/kmsg: " + describe_errno(error));
+        return checks::KernelEvents::none(Missing::denied, "there is no /dev/kmsg here, as in most containers");
+    if (error == EACCES || error == EPERM)
+        return checks::KernelEvents::none(Missing::denied, "reading /dev/kmsg needs root");
+    return checks::KernelEvents::none(Missing::invalid, "cannot read /dev/kmsg: " + describe_errno(error));
 }
 
-KernelEvents events_in(std::string_view text, std::string_view name) {
-    KernelEvents log;
+checks::KernelEvents events_in(std::string_view text, std::string_view name) {
+    checks::KernelEvents log;
     log.missing.reset();
     log.add_lines(text);
     if (log.looks_like_a_log()) return log;
-    return KernelEvents::none(Missing::invalid, fmt::format("{} is no kernel log: {}", name,
-                                                            trim(text).empty() ? "it is empty" : "it holds no record"));
+    return checks::KernelEvents::none(
+        Missing::invalid,
+        fmt::format("{} is no kernel log: {}", name, trim(text).empty() ? "it is empty" : "it holds no record"));
 }
 
-KernelEvents read_kmsg_file(const os::Folder& root) {
+checks::KernelEvents read_kmsg_file(const os::Folder& root) {
     const auto text = root.read("dev/kmsg", os::ReadMode::to_end, kmsg_file_limit);
     if (!text) return unreadable_kmsg(text.error());
-    if (trim(*text).empty()) return KernelEvents::none(Missing::unsupported, "/dev/kmsg is empty");
+    if (trim(*text).empty()) return checks::KernelEvents::none(Missing::unsupported, "/dev/kmsg is empty");
     return events_in(*text, "/dev/kmsg");
 }
 
 } // namespace
 
-KernelEvents KernelLogReader::read(const os::Folder& root) {
+checks::KernelEvents KernelLogReader::read(const os::Folder& root) {
     if (!device_) {
         const auto status = root.status("dev/kmsg");
         if (!status) return unreadable_kmsg(status.error());
@@ -61,19 +63,21 @@ void KernelLogReader::read_device() {
     }
 }
 
-KernelEvents read_saved_log(const std::string& path) {
+checks::KernelEvents read_saved_log(const std::string& path) {
     auto text = os::read_user_text(path, saved_log_limit);
     // Only a file with no other line ends is split at CR, which a user can put into a process's name.
     if (text && !contains(*text, "\n")) std::ranges::replace(*text, '\r', '\n');
     const std::string_view start = text ? trim(std::string_view(*text).substr(0, 512)) : "";
-    KernelEvents log;
+    checks::KernelEvents log;
     if (!text) {
-        log = KernelEvents::none(Missing::invalid, text.error().message);
+        log = checks::KernelEvents::none(Missing::invalid, text.error().message);
     } else if (start.starts_with("{") || start.starts_with("__CURSOR=") || start.find('\0') != std::string_view::npos) {
-        log = KernelEvents::none(Missing::invalid, path + " is not a plain log; save one with dmesg or journalctl -k");
+        log = checks::KernelEvents::none(Missing::invalid,
+                                         path + " is not a plain log; save one with dmesg or journalctl -k");
     } else if (start.starts_with("dmesg: ") || start.starts_with("No journal files were") ||
                start.starts_with("Hint: You are currently not seeing messages")) {
-        log = KernelEvents::none(Missing::invalid, path + " holds the complaint of dmesg or journalctl, and no log");
+        log = checks::KernelEvents::none(Missing::invalid,
+                                         path + " holds the complaint of dmesg or journalctl, and no log");
     } else {
         log = events_in(*text, path);
     }

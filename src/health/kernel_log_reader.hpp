@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "health/kernel_events.hpp"
+#include "checks/kernel_events.hpp"
 #include "os/fd.hpp"
 #include "os/folder.hpp"
 
@@ -12,16 +12,16 @@ namespace gpuward::health {
 class KernelLogReader {
 public:
     /// All events so far. On the machine, only the records that are new are read.
-    KernelEvents read(const os::Folder& root);
+    checks::KernelEvents read(const os::Folder& root);
 
 private:
     void read_device();
 
     os::Fd device_;
-    KernelEvents events_;
+    checks::KernelEvents events_;
 };
 
 /// A saved dmesg, syslog or journal; "-" is standard input.
-KernelEvents read_saved_log(const std::string& path);
+checks::KernelEvents read_saved_log(const std::string& path);
 
 } // namespace gpuward::health

@@ -33,4 +33,13 @@ Verdict overall_verdict(const std::vector<Finding>& findings) {
     return worst;
 }
 
+Verdict cluster_verdict(const std::vector<Finding>& findings) {
+    return findings.empty() ? Verdict::unknown : overall_verdict(findings);
+}
+
+void sort_worst_first(std::vector<Finding>& findings) {
+    std::stable_sort(findings.begin(), findings.end(),
+                     [](const Finding& left, const Finding& right) { return left.verdict > right.verdict; });
+}
+
 } // namespace gpuward

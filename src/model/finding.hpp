@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/host_list.hpp"
 #include "base/units.hpp"
 
 namespace gpuward {
@@ -27,10 +28,15 @@ struct Finding {
     std::string message{};
     std::string action{};
     std::string rule{};  // which of the check's questions this answers: "uncorrectable"
+    Hosts hosts{};       // in a report on many nodes; empty for our own node, or to blame none of many
     bool remark = false; // a pass that is worth showing, such as an application's fault
 };
 
 /// The worst of them; `pass` where all were skipped.
 Verdict overall_verdict(const std::vector<Finding>& findings);
+/// For a report on many nodes, which is `unknown` where it has no finding at all.
+Verdict cluster_verdict(const std::vector<Finding>& findings);
+
+void sort_worst_first(std::vector<Finding>& findings);
 
 } // namespace gpuward

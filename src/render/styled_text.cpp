@@ -1,26 +1,10 @@
 #include "render/styled_text.hpp"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
-#include <algorithm>
-
-#include "base/environment.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 
 namespace gpuward::render {
 namespace {
-
-constexpr std::uint64_t widest_display = 10'000;
-
-bool locale_is_utf8() {
-    for (const char* name : {"LC_ALL", "LC_CTYPE", "LANG"}) {
-        const std::string locale = to_lower(own_variable(name).value_or(""));
-        if (!locale.empty()) return contains(locale, "utf-8") || contains(locale, "utf8");
-    }
-    return false;
-}
 
 // Only the terminal's own palette, which its theme keeps readable on a light or a dark background.
 std::string_view escape_of(Tone tone) {
@@ -37,18 +21,6 @@ std::string_view escape_of(Tone tone) {
 }
 
 } // namespace
-
-Display display_of(int fd, bool color) {
-    Display display{.color = color, .terminal = ::isatty(fd) == 1};
-    display.unicode = display.terminal && locale_is_utf8();
-    winsize size{};
-    if (display.terminal && ::ioctl(fd, TIOCGWINSZ, &size) == 0 && size.ws_col > 0) {
-        display.width = size.ws_col;
-    } else if (const auto columns = parse_unsigned(own_variable("COLUMNS").value_or("")); columns && *columns > 0) {
-        display.width = std::min(*columns, widest_display);
-    }
-    return display;
-}
 
 std::string paint(std::string_view text, Tone tone, const Display& display) {
     if (!display.color || tone == Tone::plain || text.empty()) return std::string(text);

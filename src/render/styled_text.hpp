@@ -4,22 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "base/display.hpp"
+
 namespace gpuward::render {
 
 enum class Tone : std::uint8_t { plain, heading, dim, good, caution, bad, accent };
-
-/// How the output will be seen.
-struct Display {
-    std::size_t width = 80;
-    bool color = false;
-    bool unicode = false;
-    bool terminal = false;
-
-    const char* glyph(const char* fine, const char* ascii) const { return unicode ? fine : ascii; }
-};
-
-/// The terminal's width, else COLUMNS, else 80; Unicode on a terminal whose locale is UTF-8.
-Display display_of(int fd, bool color);
 
 std::string paint(std::string_view text, Tone tone, const Display& display);
 

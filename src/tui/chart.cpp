@@ -9,7 +9,7 @@ namespace {
 
 constexpr long eighths = 8;
 
-const char* block_of(long filled, const render::Display& display) {
+const char* block_of(long filled, const Display& display) {
     static constexpr std::array fine{" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     static constexpr std::array ascii{" ", "_", ".", ".", ":", ":", "|", "|", "#"};
     const auto level = static_cast<std::size_t>(std::clamp(filled, 0L, eighths));
@@ -24,12 +24,12 @@ long filled_eighths(std::optional<double> fraction, std::size_t height) {
 
 } // namespace
 
-const char* level_glyph(std::optional<double> fraction, const render::Display& display) {
+const char* level_glyph(std::optional<double> fraction, const Display& display) {
     return block_of(filled_eighths(fraction, 1), display);
 }
 
 Lines area_chart(const Series& series, std::size_t width, std::size_t height, render::Tone tone,
-                 const render::Display& display) {
+                 const Display& display) {
     const std::size_t shown = std::min(width, series.size());
     Lines lines;
     for (std::size_t row = height; row-- > 0;) {

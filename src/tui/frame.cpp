@@ -22,7 +22,7 @@ std::size_t room_left(std::size_t room, std::size_t taken) {
 }
 
 /// As many as fit, the first ones first.
-render::Line key_hints(render::Line line, std::initializer_list<KeyHint> hints, const render::Display& display) {
+render::Line key_hints(render::Line line, std::initializer_list<KeyHint> hints, const Display& display) {
     for (const auto& [key, meaning] : hints) {
         const auto hint =
             render::Line(line.width() > 0 ? "  " : "").add(key, render::Tone::accent).add(" ").add(meaning);
@@ -31,7 +31,7 @@ render::Line key_hints(render::Line line, std::initializer_list<KeyHint> hints, 
     return line;
 }
 
-render::Line signal_question(const ViewState& state, const render::Display& display) {
+render::Line signal_question(const ViewState& state, const Display& display) {
     const Process& process = *state.chosen.process;
     const render::Line answers = key_hints({}, {{"y", "yes"}, {"n", "no"}, {"Tab", "other signal"}}, display);
     render::Line question(fmt::format("Send {} to {} (", signal_choices[state.signal].name, render::pid_text(process)),
@@ -46,7 +46,7 @@ render::Line signal_question(const ViewState& state, const render::Display& disp
         .add(answers);
 }
 
-render::Line bottom_line(const ViewState& state, const render::Display& display) {
+render::Line bottom_line(const ViewState& state, const Display& display) {
     switch (state.mode) {
     case Mode::list: break;
     case Mode::confirm: return signal_question(state, display);
@@ -85,7 +85,7 @@ render::Line condition_of(const Scene& scene, const ViewState& state) {
     return render::Line("checks ", Tone::dim).add(name_of(verdict), render::verdict_tone(verdict));
 }
 
-render::Line top_line(const Scene& scene, const ViewState& state, render::Display display) {
+render::Line top_line(const Scene& scene, const ViewState& state, Display display) {
     if (!scene.snapshot) return render::Line(scene.failure.empty() ? "Reading the GPUs..." : scene.failure);
     const render::Line condition = condition_of(scene, state);
     display.width = room_left(display.width, condition.width() + 1);
@@ -107,7 +107,7 @@ Lines leading_problems(const Scene& scene, std::size_t most) {
 }
 
 /// GPUs and problems come first. Charts take what the list can spare.
-Frame overview(const Scene& scene, const ViewState& state, std::size_t height, const render::Display& display) {
+Frame overview(const Scene& scene, const ViewState& state, std::size_t height, const Display& display) {
     const std::vector<render::Device> devices = shown_devices(scene, state);
     const ProcessList list = list_processes(scene, state);
     const Lines problems = leading_problems(scene, std::max<std::size_t>(2, height / 7));
@@ -135,7 +135,7 @@ void cover_bottom(Frame& frame, Lines lines) {
     if (frame.highlighted >= first) frame.highlighted.reset();
 }
 
-Frame page(const Scene& scene, const ViewState& state, std::size_t height, const render::Display& display) {
+Frame page(const Scene& scene, const ViewState& state, std::size_t height, const Display& display) {
     Lines lines = page_lines(scene, state, display);
     const auto scroll = static_cast<std::ptrdiff_t>(std::min(state.page_scroll, room_left(lines.size(), height)));
     lines.erase(lines.begin(), lines.begin() + scroll);
@@ -144,14 +144,14 @@ Frame page(const Scene& scene, const ViewState& state, std::size_t height, const
 
 } // namespace
 
-render::Line ruled(render::Line title, const render::Display& display) {
+render::Line ruled(render::Line title, const Display& display) {
     std::string rule = " ";
     for (std::size_t width = title.width() + 1; width < display.width; ++width) rule += display.glyph("─", "-");
     return title.add(rule, render::Tone::dim);
 }
 
 Frame compose(const Scene& scene, const ViewState& state, const Screen& screen) {
-    const render::Display& display = screen.display;
+    const Display& display = screen.display;
     const std::size_t body_height = room_left(screen.height, 2);
     Frame frame;
     if (is_page(state.mode)) {

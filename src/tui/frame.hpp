@@ -13,6 +13,6 @@ struct Frame {
 Frame compose(const Scene& scene, const ViewState& state, const Screen& screen);
 
 /// A title with a rule from its end to the edge.
-render::Line ruled(render::Line title, const render::Display& display);
+render::Line ruled(render::Line title, const Display& display);
 
 } // namespace gpuward::tui

@@ -23,7 +23,7 @@ struct RowLayout {
     bool load_as_history = false;
 };
 
-Line partition_strip(const Device& device, const render::Display& display) {
+Line partition_strip(const Device& device, const Display& display) {
     Line strip;
     for (const Gpu* gpu : device.gpus) {
         const auto fraction = render::fraction_of(gpu->memory_used_bytes, gpu->memory_total_bytes);
@@ -36,8 +36,7 @@ Line partition_strip(const Device& device, const render::Display& display) {
     return strip;
 }
 
-std::vector<Cell> device_row(const Scene& scene, const Device& device, RowLayout layout,
-                             const render::Display& display) {
+std::vector<Cell> device_row(const Scene& scene, const Device& device, RowLayout layout, const Display& display) {
     const Gpu& gpu = device.lead();
     std::vector<Cell> cells{Cell(format_number_list(device.indexes()), Tone::heading),
                             render::name_cell(gpu, layout.roomy ? 28 : 8),
@@ -61,7 +60,7 @@ std::vector<Cell> device_row(const Scene& scene, const Device& device, RowLayout
 /// A row under its device, with only a memory bar.
 std::vector<Cell> memory_row(const std::string& index, const std::string& label, std::string_view prefix,
                              const Gpu::Count& used, const Gpu::Count& total, RowLayout layout,
-                             const render::Display& display) {
+                             const Display& display) {
     const auto fraction = render::fraction_of(used, total);
     return {index,
             Cell(label, Tone::dim),
@@ -72,8 +71,7 @@ std::vector<Cell> memory_row(const std::string& index, const std::string& label,
             Line(prefix, Tone::dim).add(render::share_cell(used, total))};
 }
 
-render::Table gpu_table(const Scene& scene, std::span<const Device> devices, RowLayout layout,
-                        const render::Display& display) {
+render::Table gpu_table(const Scene& scene, std::span<const Device> devices, RowLayout layout, const Display& display) {
     const bool partitions = std::ranges::any_of(devices, &Device::partitioned);
     render::Table table({{"GPU", true},
                          {"NAME", false, 8},
@@ -104,7 +102,7 @@ render::Table gpu_table(const Scene& scene, std::span<const Device> devices, Row
 }
 
 Lines device_chart(const Scene& scene, const Device& device, std::size_t width, std::size_t height,
-                   const render::Display& display) {
+                   const Display& display) {
     constexpr std::size_t label_width = 6;
     const DeviceHistory& history = scene.history.of(device.lead());
     const std::size_t samples = width - label_width, memory_height = std::max<std::size_t>(1, (height - 1) / 3);
@@ -132,7 +130,7 @@ std::vector<Device> shown_devices(const Scene& scene, const ViewState& state) {
 }
 
 Lines gpu_rows(const Scene& scene, std::span<const Device> devices, bool load_as_history, std::size_t height,
-               const render::Display& display) {
+               const Display& display) {
     constexpr std::size_t narrowest = 5, widest = 60;
     RowLayout layout{narrowest, display.width >= roomy_screen, load_as_history};
     const std::size_t taken = gpu_table(scene, devices, layout, display).natural_width();
@@ -148,8 +146,7 @@ Lines gpu_rows(const Scene& scene, std::span<const Device> devices, bool load_as
     return lines;
 }
 
-Lines gpu_charts(const Scene& scene, std::span<const Device> devices, std::size_t height,
-                 const render::Display& display) {
+Lines gpu_charts(const Scene& scene, std::span<const Device> devices, std::size_t height, const Display& display) {
     constexpr std::size_t narrowest = 36, lowest = 4, highest = 13, gap = 2;
     const std::size_t most_across = (display.width + gap) / (narrowest + gap);
     if (devices.empty() || most_across == 0) return {};

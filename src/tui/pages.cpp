@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "health/report.hpp"
+#include "checks/report.hpp"
 #include "render/cells.hpp"
 #include "render/remarks.hpp"
 #include "render/table.hpp"
@@ -46,7 +46,7 @@ std::vector<render::Remark> current_remarks(const Scene& scene) {
     return remarks;
 }
 
-Lines findings_page(const Scene& scene, const render::Display& display) {
+Lines findings_page(const Scene& scene, const Display& display) {
     Lines lines{ruled(render::Line("Findings", render::Tone::heading), display)};
     std::vector<render::Remark> remarks = current_remarks(scene);
     std::ranges::move(render::remarks_on(*scene.snapshot, scene.gpus), std::back_inserter(remarks));
@@ -55,7 +55,7 @@ Lines findings_page(const Scene& scene, const render::Display& display) {
         append(lines, render::wrapped(topic(remark.topic, remark.tone), remark.text, render::Tone::plain, display));
     }
     for (const Finding& finding : worst_first(scene)) {
-        append(lines, render::wrapped(verdict_topic(finding.verdict), health::one_line(finding), render::Tone::plain,
+        append(lines, render::wrapped(verdict_topic(finding.verdict), checks::one_line(finding), render::Tone::plain,
                                       display));
         if (finding.action.empty()) continue;
         append(lines, render::wrapped(topic("", render::Tone::plain), finding.action, render::Tone::dim, display));
@@ -64,7 +64,7 @@ Lines findings_page(const Scene& scene, const render::Display& display) {
     return lines;
 }
 
-Lines process_facts(const Process& process, const render::Display& display) {
+Lines process_facts(const Process& process, const Display& display) {
     constexpr std::size_t label_width = 12;
     Lines lines;
     for (const std::string_view name : {"user", "command", "local_pid", "container_pid", "holder_pid", "parent_pid",
@@ -79,7 +79,7 @@ Lines process_facts(const Process& process, const render::Display& display) {
     return lines;
 }
 
-Lines process_uses(const Snapshot& snapshot, const Process& process, const render::Display& display) {
+Lines process_uses(const Snapshot& snapshot, const Process& process, const Display& display) {
     render::Table table({{"GPU", true}, {"ID"}, {"MEMORY", true}, {"GTT", true}, {"QUEUES", true}, {}});
     for (const GpuUse& use : process.gpus) {
         const ProcessRow row{&process, &use, &snapshot.gpus[use.gpu]};
@@ -90,7 +90,7 @@ Lines process_uses(const Snapshot& snapshot, const Process& process, const rende
     return table.lines(display);
 }
 
-Lines visibility_lines(const ViewState& state, render::Display display) {
+Lines visibility_lines(const ViewState& state, Display display) {
     if (!state.visibility) return {render::Line("reading...", render::Tone::dim)};
     if (!*state.visibility) return render::wrapped({}, state.visibility->error().message, render::Tone::dim, display);
     display.color = false;
@@ -100,7 +100,7 @@ Lines visibility_lines(const ViewState& state, render::Display display) {
     return lines;
 }
 
-Lines details_page(const Scene& scene, const ViewState& state, const render::Display& display) {
+Lines details_page(const Scene& scene, const ViewState& state, const Display& display) {
     const auto& living = scene.snapshot->processes;
     const auto current = std::ranges::find(living, ProcessKey::of(*state.chosen.process), ProcessKey::of);
     const bool gone = current == living.end();
@@ -118,7 +118,7 @@ Lines details_page(const Scene& scene, const ViewState& state, const render::Dis
     return lines;
 }
 
-Lines help_page(const render::Display& display) {
+Lines help_page(const Display& display) {
     constexpr std::size_t key_width = 14;
     constexpr auto keys = std::to_array<std::pair<std::string_view, std::string_view>>({
         {"Up Down", "move in the list; also PgUp, PgDn, Home and End"},
@@ -153,7 +153,7 @@ bool is_page(Mode mode) {
     return mode == Mode::details || mode == Mode::findings || mode == Mode::help;
 }
 
-Lines page_lines(const Scene& scene, const ViewState& state, const render::Display& display) {
+Lines page_lines(const Scene& scene, const ViewState& state, const Display& display) {
     if (state.mode == Mode::help || !scene.snapshot) return help_page(display);
     return state.mode == Mode::details ? details_page(scene, state, display) : findings_page(scene, display);
 }
@@ -168,7 +168,7 @@ Lines problem_lines(const Scene& scene) {
             return other.verdict == first.verdict && other.gpus == first.gpus && other.message == first.message;
         });
         if (alike > 1) first.check = counted(alike, "check");
-        lines.push_back(verdict_topic(first.verdict).add(health::one_line(first)));
+        lines.push_back(verdict_topic(first.verdict).add(checks::one_line(first)));
     }
     for (const render::Remark& remark : current_remarks(scene))
         lines.push_back(topic(remark.topic, remark.tone).add(remark.text));

@@ -25,8 +25,7 @@ std::vector<ListLine> list_lines(const ProcessList& list) {
     return lines;
 }
 
-render::Line list_title(const Scene& scene, const ViewState& state, const ProcessList& list,
-                        const render::Display& display) {
+render::Line list_title(const Scene& scene, const ViewState& state, const ProcessList& list, const Display& display) {
     using render::Tone;
     render::Line title("Processes", Tone::heading);
     const auto next = [&]() -> render::Line& { return title.add(display.glyph(" · ", ", "), Tone::dim); };
@@ -47,7 +46,7 @@ render::Line group_line(const ProcessGroup& group) {
                          group.gpus.size() > 1 ? "s" : "", format_number_list(group.gpus)));
 }
 
-std::vector<render::Cell> process_cells(const ProcessRow& row, const Scene& scene, const render::Display& display) {
+std::vector<render::Cell> process_cells(const ProcessRow& row, const Scene& scene, const Display& display) {
     const Process& process = *row.process;
     const auto cpu = scene.history.cpu_percent(process);
     const render::Cell unknown("-", render::Tone::dim);
@@ -67,7 +66,7 @@ std::vector<render::Cell> process_cells(const ProcessRow& row, const Scene& scen
 } // namespace
 
 Frame process_panel(const Scene& scene, const ViewState& state, const ProcessList& list, std::size_t height,
-                    const render::Display& display) {
+                    const Display& display) {
     Frame panel{{list_title(scene, state, list, display)}};
     if (list.rows.empty()) {
         panel.lines.emplace_back(state.filter.empty() ? "none" : "none match; Esc clears the filter",

@@ -7,7 +7,7 @@
 #include <deque>
 #include <mutex>
 
-#include "health/reap/signal.hpp"
+#include "actions/reap/signal.hpp"
 #include "model/selector.hpp"
 #include "render/cells.hpp"
 #include "render/status_view.hpp"
@@ -84,7 +84,7 @@ struct Sampler::Shared {
         if (!plan.selectors.empty()) {
             if (const auto selected = select_gpus(plan.selectors, snapshot.gpus)) gpus = *selected;
         }
-        auto findings = health::condensed(checker.judge(snapshot, gpus).findings);
+        auto findings = checks::condensed(checker.judge(snapshot, gpus).findings);
         publish([&](News& latest) { latest.findings = std::move(findings); });
         next_check = deadline_after(check_interval);
     }
@@ -166,7 +166,7 @@ void Sampler::read_visibility(Chosen chosen) {
 void Sampler::send_signal(Chosen chosen, SignalChoice signal) {
     const auto job = [shared = shared_.get(), chosen = std::move(chosen), signal] {
         const auto sent =
-            health::signal_gpu_process(shared->plan.origin.root, *chosen.snapshot, *chosen.process, signal.number);
+            reap::signal_gpu_process(shared->plan.origin.root, *chosen.snapshot, *chosen.process, signal.number);
         const std::string pid = render::pid_text(*chosen.process);
         Notice notice =
             sent ? Notice{fmt::format("Sent {} to {}.", signal.name, pid), render::Tone::good}

@@ -71,7 +71,7 @@ struct ViewState {
 };
 
 struct Screen {
-    render::Display display;
+    Display display;
     std::size_t height = 24;
 };
 

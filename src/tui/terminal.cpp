@@ -17,6 +17,8 @@
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
 
+#include "os/terminal.hpp"
+
 namespace gpuward::tui {
 namespace {
 
@@ -47,7 +49,7 @@ std::string_view capability(const char* name) {
 
 bool take_utf8_locale() {
     // A locale that ssh brought along may not be installed here.
-    if (std::setlocale(LC_CTYPE, "") == nullptr && render::display_of(STDOUT_FILENO, false).unicode) {
+    if (std::setlocale(LC_CTYPE, "") == nullptr && os::display_of(STDOUT_FILENO, false).unicode) {
         std::setlocale(LC_CTYPE, "C.UTF-8");
     }
     return std::string_view(::nl_langinfo(CODESET)) == "UTF-8";

@@ -1,11 +1,11 @@
-#include "cluster/fleet/report_stream.hpp"
-#include "cluster/fleet/summary.hpp"
+#include "fleet/report_stream.hpp"
+#include "fleet/summary.hpp"
 
 namespace gpuward::fuzz {
 
 void fuzz_fleet_reports(std::string_view input) {
-    cluster::Fleet fleet;
-    cluster::ReportStream stream(fleet, "");
+    fleet::Fleet fleet;
+    fleet::ReportStream stream(fleet, "");
     // Few inputs would get past the first keys by chance, so the input is also put where the values go.
     stream.feed(input);
     for (const char* part : {"results", "inventory"}) {
@@ -14,9 +14,9 @@ void fuzz_fleet_reports(std::string_view input) {
     }
     stream.finish();
     fleet.doubt_old_reports(Seconds(1), WallTime(std::chrono::hours(500'000)));
-    const cluster::FleetSummary summary = cluster::summarise(fleet);
-    if (!parse_json(cluster::fleet_json(summary))) __builtin_trap();
-    if (cluster::fleet_text(summary, {}).find('\x1b') != std::string::npos) __builtin_trap();
+    const fleet::FleetSummary summary = fleet::summarise(fleet);
+    if (!parse_json(fleet::fleet_json(summary))) __builtin_trap();
+    if (fleet::fleet_text(summary, {}).find('\x1b') != std::string::npos) __builtin_trap();
 }
 
 } // namespace gpuward::fuzz

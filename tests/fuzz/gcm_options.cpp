@@ -1,6 +1,6 @@
 #include "base/text.hpp"
-#include "gcm/sink.hpp"
-#include "gcm/subcommand.hpp"
+#include "compat/gcm/sink.hpp"
+#include "compat/gcm/subcommand.hpp"
 
 namespace gpuward::fuzz {
 

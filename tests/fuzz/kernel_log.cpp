@@ -1,23 +1,23 @@
-#include "health/evidence.hpp"
+#include "checks/evidence.hpp"
 #include "sources/capture/scrub.hpp"
 
 namespace gpuward::fuzz {
 
 void fuzz_kernel_log(std::string_view input) {
-    health::Evidence evidence;
+    checks::Evidence evidence;
     evidence.log.missing.reset();
     evidence.log.add_lines(input);
     evidence.log.saved = input.size() % 2 == 0;
-    const auto checks = *health::find_checks(std::vector<std::string>{"kernel-log"});
-    if (health::judge(evidence, checks, {}).empty()) __builtin_trap();
+    const auto checks = *checks::find_checks(std::vector<std::string>{"kernel-log"});
+    if (checks::judge(evidence, checks, {}).empty()) __builtin_trap();
 
     // What a capture keeps of a log is read again later.
-    health::KernelEvents captured;
+    checks::KernelEvents captured;
     captured.add_lines(sources::gpu_log_records(input));
 
     evidence.log.saved = true;
-    evidence.acknowledged = health::acknowledge_evidence(evidence, true);
-    if (!health::unacknowledged_events(*evidence.acknowledged, evidence.log, "").empty()) __builtin_trap();
+    evidence.acknowledged = checks::acknowledge_evidence(evidence, true);
+    if (!checks::unacknowledged_events(*evidence.acknowledged, evidence.log, "").empty()) __builtin_trap();
 }
 
 } // namespace gpuward::fuzz

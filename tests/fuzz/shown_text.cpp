@@ -2,9 +2,9 @@
 
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
+#include "compat/nvidia_smi/nvidia_query.hpp"
 #include "model/process_query.hpp"
 #include "render/csv.hpp"
-#include "render/nvidia_smi/nvidia_query.hpp"
 #include "render/table.hpp"
 
 namespace gpuward::fuzz {
@@ -22,7 +22,7 @@ void fuzz_shown_text(std::string_view input) {
     if (std::ranges::any_of(line + cell, is_control) || cell.find_first_of("=+-@") == 0) __builtin_trap();
 
     static_cast<void>(parse_sort_key(input));
-    static_cast<void>(render::NvidiaQuery::parse(render::NvidiaQuery::Subject::gpus, words, {}));
+    static_cast<void>(nvidia_smi::NvidiaQuery::parse(nvidia_smi::NvidiaQuery::Subject::gpus, words, {}));
 }
 
 } // namespace gpuward::fuzz

@@ -1,16 +1,16 @@
 #include <algorithm>
 
 #include "base/safe_text.hpp"
-#include "telemetry/http/listener.hpp"
-#include "telemetry/otlp/encoding.hpp"
-#include "telemetry/otlp/settings.hpp"
-#include "telemetry/prometheus/exposition.hpp"
+#include "export/http/listener.hpp"
+#include "export/otlp/encoding.hpp"
+#include "export/otlp/settings.hpp"
+#include "export/prometheus/exposition.hpp"
 
 namespace gpuward::fuzz {
 
 /// A collector's replies, the OTEL_* variables, a listening address, and users' bytes as a label.
 void fuzz_telemetry(std::string_view input) {
-    using namespace telemetry;
+    using namespace exporter;
     (void)decode_partial_success(input);
     (void)decode_status_message(input);
     (void)parse_listen_address(input);

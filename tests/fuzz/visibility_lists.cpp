@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "actions/pin/local_rank.hpp"
 #include "base/text.hpp"
-#include "launch/local_rank.hpp"
 #include "render/visibility_view.hpp"
 #include "visibility/layers.hpp"
 #include "visibility/variables.hpp"
@@ -37,7 +37,7 @@ void fuzz_visibility_lists(std::string_view input) {
         if (input.empty()) break;
         if (const auto value = take_until(input, '\n'); value != "~") environment.emplace(name, value);
     }
-    (void)launch::find_local_rank(environment);
+    (void)pin::find_local_rank(environment);
     for (const bool with_nvidia : {false, true}) {
         const View view = explain(machine_of_every_kind(with_nvidia), environment);
         for (const Layer& layer : view.layers) {

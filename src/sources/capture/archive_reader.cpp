@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <climits>
 
+#include "base/gzip.hpp"
 #include "base/text.hpp"
 #include "sources/capture/archive.hpp"
-#include "sources/capture/gzip.hpp"
 #include "sources/capture/tar_header.hpp"
 
 namespace gpuward::sources {

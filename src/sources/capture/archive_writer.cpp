@@ -1,5 +1,5 @@
+#include "base/gzip.hpp"
 #include "sources/capture/archive.hpp"
-#include "sources/capture/gzip.hpp"
 #include "sources/capture/tar_header.hpp"
 
 namespace gpuward::sources {

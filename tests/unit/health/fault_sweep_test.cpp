@@ -6,9 +6,9 @@
 
 #include "base/environment.hpp"
 #include "base/text.hpp"
+#include "checks/hardware.hpp"
 #include "health/checker.hpp"
 #include "health/faulty_files.hpp"
-#include "health/hardware.hpp"
 #include "model/gpu_fields.hpp"
 #include "sim/faults.hpp"
 #include "sim/kinds.hpp"
@@ -35,7 +35,7 @@ sim::Node node_with_faults(std::string_view kind) {
     });
     for (sim::Task& task : node.tasks) std::erase_if(task.permitted, is_cut);
     std::vector<std::string> names;
-    for (const Check* check : all_checks()) {
+    for (const checks::Check* check : checks::all_checks()) {
         const bool hides_others = check->name == "gpu-count" || check->name == "responsive";
         if (!hides_others && sim::place_of(**sim::find_fault(check->name), node)) names.emplace_back(check->name);
     }
@@ -44,7 +44,7 @@ sim::Node node_with_faults(std::string_view kind) {
 }
 
 /// The worst verdict of a check on one GPU, or on the whole node.
-Verdict verdict_for(const Report& report, const std::string& check, const std::string& id) {
+Verdict verdict_for(const checks::Report& report, const std::string& check, const std::string& id) {
     Verdict worst = Verdict::skip;
     for (const Finding& finding : report.findings) {
         const bool covers = finding.gpus.empty() || std::count(finding.ids.begin(), finding.ids.end(), id) > 0;
@@ -53,14 +53,14 @@ Verdict verdict_for(const Report& report, const std::string& check, const std::s
     return worst;
 }
 
-const Gpu* find_gpu(const Report& report, const std::string& id) {
+const Gpu* find_gpu(const checks::Report& report, const std::string& id) {
     const auto& gpus = report.snapshot.gpus;
     const auto found = std::find_if(gpus.begin(), gpus.end(), [&](const Gpu& gpu) { return gpu.id() == id; });
     return found == gpus.end() ? nullptr : &*found;
 }
 
 /// Whether the check says, for this GPU, that there is something it could not judge.
-bool admits_a_gap(const Report& report, const std::string& check, const std::string& id) {
+bool admits_a_gap(const checks::Report& report, const std::string& check, const std::string& id) {
     return std::any_of(report.findings.begin(), report.findings.end(), [&](const Finding& finding) {
         return finding.check == check && finding.verdict == Verdict::skip && finding.remark &&
                std::count(finding.ids.begin(), finding.ids.end(), id) > 0;
@@ -94,7 +94,7 @@ public:
     }
 
     void try_damage(const std::string& path, Damage damage) const {
-        if (is_a_true_answer(path, damage, is_desktop_card(whole_.snapshot.gpus.front()))) return;
+        if (is_a_true_answer(path, damage, checks::is_desktop_card(whole_.snapshot.gpus.front()))) return;
         constexpr std::string_view words[] = {"whole", "missing", "denied", "empty", "garbage", "huge", "hanging"};
         Flaws flaws = flaws_under(path, damage, Seconds{damage == Damage::hanging ? 0.15 : 600});
         // On a loaded machine a short deadline cuts off more than the one read.
@@ -107,9 +107,9 @@ public:
 private:
     using Flaws = std::vector<std::string>;
 
-    static Report examine(const std::shared_ptr<testing::FaultyFiles>& files, Seconds timeout) {
+    static checks::Report examine(const std::shared_ptr<testing::FaultyFiles>& files, Seconds timeout) {
         const sources::Origin origin{.root = os::Folder::top_of(files), .simulated = true, .host = "n1"};
-        const CheckList checks(all_checks().begin(), all_checks().end());
+        const checks::CheckList checks(checks::all_checks().begin(), checks::all_checks().end());
         // Each check is named, so that the verdicts do not depend on who runs the test.
         Checker checker(origin, {.read_timeout = timeout}, {.checks = checks, .named = checks});
         auto snapshot = sources::Collector(origin, sources::Isolation::threads)
@@ -120,7 +120,7 @@ private:
 
     Flaws flaws_under(const std::string& path, Damage damage, Seconds timeout) const {
         const auto files = std::make_shared<testing::FaultyFiles>(files_, path, damage);
-        const Report report = examine(files, timeout);
+        const checks::Report report = examine(files, timeout);
         files->end_hang(); // only now, so that the answer came while the read still hung
         const bool count_is_doubted = std::any_of(
             report.findings.begin(), report.findings.end(),
@@ -147,8 +147,8 @@ private:
         }
     }
 
-    void find_wrong_verdicts(const Report& report, const std::string& id, Damage damage, Flaws& flaws) const {
-        for (const Check* each : all_checks()) {
+    void find_wrong_verdicts(const checks::Report& report, const std::string& id, Damage damage, Flaws& flaws) const {
+        for (const checks::Check* each : checks::all_checks()) {
             const std::string check(each->name);
             const bool was_faulty = verdict_for(whole_, check, id) > Verdict::pass;
             const Verdict now = verdict_for(report, check, id);
@@ -160,7 +160,7 @@ private:
     }
 
     std::shared_ptr<const os::FileSystem> files_;
-    Report whole_;
+    checks::Report whole_;
 };
 
 class FaultSweep : public ::testing::TestWithParam<const char*> {};

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
-#include "sources/capture/gzip.hpp"
+#include "base/gzip.hpp"
 #include "sources/capture/manifest.hpp"
 
 namespace gpuward::sources {

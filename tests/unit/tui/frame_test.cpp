@@ -86,7 +86,7 @@ TEST(Controls, AYesMeansTheProcessThatWasAskedAbout) {
 }
 
 TEST(Chart, AGapDiffersFromZero) {
-    const render::Display display{.unicode = true};
+    const Display display{.unicode = true};
     const Lines chart = area_chart({0.0, std::nullopt, 0.5, 1.0}, 5, 2, render::Tone::plain, display);
     EXPECT_EQ(render::text_of(chart, display), "    ▇\n ▁ ██\n");
 }

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "actions/audit/report.hpp"
+#include "os/fd.hpp"
+#include "sources/collector.hpp"
+
+namespace gpuward::audit {
+
+constexpr int exit_broken = 120;
+constexpr int exit_cannot_tell = 121;
+constexpr int exit_own_failure = 125;
+
+struct Plan {
+    std::vector<std::string> command; // or else
+    std::optional<int> pid;
+    Assertions assertions;
+    bool skip_unknown = false;
+    bool graphics = false;
+    Seconds interval{0.1};
+    Seconds read_timeout{5};
+};
+
+/// What a sample reads. The first and the last also read names and energy counters.
+sources::Request sample_request(const Plan& plan, bool is_first_or_last);
+
+struct Outcome {
+    Report report;
+    std::optional<Error> log_failure;
+};
+
+/// Starts the command or finds the process, and samples until it ends. `at_start` comes from sample_request.
+/// Where the command could not be run, the error's system_code says why.
+Result<Outcome> follow(const Plan& plan, const os::Folder& root, sources::Collector& collector,
+                       const Snapshot& at_start, const os::Fd& log);
+
+/// The command's own, unless that is 0.
+int exit_code_for(const Report& report);
+
+} // namespace gpuward::audit

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/finding.hpp"
+#include "model/gpu.hpp"
+
+// What an audit is asked, and what it finds.
+namespace gpuward::audit {
+
+struct Assertions {
+    std::optional<std::size_t> max_procs_per_gpu;
+    std::optional<std::vector<std::string>> only_gpu_ids;
+    std::string only_gpus; // as typed
+    std::optional<std::uint64_t> max_memory_bytes;
+};
+
+/// How the command's processes were told from the rest.
+enum class Method : std::uint8_t {
+    process_tree,  // by descent, where the driver's PIDs are those in sight
+    pasid,         // by descent, after matching the driver's PIDs with a container's
+    new_processes, // every process of the driver's that was not there at the start
+};
+
+struct Member {
+    std::optional<int> pid; // the host's
+    std::optional<int> local_pid;
+    Reading<std::uint64_t> start_ticks;
+    Reading<std::string> name;
+    std::optional<int> rank;
+    bool has_ended = false; // and left its memory behind
+};
+
+struct UsePeak {
+    std::string gpu_id;
+    int gpu = 0;
+    Reading<std::uint64_t> memory_bytes;
+    Reading<std::uint32_t> queues;
+};
+
+struct ProcessReport : Member {
+    Reading<std::uint64_t> peak_memory_bytes; // over all its GPUs at one moment
+    std::vector<UsePeak> gpus;
+};
+
+struct GpuReport {
+    int index = 0;
+    std::string id;
+    Reading<std::string> name;
+    std::size_t peak_processes = 0;
+    Reading<std::uint64_t> peak_memory_bytes;      // the command's
+    Reading<std::uint64_t> peak_memory_used_bytes; // everybody's
+    Reading<std::uint64_t> memory_total_bytes;
+    Reading<double> mean_busy_percent; // the device's
+    Reading<double> energy_j;          // the device's
+};
+
+struct AssertionResult {
+    std::string name; // the option, without its dashes
+    std::string limit;
+    Verdict verdict = Verdict::pass;
+    std::string message;
+    std::vector<int> gpus;
+    std::vector<Member> processes;
+};
+
+struct Report {
+    bool simulated = false;
+    Method method = Method::process_tree;
+    std::optional<int> exit_code; // the command's; none with --pid
+    Seconds elapsed{0};
+    Seconds interval{0};
+    std::size_t samples = 0;
+    std::vector<GpuReport> gpus; // those that the command used
+    std::vector<ProcessReport> processes;
+    Reading<double> energy_j; // of those GPUs' devices, each once
+    std::vector<AssertionResult> assertions;
+    std::vector<std::string> errors;
+};
+
+} // namespace gpuward::audit

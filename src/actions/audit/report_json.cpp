@@ -1,0 +1,89 @@
+#include "actions/audit/report_views.hpp"
+#include "base/json_writer.hpp"
+#include "base/rounding.hpp"
+#include "render/json_record.hpp"
+
+namespace gpuward::audit {
+namespace {
+
+using render::JsonRecord;
+
+double to_thousandths(double value) {
+    return rounded(value * 1000) / 1000;
+}
+
+std::string_view method_name(Method method) {
+    switch (method) {
+    case Method::process_tree: return "process_tree";
+    case Method::pasid: return "pasid";
+    case Method::new_processes: return "new_processes";
+    }
+    return {};
+}
+
+void write_pids(JsonWriter& json, const Member& member) {
+    json.member("pid", member.pid).member("local_pid", member.local_pid).member("rank", member.rank);
+}
+
+void write_gpu_report(JsonWriter& json, const GpuReport& gpu) {
+    JsonRecord object(json);
+    json.member("index", gpu.index).member("id", gpu.id);
+    object.add("name", gpu.name);
+    json.member("peak_processes", gpu.peak_processes);
+    object.add("peak_memory_bytes", gpu.peak_memory_bytes);
+    object.add("peak_memory_used_bytes", gpu.peak_memory_used_bytes);
+    object.add("memory_total_bytes", gpu.memory_total_bytes);
+    object.add("mean_busy_percent", gpu.mean_busy_percent.map(to_thousandths));
+    object.add("energy_j", gpu.energy_j.map(to_thousandths));
+    object.end();
+}
+
+void write_process_report(JsonWriter& json, const ProcessReport& process) {
+    JsonRecord object(json);
+    write_pids(json, process);
+    object.add("name", process.name);
+    object.add("peak_memory_bytes", process.peak_memory_bytes);
+    json.key("gpus").begin_array();
+    for (const UsePeak& use : process.gpus) {
+        JsonRecord on_gpu(json);
+        json.member("index", use.gpu).member("id", use.gpu_id);
+        on_gpu.add("peak_memory_bytes", use.memory_bytes);
+        on_gpu.add("peak_queues", use.queues);
+        on_gpu.end();
+    }
+    json.end_array();
+    object.end();
+}
+
+void write_assertion(JsonWriter& json, const AssertionResult& result) {
+    json.begin_object().member("name", result.name).member("limit", result.limit);
+    json.member("verdict", name_of(result.verdict)).member("message", result.message).member("gpus", result.gpus);
+    json.key("processes").begin_array();
+    for (const Member& member : result.processes) {
+        write_pids(json.begin_object(), member);
+        json.end_object();
+    }
+    json.end_array().end_object();
+}
+
+} // namespace
+
+std::string report_json(const Report& report) {
+    JsonWriter json;
+    JsonRecord object(json);
+    json.member("schema", 1).member("simulated", report.simulated).member("method", method_name(report.method));
+    json.member("exit_code", report.exit_code).member("elapsed_s", to_thousandths(report.elapsed.count()));
+    json.member("sampled", true).member("interval_s", report.interval.count()).member("samples", report.samples);
+    object.add("energy_j", report.energy_j.map(to_thousandths));
+    json.member("errors", report.errors).key("gpus").begin_array();
+    for (const GpuReport& gpu : report.gpus) write_gpu_report(json, gpu);
+    json.end_array().key("processes").begin_array();
+    for (const ProcessReport& process : report.processes) write_process_report(json, process);
+    json.end_array().key("assertions").begin_array();
+    for (const AssertionResult& result : report.assertions) write_assertion(json, result);
+    json.end_array();
+    object.end();
+    return json.finish();
+}
+
+} // namespace gpuward::audit

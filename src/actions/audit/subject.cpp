@@ -1,0 +1,111 @@
+#include "actions/audit/subject.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cerrno>
+
+namespace gpuward::audit {
+namespace {
+
+timespec as_timespec(Clock::duration wait) {
+    const auto nanoseconds = std::max<std::int64_t>(std::chrono::nanoseconds(wait).count(), 0);
+    return {.tv_sec = nanoseconds / 1'000'000'000, .tv_nsec = nanoseconds % 1'000'000'000};
+}
+
+/// Runs in an idle process of our group, where every signal is blocked. Says whether this one is pending there.
+std::string witness_signal(std::string_view number) {
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number.front());
+    const timespec patience = as_timespec(std::chrono::milliseconds(20));
+    return ::sigtimedwait(&one, nullptr, &patience) > 0 ? "yes" : "no";
+}
+
+} // namespace
+
+Subject::Subject() {
+    sigemptyset(&awaited_);
+    for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) sigaddset(&awaited_, signal);
+    sigset_t blocked = awaited_;
+    sigaddset(&blocked, SIGPIPE);
+    sigaddset(&blocked, SIGXFSZ);
+    ::sigprocmask(SIG_BLOCK, &blocked, &first_mask_);
+    // Where SIGCHLD is ignored, the kernel discards exit statuses.
+    struct sigaction usual{};
+    usual.sa_handler = SIG_DFL;
+    ::sigaction(SIGCHLD, &usual, &first_child_action_);
+}
+
+Result<int> Subject::start(const std::vector<std::string>& command) {
+    if (auto witness = os::Worker::start(witness_signal)) witness_.emplace(std::move(*witness));
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+    std::vector<char*> words;
+    words.reserve(command.size() + 1);
+    for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
+    words.push_back(nullptr);
+
+    int ends[2];
+    if (::pipe2(ends, O_CLOEXEC) != 0) return fail("cannot start {}: {}", command.front(), describe_errno(errno));
+    const os::Fd news(ends[0]);
+    os::Fd news_writer(ends[1]);
+    const int pid = ::fork();
+    if (pid < 0) return fail("cannot start {}: {}", command.front(), describe_errno(errno));
+    if (pid == 0) {
+        ::sigaction(SIGCHLD, &first_child_action_, nullptr);
+        ::sigprocmask(SIG_SETMASK, &first_mask_, nullptr);
+        ::execvp(words.front(), words.data());
+        const int error = errno;
+        ::_exit(::write(news_writer.get(), &error, sizeof error) < 0 ? 126 : 127);
+    }
+
+    news_writer = os::Fd();
+    int error = 0;
+    if (::read(news.get(), &error, sizeof error) == sizeof error) {
+        ::waitpid(pid, nullptr, 0);
+        return fail_system(error, "cannot run " + command.front());
+    }
+    pid_ = pid;
+    return pid;
+}
+
+bool Subject::wait_until(Deadline deadline) {
+    while (!exit_code_) {
+        const timespec left = as_timespec(deadline - Clock::now());
+        const int signal = ::sigtimedwait(&awaited_, nullptr, &left);
+        if (signal < 0 && errno != EINTR) return false;
+        if (signal == SIGCHLD) {
+            reap();
+        } else if (signal > 0 && pid_) {
+            pass_on_signal(signal);
+        } else if (signal > 0) {
+            struct sigaction action{};
+            ::sigaction(signal, nullptr, &action);
+            if (action.sa_handler != SIG_IGN) return true; // as under nohup
+        }
+    }
+    return true;
+}
+
+void Subject::reap() {
+    int status = 0;
+    for (int pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid == pid_) exit_code_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    }
+}
+
+/// A signal sent to our whole group, such as Ctrl-C, has reached the command already. A second would cut short
+/// whatever it does about the first. Until it is reaped, the PID is surely the command's.
+void Subject::pass_on_signal(int signal) {
+    if (witness_) {
+        const auto reached_group = witness_->ask(std::string(1, static_cast<char>(signal)), deadline_after(Seconds(5)));
+        if (!reached_group) witness_.reset();
+        if (reached_group == "yes" && ::getpgid(*pid_) == ::getpgrp()) return;
+    }
+    ::kill(*pid_, signal);
+}
+
+} // namespace gpuward::audit

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <csignal>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.hpp"
+#include "base/units.hpp"
+#include "os/worker.hpp"
+
+namespace gpuward::audit {
+
+/// The command being audited, and the signals that arrive while it runs. From its making on, those signals no longer
+/// end this program, so that the report is always written.
+class Subject {
+public:
+    Subject();
+
+    /// The command gets our terminal, streams, process group and signal settings as we got them.
+    /// An error's system_code is that of exec, or 0 where we did not get that far.
+    Result<int> start(const std::vector<std::string>& command);
+
+    /// Waits until then. True, and sooner, once the command has ended; with no command, once we are told to stop.
+    bool wait_until(Deadline deadline);
+    /// As a shell gives it: 128 and the number for a signal.
+    std::optional<int> exit_code() const { return exit_code_; }
+
+private:
+    void reap();
+    void pass_on_signal(int signal);
+
+    sigset_t awaited_{};
+    sigset_t first_mask_{};
+    struct sigaction first_child_action_{};
+    std::optional<os::Worker> witness_;
+    std::optional<int> pid_;
+    std::optional<int> exit_code_;
+};
+
+} // namespace gpuward::audit

@@ -1,0 +1,192 @@
+#include "actions/pin/admission.hpp"
+
+#include <algorithm>
+
+#include "actions/pin/choice.hpp"
+#include "actions/pin/obstacles.hpp"
+#include "base/text.hpp"
+#include "os/files.hpp"
+
+namespace gpuward::pin {
+namespace {
+
+constexpr Seconds longest_contest{3};
+constexpr Seconds pause_per_place_in_queue{0.02};
+constexpr Seconds longest_queue_pause{0.25};
+constexpr Seconds shortest_time_between_readings{1};
+constexpr Seconds longest_time_between_readings{10};
+constexpr Seconds first_time_between_reports{10};
+constexpr Seconds longest_time_between_reports{600};
+
+void pause_for(Seconds pause) {
+    if (pause > Seconds(0)) ::usleep(static_cast<useconds_t>(pause.count() * 1e6));
+}
+
+/// Runs that collided must not come back together.
+void pause_at_random(int round) {
+    const auto noise = static_cast<std::uint64_t>(Clock::now().time_since_epoch().count() + ::getpid());
+    const auto most_us = std::uint64_t{500} << std::min(round, 6);
+    ::usleep(static_cast<useconds_t>((noise * 0x9e3779b97f4a7c15U >> 32) % most_us));
+}
+
+struct Rivalry {
+    Gpus taken;
+    bool has_claimants = false;
+    std::uint32_t places_ahead = 0;
+};
+
+class Admission {
+public:
+    Admission(const Request& request, const Demand& demand, const Snapshot& snapshot, const TakeSnapshot& take_snapshot,
+              Tenant& tenant)
+        : request_(request),
+          demand_(demand),
+          snapshot_(&snapshot),
+          take_snapshot_(take_snapshot),
+          tenant_(tenant),
+          heed_queue_(demand.count || request.wait) {}
+
+    Result<std::optional<Gpus>> try_now(Commitment commitment) {
+        const Deadline patience = deadline_after(longest_contest);
+        for (int round = 0; Clock::now() < patience || round == 0; ++round) {
+            const Rivalry rivalry = look_at_rivals();
+            auto chosen = choose(demand_, *snapshot_, rivalry.taken);
+            if (!chosen && !rivalry.has_claimants) break;
+            if (chosen) {
+                const auto taken = commitment == Commitment::look ? true : tenant_.take(ids_of(*chosen), demand_.share);
+                if (!taken) return pass_on(taken);
+                if (*taken) return chosen;
+            }
+            pause_at_random(round);
+        }
+        return std::nullopt;
+    }
+
+    Failure refuse() {
+        if (const auto read = read_again(); !read) return pass_on(read);
+        return fail("cannot have {} now:{}{}", wanted_text(), obstacles_text(), ways_out());
+    }
+
+    Result<Gpus> wait() {
+        const Deadline limit = request_.wait_limit ? deadline_after(*request_.wait_limit) : Deadline::max();
+        if (const auto joined = tenant_.join_queue(ids_of(demand_.candidates)); !joined) return pass_on(joined);
+        for (Seconds rest{0};;) {
+            const auto fresh = read_again();
+            if (!fresh) return pass_on(fresh);
+            const auto chosen = *fresh ? try_now(Commitment::lease) : std::optional<Gpus>();
+            if (!chosen) return pass_on(chosen);
+            if (*chosen) return **chosen;
+            if (Clock::now() >= limit) {
+                return fail("gave up waiting for {} after {}:{}", wanted_text(), format_duration(*request_.wait_limit),
+                            obstacles_text());
+            }
+            report_progress();
+            // Where no lease is in the way, only the GPUs themselves can tell when the wait is over.
+            rest = could_be_met(look_at_rivals()) ? std::min(2 * rest + Seconds(0.02), shortest_time_between_readings)
+                                                  : Seconds(0);
+            pause_for(std::min<Seconds>(rest, limit - Clock::now()));
+            wait_for_rivals(std::min({limit, next_report_, deadline_after(longest_time_between_readings)}));
+        }
+    }
+
+private:
+    std::vector<std::string> ids_of(const Gpus& gpus) const {
+        std::vector<std::string> ids;
+        for (const int gpu : gpus) ids.push_back(snapshot_->gpus[gpu].id());
+        return ids;
+    }
+
+    Rivalry look_at_rivals() {
+        Rivalry rivalry;
+        for (const int gpu : demand_.candidates) {
+            const Rival rival = tenant_.rival_for(snapshot_->gpus[gpu].id(), heed_queue_);
+            if (rival) rivalry.taken.push_back(gpu);
+            rivalry.has_claimants |= rival.kind == Rival::Kind::claimant;
+            rivalry.places_ahead = std::max(rivalry.places_ahead, rival.places_ahead);
+        }
+        return rivalry;
+    }
+
+    bool could_be_met(const Rivalry& rivalry) const {
+        const std::size_t candidates = demand_.candidates.size();
+        return demand_.share || candidates - rivalry.taken.size() >= demand_.count.value_or(candidates);
+    }
+
+    /// Looks only at locks, so that a long queue does not load the GPUs with readings.
+    void wait_for_rivals(Deadline until) {
+        for (Rivalry rivalry = look_at_rivals(); !could_be_met(rivalry) && Clock::now() < until;) {
+            const Seconds pause = std::min(pause_per_place_in_queue * (rivalry.places_ahead + 2), longest_queue_pause);
+            pause_for(std::min<Seconds>(pause, until - Clock::now()));
+            rivalry = look_at_rivals();
+        }
+    }
+
+    /// False where this reading failed, which must not cost a place in the queue.
+    Result<bool> read_again() {
+        auto fresh = take_snapshot_(needs_of(request_) | obstacle_needs);
+        const auto same_id = [](const Gpu& left, const Gpu& right) { return left.id() == right.id(); };
+        if (!fresh || !std::ranges::equal(fresh->gpus, snapshot_->gpus, same_id)) {
+            if (!fresh || !fresh->gpus_complete) return false;
+            return fail(
+                "the node's GPUs have changed since the request was made, and their numbers with them; "
+                "see `gpuward status`, and ask again");
+        }
+        latest_ = std::move(*fresh);
+        snapshot_ = &latest_;
+        obstacles_.watch(latest_, Clock::now());
+        return true;
+    }
+
+    std::string_view ways_out() const {
+        if (request_.only_prints) return "";
+        if (request_.wait) return "\nA real run would wait.";
+        if (demand_.count && !demand_.min_free_bytes)
+            return "\n--wait queues, and --min-free SIZE accepts a GPU in use.";
+        return demand_.share ? "\n--wait queues." : "\n--wait queues, and --share runs beside another lease.";
+    }
+
+    void report_progress() {
+        if (Clock::now() < next_report_) return;
+        os::tell(fmt::format("waiting for {}:{}", wanted_text(), obstacles_text()));
+        next_report_ = deadline_after(time_between_reports_);
+        time_between_reports_ = std::min(3 * time_between_reports_, longest_time_between_reports);
+    }
+
+    std::string wanted_text() const {
+        const std::string free =
+            demand_.min_free_bytes ? " with " + format_bytes(*demand_.min_free_bytes) + " free" : "";
+        if (!demand_.count) return visibility::gpus_text(demand_.candidates) + free;
+        const auto differ = [&](int a, int b) { return model_of(snapshot_->gpus[a]) != model_of(snapshot_->gpus[b]); };
+        const bool models_matter =
+            *demand_.count > 1 && std::ranges::adjacent_find(demand_.candidates, differ) != demand_.candidates.end();
+        return counted(*demand_.count, free.empty() ? "idle GPU" : "GPU") + (models_matter ? " of one model" : "") +
+               free;
+    }
+
+    std::string obstacles_text() { return obstacles_.describe(demand_, *snapshot_, tenant_, heed_queue_); }
+
+    const Request& request_;
+    const Demand& demand_;
+    const Snapshot* snapshot_;
+    const TakeSnapshot& take_snapshot_;
+    Tenant& tenant_;
+    const bool heed_queue_;
+    Snapshot latest_;
+    Obstacles obstacles_;
+    Deadline next_report_{};
+    Seconds time_between_reports_ = first_time_between_reports;
+};
+
+} // namespace
+
+Result<Gpus> admit(const Request& request, const Demand& demand, const Snapshot& snapshot,
+                   const TakeSnapshot& take_snapshot, Tenant& tenant, Commitment commitment) {
+    Admission admission(request, demand, snapshot, take_snapshot, tenant);
+    const auto chosen = admission.try_now(commitment);
+    if (!chosen) return pass_on(chosen);
+    if (*chosen) return **chosen;
+    if (request.wait && commitment == Commitment::lease) return admission.wait();
+    return admission.refuse();
+}
+
+} // namespace gpuward::pin

@@ -1,0 +1,185 @@
+#include "actions/pin/demand.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "actions/pin/choice.hpp"
+#include "base/text.hpp"
+#include "model/selector.hpp"
+#include "sources/collector.hpp"
+#include "visibility/layers.hpp"
+#include "visibility/view.hpp"
+
+namespace gpuward::pin {
+namespace {
+
+using visibility::Access;
+using visibility::gpus_text;
+using visibility::position_in;
+
+bool names_word(const std::optional<std::string>& selectors, std::string_view word) {
+    if (!selectors) return false;
+    const auto each = split(*selectors, ',');
+    return std::any_of(each.begin(), each.end(),
+                       [&](auto selector) { return equal_ignoring_case(trim(selector), word); });
+}
+
+std::string sorted_text(Gpus gpus) {
+    std::sort(gpus.begin(), gpus.end());
+    return gpus_text(gpus);
+}
+
+Failure no_own_gpu(const visibility::Machine& machine, const Environment& environment) {
+    const visibility::View view = visibility::explain(machine, environment);
+    std::string cause;
+    if (!view.problems.empty()) {
+        const visibility::Remark& first = view.problems.front();
+        cause = fmt::format("{}{}{} ", first.variable, first.variable.empty() ? "" : ": ", first.message);
+    }
+    return fail("no GPU is available to this process. {}`gpuward visible` has the details.", cause);
+}
+
+/// What HIP and CUDA would show the caller, in their order.
+Result<Gpus> own_gpus(const Request& request, const visibility::Machine& machine, const Environment& environment) {
+    // One render node that may not be opened stops ROCr, but not where it is going to be hidden.
+    visibility::Machine lenient = machine;
+    const auto allow = [](visibility::DeviceFile& file) {
+        if (file.access == Access::no_permission) file.access = Access::open;
+    };
+    if (request.isolate || request.for_container) {
+        for (visibility::Device& device : lenient.devices) allow(device.file);
+    }
+    if (request.for_container) std::for_each(lenient.rocm_controls.begin(), lenient.rocm_controls.end(), allow);
+
+    const visibility::Layers layers = visibility::work_out_layers(lenient, environment);
+    if (!layers.cuda_set_known) {
+        return fail(
+            "CUDA_VISIBLE_DEVICES picks by number among GPUs of different models, so which ones it allows "
+            "cannot be known; set CUDA_DEVICE_ORDER=PCI_BUS_ID, or use UUIDs");
+    }
+    Gpus own = layers.own_set();
+    if (!request.for_container) std::erase_if(own, [&](int gpu) { return machine[gpu].file.access != Access::open; });
+    if (own.empty()) return no_own_gpu(machine, environment);
+    return own;
+}
+
+Result<Gpus> named_gpus(const Request& request, const Snapshot& snapshot, const Gpus& own) {
+    if (!request.selectors) return own;
+    auto named = select_gpus(*request.selectors, snapshot.gpus);
+    if (!named) return named;
+    const auto is_own = [&](int gpu) { return position_in(own, gpu).has_value(); };
+    if (names_word(request.selectors, "all")) std::erase_if(*named, std::not_fn(is_own));
+    Gpus outside = *named;
+    std::erase_if(outside, is_own);
+    if (outside.empty()) return named;
+    return fail(
+        "{} {} outside this process's own set, which is {}. `gpuward visible` shows why, and --gpus {}:0 "
+        "names the first of the set",
+        gpus_text(outside), outside.size() == 1 ? "is" : "are", sorted_text(own),
+        snapshot.gpus[own.front()].vendor == Vendor::nvidia ? "cuda" : "hip");
+}
+
+Result<> narrow_to_rank(Demand& demand, PerRank form, const Environment& environment) {
+    const auto rank = find_local_rank(environment);
+    if (!rank) return pass_on(rank);
+    const Gpus all = demand.candidates;
+    const bool dealt_out = rank->from_slurm && slurm_bound_gpus(environment, all.size());
+    const std::size_t ranks = std::max(rank->rank + 1, rank->count.value_or(0));
+    if (!dealt_out && !demand.share && (rank->rank >= all.size() || ranks > all.size())) {
+        return fail(
+            "{} is {}, but there is not a GPU for each of {} local ranks: this process has {}. Start fewer "
+            "ranks on a node, or let them --share",
+            rank->variable, rank->rank, ranks, gpus_text(all));
+    }
+    demand.rank = *rank;
+    const int own = all[rank->rank % all.size()];
+    demand.candidates = Gpus(1, own); // g++ 12.4 warns falsely of assigning a braced list
+    if (form == PerRank::first) {
+        demand.peers = all;
+        std::erase(demand.peers, own);
+    }
+    return {};
+}
+
+bool is_too_small(const Gpu& gpu, const Demand& demand) {
+    return demand.min_free_bytes && gpu.memory_total_bytes && *gpu.memory_total_bytes < *demand.min_free_bytes;
+}
+
+std::string size_text(const Gpu& gpu) {
+    return gpu.memory_total_bytes ? " with " + format_bytes(*gpu.memory_total_bytes) : "";
+}
+
+/// Leaves the candidates that could ever be part of an answer.
+Result<> keep_possible(Demand& demand, const Snapshot& snapshot) {
+    std::map<std::string, Gpus> by_model;
+    std::map<std::string, Gpus> by_description;
+    for (const int index : demand.candidates) {
+        const Gpu& gpu = snapshot.gpus[index];
+        const bool faulty = gpu.ecc_uncorrectable.value_or(0) > 0;
+        if (!faulty && !is_too_small(gpu, demand)) by_model[model_of(gpu)].push_back(index);
+        const std::string description =
+            gpu.name.value_or("unknown model") + size_text(gpu) + (faulty ? ", uncorrectable ECC errors" : "");
+        by_description[description].push_back(index);
+    }
+    std::erase_if(demand.candidates, [&](int index) {
+        const Gpus& alike = by_model[model_of(snapshot.gpus[index])];
+        return alike.size() < *demand.count || !position_in(alike, index);
+    });
+    if (!demand.candidates.empty()) return {};
+
+    std::string available;
+    for (const auto& [description, gpus] : by_description) {
+        available += fmt::format("\n{}: {} x {}", sorted_text(gpus), gpus.size(), description);
+    }
+    return fail("this process can never have {}{}{}. Available to it:{}", counted(*demand.count, "healthy GPU"),
+                *demand.count > 1 ? " of one model" : "",
+                demand.min_free_bytes ? " with " + format_bytes(*demand.min_free_bytes) + " free" : "", available);
+}
+
+Result<> check_sizes(const Demand& demand, const Snapshot& snapshot) {
+    for (const int index : demand.candidates) {
+        const Gpu& gpu = snapshot.gpus[index];
+        if (!is_too_small(gpu, demand)) continue;
+        return fail("GPU {} has {} in all, so it can never have {} free", index, format_bytes(*gpu.memory_total_bytes),
+                    format_bytes(*demand.min_free_bytes));
+    }
+    return {};
+}
+
+} // namespace
+
+Needs needs_of(const Request& request) {
+    Needs needs = Needs::runtime_index | selector_needs(request.selectors.value_or(""));
+    if (!names_word(request.selectors, "none")) needs |= health_needs(request.count.has_value());
+    if (request.min_free_bytes) needs |= Needs::memory;
+    if (request.bind) needs |= Needs::topology;
+    if (request.count) {
+        needs |= Needs::name | Needs::memory | Needs::topology | Needs::process_memory | Needs::process_queues;
+    }
+    return needs;
+}
+
+Result<Demand> make_demand(const Request& request, const Snapshot& snapshot, const visibility::Machine& machine,
+                           const Environment& environment) {
+    if (request.selectors && equal_ignoring_case(trim(*request.selectors), "none")) return Demand();
+    if (snapshot.gpus.empty()) return fail("{}", sources::explain_no_gpus(snapshot));
+    auto candidates = own_gpus(request, machine, environment).and_then([&](const Gpus& own) {
+        return named_gpus(request, snapshot, own);
+    });
+    if (!candidates) return pass_on(candidates);
+
+    Demand demand{std::move(*candidates), request.count, request.min_free_bytes, request.share};
+    Result<> possible;
+    if (request.per_rank != PerRank::no) possible = narrow_to_rank(demand, request.per_rank, environment);
+    if (possible) possible = demand.count ? keep_possible(demand, snapshot) : check_sizes(demand, snapshot);
+    if (!possible) return pass_on(possible);
+    return demand;
+}
+
+std::string model_of(const Gpu& gpu) {
+    const bool is_instance = gpu.vendor == Vendor::nvidia && gpu.partition;
+    return fmt::format("{} {} {} {}", name_of(gpu.vendor), gpu.name.value_or(""), gpu.compute_units.value_or(0),
+                       is_instance ? gpu.memory_total_bytes.value_or(0) / GiB : 0);
+}
+
+} // namespace gpuward::pin

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "actions/pin/local_rank.hpp"
+#include "base/environment.hpp"
+#include "model/snapshot.hpp"
+#include "visibility/pin.hpp"
+
+namespace gpuward::pin {
+
+using visibility::Gpus;
+
+enum class PerRank : std::uint8_t { no, alone, first };
+
+/// What the user asked of `run` or `env`.
+struct Request {
+    std::optional<std::string> selectors; // "none" hides every GPU
+    std::optional<std::size_t> count;
+    std::optional<std::uint64_t> min_free_bytes;
+    bool share = false;
+    bool wait = false;
+    std::optional<Seconds> wait_limit;
+    PerRank per_rank = PerRank::no;
+    visibility::PinStyle style = visibility::PinStyle::rocr;
+    bool bind = false;
+    bool isolate = false;
+    bool only_prints = false;   // `env`, which can neither lease nor wait
+    bool for_container = false; // whose user, not ours, must be allowed to open the devices
+};
+
+/// Only what this request depends on.
+Needs needs_of(const Request& request);
+
+/// A request in terms of this node's GPUs.
+struct Demand {
+    Gpus candidates;                  // all within the caller's own set
+    std::optional<std::size_t> count; // so many idle ones of one model; without it, every candidate
+    std::optional<std::uint64_t> min_free_bytes;
+    bool share = false;
+    Gpus peers; // visible after the chosen ones, and not leased
+    std::optional<LocalRank> rank;
+};
+
+/// Refuses what no amount of waiting could grant, and names what there is.
+Result<Demand> make_demand(const Request& request, const Snapshot& snapshot, const visibility::Machine& machine,
+                           const Environment& environment);
+
+/// Equal for GPUs that can stand in for each other.
+std::string model_of(const Gpu& gpu);
+
+} // namespace gpuward::pin

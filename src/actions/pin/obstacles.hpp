@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "actions/pin/demand.hpp"
+#include "actions/pin/tenant.hpp"
+
+namespace gpuward::pin {
+
+/// What `Obstacles` wants to have been read.
+constexpr Needs obstacle_needs = Needs::busy | Needs::memory | compute_process_needs;
+
+/// Says why a demand cannot be met just now: who holds what, and how long it has sat unused.
+class Obstacles {
+public:
+    /// Nothing records a GPU's past, so idleness counts from the first of these calls.
+    void watch(const Snapshot& snapshot, Clock::time_point now);
+
+    /// A line for each group of candidates in the same plight. Each starts with a newline.
+    std::string describe(const Demand& demand, const Snapshot& snapshot, Tenant& tenant, bool heed_queue) const;
+
+private:
+    std::string idleness_of(int gpu) const;
+
+    std::map<int, Clock::time_point> unused_since_;
+    Clock::time_point latest_;
+};
+
+} // namespace gpuward::pin

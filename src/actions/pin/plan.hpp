@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "actions/pin/demand.hpp"
+
+namespace gpuward::pin {
+
+/// All that `run` does to a command's surroundings.
+struct Plan {
+    struct Device {
+        int index = 0;
+        std::string id;
+        std::string name;
+        bool leased = true; // false for a rank's peers
+    };
+
+    std::vector<Device> gpus; // in the order that the command sees them
+    bool shared = false;
+    std::optional<LocalRank> rank;
+    visibility::Changes variables;
+    std::vector<int> cpus;
+    std::vector<int> numa_nodes;
+    std::vector<std::string> hidden_files;
+    std::vector<std::string> warnings;
+};
+
+Plan make_plan(const Request& request, const Demand& demand, const Gpus& chosen, const Snapshot& snapshot,
+               const visibility::Machine& machine, const Environment& environment);
+
+std::string plan_text(const Plan& plan, std::span<const std::string> command);
+std::string plan_json(const Plan& plan, std::span<const std::string> command);
+
+} // namespace gpuward::pin

@@ -1,0 +1,109 @@
+#include "actions/reap/plan.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "checks/occupants.hpp"
+#include "model/attribution.hpp"
+
+namespace gpuward::reap {
+namespace {
+
+struct Sparing {
+    std::string reason;
+    bool doubtful = false;
+};
+
+bool in_the_job(const Ownership& owner, const std::string& job) {
+    return !job.empty() && (owner.slurm_sluid == job || (owner.slurm_job == job && !owner.job_from_environment));
+}
+
+std::string whose_work(const Ownership& owner) {
+    if (checks::in_a_job(owner)) return "another job's";
+    return owner.pod_uid.empty() ? "not in the job" : "a pod's";
+}
+
+std::optional<Sparing> spare_unknown(const Process& process) {
+    if (process.alive == false) {
+        if (process.holder_pid) return Sparing{"it has already ended"};
+        return Sparing{"it has ended, and no process is sure to be the one that keeps its memory", true};
+    }
+    if (!process.local_pid) return Sparing{"it is not sure to be in our PID namespace; run on the host", true};
+    if (!process.alive || !process.start_ticks || !process.uid) return Sparing{"who it is cannot be read", true};
+    if (process.owner.unknown) return Sparing{"its job cannot be read", true};
+    return std::nullopt;
+}
+
+std::optional<Sparing> spare_listed(const Process& process, const config::ReapSettings& settings) {
+    if (*process.local_pid == 1) return Sparing{"it is PID 1"};
+    if (checks::is_excused_by_name(process, settings.spare, settings.spare_up_to))
+        return Sparing{"its name is in reap.spare"};
+    const auto is_its_user = [&](const std::string& user) {
+        return user == std::to_string(*process.uid) || (process.user && user == *process.user);
+    };
+    if (std::any_of(settings.spare_users.begin(), settings.spare_users.end(), is_its_user)) {
+        return Sparing{"its user is in reap.spare_users"};
+    }
+    return std::nullopt;
+}
+
+std::optional<Sparing> spare_others(const Process& process, const Aim& aim, const std::vector<int>& gpus) {
+    // A job or pod inside a container always protects a process, but condemns it only where it is trusted.
+    const Ownership owner = process.shown_owner();
+    const bool is_inner = in_the_job(owner, aim.job) && !in_the_job(process.owner, aim.job);
+    if (in_the_job(owner, aim.job) && (!is_inner || aim.trusts_containers)) return std::nullopt;
+    const bool is_claimed = is_inner || (!aim.job.empty() && owner.slurm_job == aim.job);
+    const bool is_users = aim.uid && *aim.uid == *process.uid;
+    const bool in_pod = !owner.pod_uid.empty();
+    const bool is_shielded = (checks::in_a_job(owner) || in_pod) && aim.spare_other_jobs;
+    if (is_claimed && (is_shielded || !(is_users || aim.everyone))) {
+        return Sparing{is_inner ? "its job is inside a container; run there, or set trust_containers"
+                                : "only its own environment says that it is in the job",
+                       true};
+    }
+    if (!is_users && !aim.everyone) return Sparing{aim.uid ? "it is another user's" : "it is " + whose_work(owner)};
+    if (is_shielded || (in_pod && !aim.everyone)) return Sparing{"it is " + whose_work(owner)};
+    const auto main = main_gpu(process);
+    if ((checks::in_a_job(owner) || in_pod) && main && std::find(gpus.begin(), gpus.end(), *main) == gpus.end()) {
+        return Sparing{fmt::format("it is {}, and works on GPU {}", whose_work(owner), *main)};
+    }
+    return std::nullopt;
+}
+
+} // namespace
+
+std::vector<int> aimed_gpus(const Snapshot& snapshot, const Aim& aim) {
+    std::vector<int> gpus;
+    for (const Gpu& gpu : snapshot.gpus) {
+        if (std::find(aim.gpu_ids.begin(), aim.gpu_ids.end(), gpu.id()) != aim.gpu_ids.end()) gpus.push_back(gpu.index);
+    }
+    return gpus;
+}
+
+ReapPlan plan_reap(const Snapshot& snapshot, const Aim& aim, const config::ReapSettings& settings) {
+    const std::vector<int> gpus = aimed_gpus(snapshot, aim);
+    ReapPlan plan;
+    for (const Process& process : snapshot.processes) {
+        Occupant occupant{process};
+        std::erase_if(occupant.process.gpus,
+                      [&](const GpuUse& use) { return std::find(gpus.begin(), gpus.end(), use.gpu) == gpus.end(); });
+        const auto& uses = occupant.process.gpus;
+        if (uses.empty()) continue;
+        auto sparing = spare_unknown(process);
+        if (!sparing) sparing = spare_listed(process, settings);
+        if (!sparing) sparing = spare_others(process, aim, gpus);
+        if (!sparing && std::all_of(uses.begin(), uses.end(), [&](const GpuUse& use) {
+                return checks::is_in_doubt(use, snapshot.gpus[use.gpu]);
+            })) {
+            sparing = Sparing{"whether it uses the GPU cannot be read", true};
+        }
+        if (sparing) {
+            occupant.spared_because = std::move(sparing->reason);
+            occupant.doubtful = sparing->doubtful;
+        }
+        (sparing ? plan.spared : plan.targets).push_back(std::move(occupant));
+    }
+    return plan;
+}
+
+} // namespace gpuward::reap

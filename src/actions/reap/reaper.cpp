@@ -1,0 +1,215 @@
+#include "actions/reap/reaper.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <thread>
+
+#include "actions/reap/heirs.hpp"
+#include "actions/reap/memory_return.hpp"
+#include "actions/reap/signal.hpp"
+#include "checks/occupants.hpp"
+#include "sources/processes/living_state.hpp"
+
+namespace gpuward::reap {
+namespace {
+
+constexpr Seconds first_pause{0.02};
+constexpr Seconds longest_pause{0.25};
+constexpr int most_generations = 3; // of children that turn up once their parents are gone
+
+/// One target's way from the first look to its fate.
+struct Pursuit {
+    Reaped reaped;
+    Deadline next_step;
+    int last_signal = 0;
+    bool had_second_chance = false; // a SIGKILL was refused once, as it seemed to be on its way out
+
+    bool is_open() const { return reaped.fate == Fate::planned; }
+    bool is(const Process& process) const {
+        return reaped.process.local_pid == process.local_pid && reaped.process.start_ticks == process.start_ticks;
+    }
+    void close_as_ended() {
+        reaped.fate = last_signal == 0 ? Fate::exited : last_signal == SIGTERM ? Fate::terminated : Fate::killed;
+    }
+};
+
+class Reaping {
+public:
+    Reaping(sources::Collector& collector, const os::Folder& root, const Aim& aim, const config::Settings& settings)
+        : collector_(collector), root_(root), aim_(aim), settings_(settings), reap_(settings.reap) {}
+
+    Result<ReapOutcome> run(bool dry_run) {
+        if (auto seen = look(); !seen) return pass_on(seen);
+        first_ = now_;
+        take_up_targets(deadline_after(reap_.wait));
+        if (dry_run || !is_real()) return rehearse();
+        last_take_up_ = deadline_after(reap_.wait + most_generations * (reap_.term_wait + reap_.kill_wait));
+        for (Seconds pause = first_pause; !step(); pause = std::min(2 * pause, longest_pause)) {
+            std::this_thread::sleep_for(pause);
+            if (auto seen = look(); !seen) return outcome_after(seen.error().message);
+            if (Clock::now() < last_take_up_) take_up_targets(Clock::now());
+        }
+        return outcome_after({});
+    }
+
+private:
+    bool is_real() const { return root_.is_machine() && !now_.simulated; }
+
+    Result<> look() {
+        auto snapshot = collector_.collect({.needs = reap_needs, .timeout = settings_.read_timeout});
+        if (!snapshot) return pass_on(snapshot);
+        now_ = std::move(*snapshot);
+        add_heirs(root_, now_, aimed_gpus(now_, aim_));
+        plan_ = plan_reap(now_, aim_, reap_);
+        return {};
+    }
+
+    bool is_pursued(const Process& process) const {
+        return std::any_of(pursuits_.begin(), pursuits_.end(),
+                           [&](const Pursuit& pursuit) { return pursuit.is(process); });
+    }
+
+    /// With its GPUs numbered as they are now; null where it is a target no longer.
+    const Process* as_target(const Pursuit& pursuit) const {
+        const auto found = std::find_if(plan_.targets.begin(), plan_.targets.end(),
+                                        [&](const Occupant& target) { return pursuit.is(target.process); });
+        return found == plan_.targets.end() ? nullptr : &found->process;
+    }
+
+    void take_up_targets(Deadline first_step) {
+        for (const Occupant& target : plan_.targets) {
+            if (!is_pursued(target.process)) pursuits_.push_back({{target.process, Fate::planned}, first_step});
+        }
+    }
+
+    /// Nothing once it has ended.
+    std::optional<char> state_of(const Process& process) const {
+        return sources::living_state(root_.read(fmt::format("proc/{}/stat", *process.local_pid)), *process.start_ticks);
+    }
+
+    void advance(Pursuit& pursuit) {
+        Reaped& reaped = pursuit.reaped;
+        const auto state = state_of(reaped.process);
+        if (!state) return pursuit.close_as_ended();
+        if (Clock::now() < pursuit.next_step) return;
+        const Process* target = as_target(pursuit);
+        const bool cannot_be_signalled = target == nullptr || pursuit.had_second_chance;
+        const bool hangs_on_its_way_out = state == 'D' && pursuit.last_signal != 0 && cannot_be_signalled;
+        if (pursuit.last_signal == SIGKILL || hangs_on_its_way_out) {
+            reaped.fate = Fate::stuck;
+            reaped.reason = fmt::format("it is still there, in state {}{}", *state,
+                                        state == 'D' ? "; it takes a GPU reset or a reboot to free it" : "");
+        } else if (target == nullptr) {
+            reaped.fate = Fate::released;
+        } else {
+            send_next_signal(pursuit, *target);
+        }
+    }
+
+    void send_next_signal(Pursuit& pursuit, const Process& target) {
+        const int signal = pursuit.last_signal == 0 ? SIGTERM : SIGKILL;
+        const auto sent = signal_gpu_process(root_, now_, target, signal);
+        if (!sent && sent.error().system_code == ESRCH) return pursuit.close_as_ended();
+        // One that is on its way out has closed its descriptors, and gets the rest of the time to end.
+        if (!sent && (pursuit.last_signal == 0 || std::exchange(pursuit.had_second_chance, true))) {
+            pursuit.reaped.fate = Fate::refused;
+            pursuit.reaped.reason = sent.error().message;
+            return;
+        }
+        if (sent) pursuit.last_signal = signal;
+        pursuit.next_step = deadline_after(signal == SIGTERM ? reap_.term_wait : reap_.kill_wait);
+    }
+
+    /// Returns whether there is nothing left to wait for.
+    bool step() {
+        bool was_busy = false;
+        for (Pursuit& pursuit : pursuits_) {
+            was_busy = was_busy || pursuit.is_open();
+            if (pursuit.is_open()) advance(pursuit);
+        }
+        // One more look follows the last death, as that is when an heir turns up.
+        if (was_busy || !memory_deadline_) memory_deadline_ = deadline_after(reap_.memory_wait);
+        if (was_busy) return false;
+        const auto lingers = [](const Occupant& spared) { return spared.doubtful && spared.process.alive == false; };
+        const auto is_awaited = [](const MemoryReturn& memory) {
+            return memory.after_bytes && !memory.came_back.value_or(false); // no figure, nothing to wait for
+        };
+        const std::vector<MemoryReturn> memory = memory_returns();
+        return Clock::now() >= *memory_deadline_ || (std::none_of(plan_.spared.begin(), plan_.spared.end(), lingers) &&
+                                                     std::none_of(memory.begin(), memory.end(), is_awaited));
+    }
+
+    std::vector<MemoryReturn> memory_returns() const {
+        std::vector<int> ended;
+        for (const Pursuit& pursuit : pursuits_) {
+            if (has_left(pursuit.reaped.fate)) ended.push_back(*pursuit.reaped.process.local_pid);
+        }
+        return compare_memory(first_, now_, aim_.gpu_ids, ended);
+    }
+
+    /// Signal 0 runs every guard, and does nothing.
+    ReapOutcome rehearse() {
+        for (Pursuit& pursuit : pursuits_) {
+            if (!is_real()) break;
+            const auto allowed = signal_gpu_process(root_, now_, pursuit.reaped.process, 0);
+            if (!allowed) pursuit.reaped = {pursuit.reaped.process, Fate::refused, allowed.error().message};
+        }
+        ReapOutcome outcome = outcome_after({});
+        outcome.dry_run = true;
+        outcome.memory.clear();
+        return outcome;
+    }
+
+    ReapOutcome outcome_after(const std::string& failure) const {
+        ReapOutcome outcome{.memory = memory_returns()};
+        if (!failure.empty()) outcome.doubts.push_back(failure);
+        for (const Pursuit& pursuit : pursuits_) {
+            // A stranger to a stale record is of no concern once that record is gone.
+            if (pursuit.reaped.fate != Fate::refused || as_target(pursuit) != nullptr)
+                outcome.processes.push_back(pursuit.reaped);
+        }
+        for (const Occupant& target : plan_.targets) {
+            if (!is_pursued(target.process))
+                outcome.processes.push_back({target.process, Fate::refused, "new processes kept coming"});
+        }
+        for (const Occupant& spared : plan_.spared) {
+            const auto is_its_record = [&](const Pursuit& pursuit) {
+                return pursuit.reaped.process.pid == spared.process.pid;
+            };
+            if (spared.process.alive == false && std::any_of(pursuits_.begin(), pursuits_.end(), is_its_record))
+                continue;
+            outcome.processes.push_back({spared.process, Fate::spared, spared.spared_because, spared.doubtful});
+        }
+        const std::vector<int> gpus = aimed_gpus(now_, aim_);
+        const auto is_in_sight = [&](int gpu) {
+            return checks::lists_all_that_matter(now_, now_.gpus[gpu], settings_.checks.memory);
+        };
+        if (gpus.size() < aim_.gpu_ids.size()) outcome.doubts.emplace_back("a GPU is no longer listed");
+        if (!std::all_of(gpus.begin(), gpus.end(), is_in_sight)) {
+            outcome.doubts.emplace_back("some processes are hidden or unreadable; run as root, on the host");
+        }
+        return outcome;
+    }
+
+    sources::Collector& collector_;
+    const os::Folder& root_;
+    const Aim& aim_;
+    const config::Settings& settings_;
+    const config::ReapSettings& reap_;
+    Snapshot first_;
+    Snapshot now_;
+    ReapPlan plan_;
+    std::vector<Pursuit> pursuits_;
+    Deadline last_take_up_;
+    std::optional<Deadline> memory_deadline_;
+};
+
+} // namespace
+
+Result<ReapOutcome> reap(sources::Collector& collector, const os::Folder& root, const Aim& aim,
+                         const config::Settings& settings, bool dry_run) {
+    return Reaping(collector, root, aim, settings).run(dry_run);
+}
+
+} // namespace gpuward::reap

@@ -1,0 +1,125 @@
+#include "checks/checks.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "checks/inspection.hpp"
+
+namespace gpuward::checks {
+
+extern const Check gpu_count_check, responsive_check, temperature_check, clocks_check, throttle_check, ecc_check,
+    retired_pages_check, pcie_check, links_check, fabric_check, firmware_check, kernel_log_check, processes_check,
+    memory_check, contexts_check;
+
+namespace {
+
+constexpr std::array listed_checks{
+    &gpu_count_check, &responsive_check,    &temperature_check, &clocks_check, &throttle_check,
+    &ecc_check,       &retired_pages_check, &pcie_check,        &links_check,  &fabric_check,
+    &firmware_check,  &kernel_log_check,    &processes_check,   &memory_check, &contexts_check,
+};
+
+/// For the node, or for some model.
+bool could_run(const Check& check, const config::Settings& settings) {
+    const std::string key = fmt::format("checks.{}.enabled", check.name);
+    return check.enabled(settings.checks) ||
+           std::any_of(settings.models.begin(), settings.models.end(), [&](const config::ModelOverride& entry) {
+               return entry.key == key && entry.value.text == "true";
+           });
+}
+
+Failure no_such_check(std::string_view typed) {
+    std::vector<std::string_view> names;
+    names.reserve(listed_checks.size());
+    for (const Check* check : listed_checks) names.push_back(check->name);
+    if (const auto near = nearest_name(typed, names)) {
+        return fail_usage("there is no check \"{}\"; did you mean \"{}\"?", typed, *near);
+    }
+    return fail_usage("there is no check \"{}\"; the checks are {}", typed, join(names, ", "));
+}
+
+} // namespace
+
+std::string_view name_of(CheckSet set) {
+    if (set == CheckSet::standard) return "default";
+    return set == CheckSet::idle ? "idle" : "by-name";
+}
+
+std::span<const Check* const> all_checks() {
+    return listed_checks;
+}
+
+CheckList standard_checks(bool with_idle) {
+    return checks_to_run({}, with_idle);
+}
+
+CheckList checks_to_run(const CheckList& named, bool with_idle) {
+    CheckList checks;
+    for (const Check* check : listed_checks) {
+        const bool is_asked_for =
+            named.empty() ? check->set == CheckSet::standard : std::ranges::count(named, check) > 0;
+        if (is_asked_for || (with_idle && check->set == CheckSet::idle)) checks.push_back(check);
+    }
+    return checks;
+}
+
+Result<CheckList> find_checks(std::span<const std::string> names) {
+    std::array<bool, listed_checks.size()> wanted{};
+    for (const std::string& typed : names) {
+        std::string name = to_lower(trim(typed));
+        std::replace(name.begin(), name.end(), '_', '-');
+        const auto found = std::find_if(listed_checks.begin(), listed_checks.end(),
+                                        [&](const Check* check) { return check->name == name; });
+        if (found == listed_checks.end()) return no_such_check(typed);
+        wanted[found - listed_checks.begin()] = true;
+    }
+    CheckList checks;
+    for (std::size_t at = 0; at < wanted.size(); ++at) {
+        if (wanted[at]) checks.push_back(listed_checks[at]);
+    }
+    return checks;
+}
+
+Needs needs_of(const CheckList& checks, const config::Settings& settings) {
+    Needs needs = Needs::name | Needs::board; // which model each GPU is
+    for (const Check* check : checks) {
+        if (could_run(*check, settings)) needs |= check->needs;
+    }
+    return needs;
+}
+
+std::vector<Finding> judge(const Evidence& evidence, const CheckList& checks, const config::Settings& settings) {
+    std::vector<config::CheckSettings> limits;
+    limits.reserve(evidence.snapshot.gpus.size());
+    for (const Gpu& gpu : evidence.snapshot.gpus) limits.push_back(config::checks_for(settings, gpu));
+
+    const bool counts_gpus = gpu_count_check.enabled(settings.checks) &&
+                             std::find(checks.begin(), checks.end(), &gpu_count_check) != checks.end();
+    std::vector<Finding> findings;
+    for (const Check* check : checks) {
+        Inspection inspection(*check, evidence, settings, limits, findings);
+        const std::size_t before = findings.size();
+        if (!could_run(*check, settings)) {
+            inspection.add({.verdict = Verdict::skip, .message = "disabled in the config file"});
+            continue;
+        }
+        check->run(inspection);
+        if (findings.size() > before) continue;
+        // Where gpu-count runs, it says whether having no GPU is a fault.
+        inspection.add(
+            {.verdict = counts_gpus ? Verdict::skip : Verdict::unknown, .message = "there is no GPU to check"});
+    }
+    return findings;
+}
+
+Finding worst_finding(const Gpu& gpu, const CheckList& checks) {
+    static const config::Settings defaults;
+    Evidence evidence;
+    evidence.snapshot.gpus.push_back(gpu);
+    evidence.snapshot.gpus.front().index = 0;
+    evidence.gpus.push_back(0);
+    return std::ranges::max(judge(evidence, checks, defaults), {}, &Finding::verdict);
+}
+
+} // namespace gpuward::checks

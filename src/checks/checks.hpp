@@ -1,0 +1,65 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/result.hpp"
+#include "config/settings.hpp"
+#include "model/finding.hpp"
+#include "model/needs.hpp"
+
+namespace gpuward::checks {
+
+struct Evidence;
+class Inspection;
+
+enum class CheckSet : std::uint8_t {
+    standard, // safe on a busy node
+    idle,     // for GPUs that should be empty
+    by_name,
+};
+
+std::string_view name_of(CheckSet set);
+
+/// Each is one file in checks/.
+struct Check {
+    std::string_view name;
+    std::string_view summary;
+    std::string_view explanation;
+    CheckSet set;
+    Needs needs;
+    bool (*enabled)(const config::CheckSettings&);
+    void (*run)(Inspection&);
+};
+
+using CheckList = std::vector<const Check*>;
+
+std::span<const Check* const> all_checks();
+/// The default set, with the idle checks where asked for.
+CheckList standard_checks(bool with_idle = false);
+/// The named checks, or else the default set; with the idle checks too where asked for. In the usual order.
+CheckList checks_to_run(const CheckList& named, bool with_idle);
+/// In the usual order, each once. The error is a usage error that offers the nearest name.
+Result<CheckList> find_checks(std::span<const std::string> names);
+
+/// What a snapshot must hold for those of the checks that are enabled.
+Needs needs_of(const CheckList& checks, const config::Settings& settings);
+
+/// Reads nothing. There is a finding for each device or GPU and each `rule` of a check, passes included:
+///   gpu-count: bus, expected, acknowledged, compute     responsive: state, recovery
+///   temperature: edge, junction, memory, max     clocks: core, twins, memory, level
+///   throttle: reasons, residency                 ecc: uncorrectable, correctable, deferred
+///   retired-pages: count, pending, failed, remap-pending, remap-failed, repair-pending, unrepairable, sram
+///   pcie: width, speed, replays, errors, corrected     links: down, peers, count, errors
+///   fabric: state, health
+///   firmware: vbios, driver, blocks              kernel-log: the kind of event
+///   processes: processes    memory: used         contexts: stray, count
+/// A finding with no rule stands for all of them: the check is disabled, or the GPU does not answer.
+std::vector<Finding> judge(const Evidence& evidence, const CheckList& checks, const config::Settings& settings);
+
+/// The first of the worst that these checks, of which there must be one, find on a GPU alone: by the default settings,
+/// and with nothing acknowledged.
+Finding worst_finding(const Gpu& gpu, const CheckList& checks);
+
+} // namespace gpuward::checks

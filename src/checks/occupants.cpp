@@ -1,0 +1,111 @@
+#include "checks/occupants.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "checks/hardware.hpp"
+
+namespace gpuward::checks {
+
+std::string describe_process(const Process& process) {
+    const std::optional<int> pid = process.pid ? process.pid : process.local_pid;
+    std::string number = pid ? fmt::format("PID {}", *pid) : "PID unknown";
+    if (process.alive == false) {
+        return process.holder_pid ? fmt::format("dead {} (kept by PID {})", number, *process.holder_pid)
+                                  : "dead " + number;
+    }
+    if (!process.name) return number;
+    const Ownership owner = process.shown_owner();
+    std::string whose;
+    if (!owner.slurm_job.empty()) {
+        whose = ", job " + owner.slurm_job;
+    } else if (!owner.pod_uid.empty()) {
+        whose = ", pod " + (owner.pod_name.empty() ? owner.pod_uid : owner.pod_name);
+    } else if (process.user) {
+        whose = ", user " + *process.user;
+    }
+    return fmt::format("{} ({}{})", *process.name, number, whose);
+}
+
+std::string describe_processes(const std::vector<const Process*>& processes) {
+    constexpr std::size_t most_named = 3;
+    std::vector<std::string> names;
+    for (std::size_t at = 0; at < std::min(processes.size(), most_named); ++at)
+        names.push_back(describe_process(*processes[at]));
+    return join(names, ", ") +
+           (processes.size() > most_named ? fmt::format(" and {} more", processes.size() - most_named) : "");
+}
+
+bool in_a_job(const Ownership& owner) {
+    return (!owner.slurm_job.empty() && !owner.job_from_environment) || !owner.slurm_sluid.empty();
+}
+
+bool is_excused_by_name(const Process& process, std::span<const std::string> names, std::uint64_t most_bytes) {
+    constexpr std::size_t kept_by_kernel = 15;
+    const auto is_its_name = [&](const std::string& name) {
+        return *process.name == name || *process.name == std::string_view(name).substr(0, kept_by_kernel);
+    };
+    const auto is_much = [&](const GpuUse& use) { return use.memory_bytes.value_or(0) > most_bytes; };
+    return process.name && std::ranges::any_of(names, is_its_name) && !in_a_job(process.shown_owner()) &&
+           std::ranges::none_of(process.gpus, is_much);
+}
+
+bool is_in_doubt(const GpuUse& use, const Gpu& gpu) {
+    return gpu.source == GpuSource::sysfs && !use.memory_bytes && use.queues.value_or(0) == 0 &&
+           use.gtt_bytes.value_or(0) == 0;
+}
+
+bool should_have_kfd_node(const Subject& subject) {
+    const Gpu& gpu = subject.gpu;
+    if (gpu.source != GpuSource::sysfs) return false;
+    return !is_desktop_card(gpu) || gpu.kfd_node || !gpu.kfd_gpu_id.missing_as(Missing::unsupported) ||
+           subject.twins_have(&Gpu::kfd_gpu_id);
+}
+
+Occupants occupants_of(const Subject& subject) {
+    Occupants occupants;
+    for (const Process& process : subject.evidence().snapshot.processes) {
+        const GpuUse* use = process.use_of(subject.gpu.index);
+        if (use == nullptr) continue;
+        if (is_excused_by_name(process, subject.limits.processes.ignore, subject.limits.processes.ignore_up_to)) {
+            occupants.ignored.push_back(&process);
+        } else {
+            (is_in_doubt(*use, subject.gpu) ? occupants.unreadable : occupants.counted).push_back(&process);
+        }
+    }
+    return occupants;
+}
+
+bool lists_all_that_matter(const Snapshot& snapshot, const Gpu& gpu, const config::MemorySettings& idle) {
+    if (snapshot.processes_complete) return true;
+    if (gpu.source != GpuSource::sysfs) return false;
+    // Each of these figures is known only where the driver's list was read whole.
+    if (gpu.partition) return gpu.memory_used_bytes.known();
+    const std::uint64_t baseline = idle.baseline.value_or(idle_memory_bytes(gpu));
+    const auto& unattributed = gpu.memory_unattributed_bytes;
+    return unattributed && !is_desktop_card(gpu) && *unattributed - std::min(*unattributed, baseline) <= idle.allowance;
+}
+
+bool sees_all_processes(Subject& subject, const Occupants& occupants, std::string_view rule) {
+    const Evidence& evidence = subject.evidence();
+    if (!evidence.snapshot.gpus_complete && !subject.gpu.kfd_gpu_id && subject.gpu.source == GpuSource::sysfs) {
+        subject.lacks(Missing::invalid, rule, "KFD node");
+        return false;
+    }
+    // The driver files each process's memory under this id.
+    if (should_have_kfd_node(subject) && !subject.has(subject.gpu.kfd_gpu_id, rule, "KFD node", true)) return false;
+    if (!occupants.unreadable.empty()) {
+        subject.add(Verdict::unknown, {rule}, "cannot read what is held by " + describe_processes(occupants.unreadable),
+                    "Look at it with gpuward ps --all.");
+    } else if (lists_all_that_matter(evidence.snapshot, subject.gpu, subject.limits.memory)) {
+        return true;
+    } else if (evidence.confined) {
+        subject.lacks_privilege(rule, "none in sight, but processes of other users or containers could be hidden");
+    } else {
+        subject.add(Verdict::unknown, {rule}, "the list of processes could not be read in full",
+                    "gpuward ps says why.");
+    }
+    return false;
+}
+
+} // namespace gpuward::checks

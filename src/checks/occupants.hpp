@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "checks/inspection.hpp"
+
+// What the checks about processes, and the reaper, have in common.
+namespace gpuward::checks {
+
+/// "python3 (PID 4242, job 41000)". Not yet made printable.
+std::string describe_process(const Process& process);
+/// The first few, then "and 5 more".
+std::string describe_processes(const std::vector<const Process*>& processes);
+
+/// By its cgroup. A daemon that a prolog starts, as MPS's server is, only has the job in its environment.
+bool in_a_job(const Ownership& owner);
+
+/// Whether it is one of the daemons that may stay on a GPU, for the checks and the reaper alike. Anyone can take any
+/// name, so a name excuses nothing inside a job, and never much memory.
+bool is_excused_by_name(const Process& process, std::span<const std::string> names, std::uint64_t most_bytes);
+
+/// Its figures could not be read, so it may only have opened the driver.
+bool is_in_doubt(const GpuUse& use, const Gpu& gpu);
+
+/// Without one, ROCm cannot use the GPU and its compute processes cannot be told.
+bool should_have_kfd_node(const Subject& subject);
+
+struct Occupants {
+    std::vector<const Process*> counted;
+    std::vector<const Process*> ignored;    // by checks.processes.ignore
+    std::vector<const Process*> unreadable; // whether they use the GPU is not known
+};
+
+Occupants occupants_of(const Subject& subject);
+
+/// Anyone can read KFD's list, while graphics clients are found through descriptors that even root may be denied.
+/// On a compute board none of those matters as long as the listed processes account for its memory.
+bool lists_all_that_matter(const Snapshot& snapshot, const Gpu& gpu, const config::MemorySettings& idle);
+
+/// Whether the GPU's processes are all in sight. If not, it records why.
+bool sees_all_processes(Subject& subject, const Occupants& occupants, std::string_view rule);
+
+} // namespace gpuward::checks

@@ -1,0 +1,101 @@
+#include "collectives/diagnosis.hpp"
+
+#include <algorithm>
+
+namespace gpuward::collectives {
+namespace {
+
+void record_trial(Diagnosis& diagnosis, const Trial& trial) {
+    const Pairing pairing = trial.pairing.sorted();
+    PairingHistory& history = diagnosis.history[pairing];
+    if (history.trials++ == 0) {
+        history.worst = history.latest = trial;
+        if (!pairing.alone()) {
+            diagnosis.partners[pairing.first].push_back(pairing.second);
+            diagnosis.partners[pairing.second].push_back(pairing.first);
+        }
+    }
+    // A launch that was refused takes nothing away from an earlier result.
+    if (trial.verdict != Verdict::unknown) history.latest = trial;
+    if (is_fault(trial.verdict) && history.worst.verdict != Verdict::fail) history.worst = trial;
+
+    for (const int host : {pairing.first, pairing.second}) {
+        if (host < 0) continue;
+        if (diagnosis.is(host, Standing::untried)) diagnosis.standings[host] = Standing::unproven;
+        if (trial.verdict == Verdict::pass && !pairing.alone()) diagnosis.standings[host] = Standing::good;
+    }
+    diagnosis.any_pair_passed |= trial.verdict == Verdict::pass && !pairing.alone();
+}
+
+/// By how many its faults with good partners outnumber its passes. One fault could be the link's, and counts for
+/// nothing.
+int weight_of_faults(const Diagnosis& diagnosis, int host) {
+    int faults = 0;
+    int passes = 0;
+    for (const int partner : diagnosis.partners[host]) {
+        const Verdict verdict = diagnosis.history_of({host, partner})->latest.verdict;
+        faults += is_fault(verdict) && diagnosis.is(partner, Standing::good) ? 1 : 0;
+        passes += verdict == Verdict::pass ? 1 : 0;
+    }
+    return faults < 2 ? 0 : faults - passes;
+}
+
+/// The clearest cases go first, since a host that is found faulty no longer counts against its partners.
+void blame_by_partners(Diagnosis& diagnosis) {
+    std::vector<std::pair<int, int>> cases;
+    for (int host = 0; host < static_cast<int>(diagnosis.standings.size()); ++host) {
+        if (const int weight = weight_of_faults(diagnosis, host); weight > 0) cases.emplace_back(-weight, host);
+    }
+    std::sort(cases.begin(), cases.end());
+    for (const auto& [order, host] : cases) {
+        if (weight_of_faults(diagnosis, host) > 0) diagnosis.standings[host] = Standing::faulty;
+    }
+}
+
+/// A fault that every host has alone is the setup's, and blames none.
+void blame_by_runs_alone(Diagnosis& diagnosis) {
+    std::vector<int> failed;
+    bool any_passed = false;
+    for (const auto& [pairing, history] : diagnosis.history) {
+        if (!pairing.alone()) continue;
+        if (is_fault(history.latest.verdict)) failed.push_back(pairing.first);
+        if (history.latest.verdict != Verdict::pass) continue;
+        any_passed = true;
+        if (diagnosis.partners[pairing.first].empty()) diagnosis.standings[pairing.first] = Standing::good;
+    }
+    if (!any_passed && diagnosis.standings.size() > 1) return;
+    for (const int host : failed) diagnosis.standings[host] = Standing::faulty;
+}
+
+} // namespace
+
+const PairingHistory* Diagnosis::history_of(Pairing pairing) const {
+    const auto found = history.find(pairing.sorted());
+    return found == history.end() ? nullptr : &found->second;
+}
+
+std::vector<int> Diagnosis::hosts_that_are(Standing standing) const {
+    std::vector<int> hosts;
+    for (int host = 0; host < static_cast<int>(standings.size()); ++host) {
+        if (is(host, standing)) hosts.push_back(host);
+    }
+    return hosts;
+}
+
+std::vector<int> Diagnosis::witnesses_of(int host) const {
+    std::vector<int> witnesses = partners[host];
+    std::erase_if(witnesses, [&](int partner) { return !is(partner, Standing::good); });
+    return witnesses;
+}
+
+Diagnosis diagnose(int hosts, std::span<const Trial> trials) {
+    Diagnosis diagnosis;
+    diagnosis.partners.resize(hosts);
+    diagnosis.standings.resize(hosts, Standing::untried);
+    for (const Trial& trial : trials) record_trial(diagnosis, trial);
+    blame_by_partners(diagnosis);
+    blame_by_runs_alone(diagnosis);
+    return diagnosis;
+}
+
+} // namespace gpuward::collectives

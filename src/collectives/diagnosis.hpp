@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "collectives/survey.hpp"
+#include "model/finding.hpp"
+
+// From the verdicts of pairings to the nodes and links at fault. It runs nothing.
+namespace gpuward::collectives {
+
+/// One pairing's runs in one round.
+struct Trial {
+    Pairing pairing;
+    Verdict verdict = Verdict::pass;
+    std::size_t run = 0; // the caller's number for the worst of them
+};
+
+inline bool is_fault(Verdict verdict) {
+    return verdict == Verdict::warn || verdict == Verdict::fail;
+}
+
+/// Every trial of one pairing.
+struct PairingHistory {
+    Trial latest;
+    Trial worst;
+    int trials = 0;
+};
+
+enum class Standing : std::uint8_t {
+    untried,
+    good,     // it passed, and is not faulty
+    faulty,   // the fault follows it from partner to partner, or shows when it runs alone
+    unproven, // it has not passed, and the fault could be another's
+};
+
+struct Diagnosis {
+    std::map<Pairing, PairingHistory> history; // by sorted pairing
+    std::vector<std::vector<int>> partners;    // by host
+    std::vector<Standing> standings;           // by host
+    bool any_pair_passed = false;
+
+    const PairingHistory* history_of(Pairing pairing) const;
+    bool is(int host, Standing standing) const { return standings[host] == standing; }
+    std::vector<int> hosts_that_are(Standing standing) const;
+    /// Its partners that are good.
+    std::vector<int> witnesses_of(int host) const;
+};
+
+Diagnosis diagnose(int hosts, std::span<const Trial> trials);
+
+} // namespace gpuward::collectives

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "config/host_file.hpp"
+#include "model/gpu.hpp"
+#include "os/launch.hpp"
+
+namespace gpuward::collectives {
+
+enum class Launcher : std::uint8_t { mpirun, srun, none };
+
+/// How one test is started.
+struct Recipe {
+    std::string tests_folder;
+    Launcher launcher = Launcher::mpirun;
+    std::string launcher_program{}; // in place of the one on PATH
+    std::vector<std::string> launcher_arguments{};
+    std::vector<std::string> test_arguments{};
+    Environment caller{};  // the launcher's own environment
+    Environment exports{}; // what every rank gets
+    int gpus_per_node = 8;
+    Seconds time_limit{300};
+};
+
+os::Launch launch_of(const Recipe& recipe, const Hosts& hosts, std::string_view operation);
+
+/// "AllReduce", "all-reduce" and "all_reduce_perf" are all_reduce. The error offers the nearest name.
+Result<std::string> operation_named(std::string_view typed);
+
+/// By the library that the test program is linked with, or else by the folder's name.
+std::optional<Vendor> vendor_of_tests(const std::string& folder, std::string_view operation);
+
+/// Sizes that end at the one for which the vendor's figures are published.
+std::vector<std::string> default_test_arguments(std::optional<Vendor> vendor);
+
+/// The vendor's defaults, under the caller's own library settings, under `requested` ("NAME=VALUE" or "NAME").
+Result<Environment> exports_for(std::optional<Vendor> vendor, const Environment& caller,
+                                std::span<const std::string> requested);
+
+/// GPUs that one process drives, by the test's -g and -t.
+int gpus_per_process(std::span<const std::string> test_arguments);
+
+} // namespace gpuward::collectives

@@ -1,0 +1,109 @@
+#include "collectives/retries.hpp"
+
+#include <algorithm>
+
+namespace gpuward::collectives {
+namespace {
+
+constexpr std::size_t most_unproven_partners = 3;
+
+class RoundBuilder {
+public:
+    explicit RoundBuilder(const Diagnosis& diagnosis) : diagnosis_(diagnosis), busy_(diagnosis.standings.size()) {}
+
+    bool is_free(int host) const { return host < 0 || !busy_[host]; }
+
+    void add(Pairing pairing) {
+        if (!is_free(pairing.first) || !is_free(pairing.second)) return;
+        busy_[pairing.first] = true;
+        if (!pairing.alone()) busy_[pairing.second] = true;
+        round.push_back(pairing);
+    }
+
+    /// Pairs each host with the first free candidate that it has not met.
+    void match(std::span<const int> hosts, std::span<const int> candidates) {
+        for (const int host : hosts) {
+            while (!candidates.empty() && !is_free(candidates.front())) candidates = candidates.subspan(1);
+            if (!is_free(host)) continue;
+            const auto partner = std::find_if(candidates.begin(), candidates.end(), [&](int other) {
+                return other != host && is_free(other) && diagnosis_.history_of({host, other}) == nullptr;
+            });
+            if (partner != candidates.end()) add({host, *partner});
+        }
+    }
+
+    PairingRound round;
+
+private:
+    const Diagnosis& diagnosis_;
+    std::vector<bool> busy_;
+};
+
+std::vector<int> open_cases(const Diagnosis& diagnosis) {
+    std::vector<int> hosts = diagnosis.hosts_that_are(Standing::untried);
+    for (const int host : diagnosis.hosts_that_are(Standing::unproven)) hosts.push_back(host);
+    return hosts;
+}
+
+/// With no host known to be good: other partners first, and then each host alone.
+void seek_a_good_pair(const Diagnosis& diagnosis, RoundBuilder& builder) {
+    const std::vector<int> hosts = open_cases(diagnosis);
+    const auto& history = diagnosis.history;
+    const bool any_fault = std::any_of(history.begin(), history.end(),
+                                       [](const auto& entry) { return is_fault(entry.second.latest.verdict); });
+    std::vector<int> seeking = hosts;
+    std::erase_if(seeking, [&](int host) { return diagnosis.partners[host].size() >= most_unproven_partners; });
+    builder.match(seeking, seeking);
+    if (!builder.round.empty() || !any_fault) return;
+    for (const int host : hosts) {
+        if (diagnosis.history_of({host}) == nullptr) builder.add({host});
+    }
+}
+
+/// Two good partners settle it, unless one showed a fault and the other's launch told nothing.
+bool is_worth_another_try(const Diagnosis& diagnosis, int host) {
+    const std::vector<int> witnesses = diagnosis.witnesses_of(host);
+    const bool any_fault = std::any_of(witnesses.begin(), witnesses.end(), [&](int witness) {
+        return is_fault(diagnosis.history_of({host, witness})->latest.verdict);
+    });
+    return witnesses.size() < (any_fault ? 3U : 2U);
+}
+
+void retry_against_good_hosts(const Diagnosis& diagnosis, RoundBuilder& builder) {
+    // Two good hosts that did not pass together get a second try, which tells a bad link from a passing mishap.
+    for (const auto& [pairing, history] : diagnosis.history) {
+        if (pairing.alone() || history.trials > 1 || history.latest.verdict == Verdict::pass) continue;
+        if (diagnosis.is(pairing.first, Standing::good) && diagnosis.is(pairing.second, Standing::good))
+            builder.add(pairing);
+    }
+    std::vector<int> hosts = open_cases(diagnosis);
+    std::erase_if(hosts, [&](int host) { return !is_worth_another_try(diagnosis, host); });
+    std::vector<int> good = diagnosis.hosts_that_are(Standing::good);
+    std::stable_sort(good.begin(), good.end(), [&](int left, int right) {
+        return diagnosis.partners[left].size() < diagnosis.partners[right].size();
+    });
+    builder.match(hosts, good);
+}
+
+} // namespace
+
+PairingRound plan_retries(const Diagnosis& diagnosis) {
+    RoundBuilder builder(diagnosis);
+    if (diagnosis.any_pair_passed) {
+        retry_against_good_hosts(diagnosis, builder);
+    } else {
+        seek_a_good_pair(diagnosis, builder);
+    }
+    return std::move(builder.round);
+}
+
+PairingRound plan_retries_alone(const Diagnosis& diagnosis) {
+    PairingRound round;
+    if (diagnosis.hosts_that_are(Standing::good).empty()) return round;
+    for (const auto& [pairing, history] : diagnosis.history) {
+        if (history.trials == 1 && history.latest.verdict == Verdict::unknown) round.push_back(pairing);
+    }
+    return round;
+}
+
+} // namespace gpuward::collectives

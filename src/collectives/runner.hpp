@@ -1,0 +1,20 @@
+#pragma once
+
+#include "collectives/campaign.hpp"
+#include "collectives/recipe.hpp"
+
+namespace gpuward::collectives {
+
+struct RunnerSettings {
+    Recipe recipe;
+    std::vector<std::string> operations;
+    std::size_t parallel = 256;
+    std::string model{};                               // for outputs that do not name their GPUs
+    std::string output_folder{};                       // gets every run's whole output
+    std::function<void(std::string_view)> on_output{}; // and so does this
+};
+
+/// Runs the campaign with real launches, and shows its progress on standard error.
+Campaign launch_campaign(const CampaignPlan& plan, const RunnerSettings& settings);
+
+} // namespace gpuward::collectives

@@ -1,0 +1,133 @@
+#include "compat/gcm/window.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace gpuward::gcm {
+namespace {
+
+template <class T>
+Gpu::Measure measured(const Reading<T>& reading) {
+    return reading.map([](T value) { return static_cast<double>(value); });
+}
+
+Gpu::Measure percent_of(Gpu::Measure part, Gpu::Measure whole) {
+    return part && whole.value_or(0) > 0 ? Gpu::Measure(*part * 100 / *whole) : Missing::unsupported;
+}
+
+struct DeviceField {
+    const char* name;
+    Gpu::Measure (*of)(const Gpu&);
+    bool with_mean = false;
+};
+
+/// The half rounds it, since records hold the whole part.
+double milliwatts(double watts) {
+    return watts * 1000 + 0.5;
+}
+
+constexpr DeviceField device_field_table[] = {
+    {"mem_util", [](const Gpu& gpu) { return gpu.memory_busy_percent; }},
+    {"mem_used_percent",
+     [](const Gpu& gpu) {
+         if (gpu.vendor != Vendor::nvidia)
+             return percent_of(measured(gpu.memory_used_bytes), measured(gpu.memory_total_bytes));
+         return percent_of(measured(gpu.device_memory_used_bytes), measured(gpu.device_memory_total_bytes));
+     }},
+    {"gpu_util", [](const Gpu& gpu) { return gpu.partition_busy_percent.or_else(gpu.busy_percent); }, true},
+    {"temperature", [](const Gpu& gpu) { return gpu.temperature_c(); }},
+    {"power_draw", [](const Gpu& gpu) { return gpu.power_w.map(milliwatts); }, true},
+    {"power_used_percent", [](const Gpu& gpu) { return percent_of(gpu.power_w, gpu.power_cap_w); }},
+    {"retired_pages_count_single_bit", [](const Gpu& gpu) { return measured(gpu.retired_pages_correctable); }},
+    {"retired_pages_count_double_bit", [](const Gpu& gpu) { return measured(gpu.retired_pages_uncorrectable); }},
+};
+
+constexpr std::size_t load_field = 2;
+static_assert(std::string_view(device_field_table[load_field].name) == "gpu_util");
+
+std::int64_t truncated(double value) {
+    return static_cast<std::int64_t>(std::clamp(value, -1e18, 1e18));
+}
+
+Record joined(Record first, const Record& second) {
+    first.insert(first.end(), second.begin(), second.end());
+    return first;
+}
+
+} // namespace
+
+void Window::add(const Snapshot& snapshot, const Gpu& gpu, JobDescriber& describer) {
+    static_assert(std::size(device_field_table) == field_count);
+    // NVML counts devices, where AMD's tools count partitions.
+    Seen& seen = gpus_[gpu.vendor == Vendor::nvidia ? gpu.device_id() : gpu.id()];
+    seen.index = gpu.vendor_index.value_or(gpu.index);
+    for (std::size_t field = 0; field < field_count; ++field) {
+        const Gpu::Measure value = device_field_table[field].of(gpu);
+        if (!value) continue;
+        Tally& tally = seen.tallies[field];
+        tally = {tally.samples == 0 ? *value : std::max(tally.highest, *value), tally.sum + *value, tally.samples + 1};
+    }
+    for (const Process& process : snapshot.processes) {
+        const auto job = process.use_of(gpu.index) != nullptr ? certain_job_of(process) : std::nullopt;
+        if (job && !seen.jobs.contains(*job)) seen.jobs[*job] = describer.describe(*job, process);
+    }
+}
+
+Record Window::device_fields(const Seen& seen) {
+    Record record;
+    for (std::size_t field = 0; field < field_count; ++field) {
+        const std::string name = device_field_table[field].name;
+        if (seen.tallies[field].samples > 0) {
+            record.push_back({name, truncated(seen.tallies[field].highest)});
+        } else if (name == "mem_used_percent") {
+            record.push_back({name, std::int64_t{-1}}); // GCM's mark for a share that is unknown
+        }
+    }
+    return record;
+}
+
+Record Window::with_means(Record record, const Seen& seen) {
+    for (std::size_t field = 0; field < field_count; ++field) {
+        const Tally& tally = seen.tallies[field];
+        if (!device_field_table[field].with_mean || tally.samples == 0) continue;
+        record.push_back(
+            {fmt::format("{}_mean", device_field_table[field].name), truncated(tally.sum / tally.samples)});
+    }
+    return record;
+}
+
+Record Window::host_fields(Reading<double> ram_share) const {
+    std::vector<std::int64_t> loads;
+    for (const auto& [id, seen] : gpus_) {
+        if (seen.tallies[load_field].samples > 0) loads.push_back(truncated(seen.tallies[load_field].highest));
+    }
+    Record record;
+    if (!loads.empty()) {
+        record = {
+            {"max_gpu_util", std::ranges::max(loads)},
+            {"min_gpu_util", std::ranges::min(loads)},
+            {"avg_gpu_util", std::accumulate(loads.begin(), loads.end(), 0.0) / static_cast<double>(loads.size())}};
+    }
+    if (ram_share) record.push_back({"ram_util", *ram_share});
+    return record;
+}
+
+void Window::publish(Sink& sink, const std::string& host, Reading<double> ram_share) const {
+    const WallTime now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+    const Record stamp{{"time", std::int64_t{std::chrono::system_clock::to_time_t(now)}}};
+    const std::map<std::int64_t, Record> no_job{{-1, {{"job_id", std::int64_t{-1}}}}};
+    std::vector<Record> metrics;
+    for (const auto& [id, seen] : gpus_) {
+        const Record device =
+            with_means(joined(device_fields(seen), {{"gpu_id", seen.index}, {"hostname", host}}), seen);
+        std::vector<Record> logs;
+        for (const auto& [job, fields] : seen.jobs.empty() ? no_job : seen.jobs)
+            logs.push_back(joined(joined(fields, device), stamp));
+        sink.write(RecordType::log, logs, now);
+        metrics.push_back(joined(with_means(joined(device_fields(seen), {{"gpu_index", seen.index}}), seen), stamp));
+    }
+    metrics.push_back(joined(host_fields(ram_share), stamp));
+    sink.write(RecordType::metric, metrics, now);
+}
+
+} // namespace gpuward::gcm

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "model/process.hpp"
+#include "model/snapshot.hpp"
+
+// nvidia-smi's names for our readings.
+namespace gpuward::nvidia_smi {
+
+/// A line of nvidia-smi's output. It lists a MIG device once, where we list its instances.
+struct NvidiaRow {
+    const Snapshot* snapshot = nullptr;
+    const Gpu* gpu = nullptr;
+    int index = 0;
+    int count = 0;
+    const Process* process = nullptr; // in --query-compute-apps
+    const GpuUse* use = nullptr;
+};
+
+struct NvidiaField {
+    std::string_view name;  // as the header has it
+    std::string_view alias; // or empty
+    std::string_view unit;
+    Needs needs = Needs::nothing;
+    std::optional<std::string> (*get)(const NvidiaRow&) = nullptr; // null where we never have a value
+};
+
+std::span<const NvidiaField> nvidia_gpu_fields();
+std::span<const NvidiaField> nvidia_app_fields();
+std::span<const NvidiaField> nvidia_remapped_row_fields();
+
+bool is_mig_instance(const Gpu& gpu);
+/// The device's for a MIG instance.
+const Gpu::Text& nvidia_uuid(const Gpu& gpu);
+
+} // namespace gpuward::nvidia_smi

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "export/http/listener.hpp"
+#include "export/http/site.hpp"
+
+namespace gpuward::exporter {
+
+/// The site, on an address that a reload may change.
+class Endpoint {
+public:
+    /// Empty for none. After a failure it may be at no address, so move it back.
+    Result<> move_to(const std::string& address);
+    /// Serving begins with the first post, so that an early client waits for data and is not told there is none.
+    void post(std::shared_ptr<const Sample> sample, const Vitals& vitals, const config::Settings& settings,
+              const std::string& problem);
+
+private:
+    std::string address_;
+    Site site_;
+    std::optional<Listener> listener_; // until it is served
+    std::unique_ptr<HttpServer> server_;
+};
+
+} // namespace gpuward::exporter

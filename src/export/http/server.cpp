@@ -1,0 +1,147 @@
+#include "export/http/server.hpp"
+
+#include <array>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/write.hpp>
+#include <boost/beast/http/empty_body.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <list>
+#include <thread>
+
+namespace gpuward::exporter {
+namespace {
+
+namespace asio = boost::asio;
+namespace http = boost::beast::http;
+using asio::ip::tcp;
+using ErrorCode = boost::system::error_code;
+
+constexpr std::size_t header_limit = 16384;
+constexpr std::size_t connection_limit = 64;
+constexpr std::chrono::seconds time_limit{10};
+
+std::string head_of(const HttpResponse& response) {
+    const auto reason = http::obsolete_reason(static_cast<http::status>(response.status));
+    return "HTTP/1.1 " + std::to_string(response.status) + " " + std::string(reason.data(), reason.size()) +
+           "\r\nContent-Type: " + response.content_type +
+           "\r\nContent-Length: " + std::to_string(response.body.size()) +
+           "\r\nContent-Security-Policy: " + response.security_policy +
+           "\r\nX-Content-Type-Options: nosniff\r\nCache-Control: no-store\r\nAllow: GET, HEAD"
+           "\r\nConnection: close\r\n\r\n";
+}
+
+class Connection : public std::enable_shared_from_this<Connection> {
+public:
+    Connection(tcp::socket socket, const HttpServer::Handler& handler)
+        : socket_(std::move(socket)), timer_(socket_.get_executor(), time_limit), handler_(handler) {}
+
+    void start() {
+        ErrorCode ignored;
+        socket_.set_option(tcp::no_delay(true), ignored); // NOLINT(bugprone-unused-return-value)
+        timer_.async_wait([weak = weak_from_this()](ErrorCode) {
+            if (const auto self = weak.lock()) self->close();
+        });
+        read();
+    }
+
+    void close() {
+        ErrorCode ignored;
+        socket_.close(ignored); // NOLINT(bugprone-unused-return-value)
+    }
+
+private:
+    /// Also after the answer: closing with bytes unread would reset the connection, and the client could lose it.
+    void read() {
+        socket_.async_read_some(asio::buffer(chunk_), [self = shared_from_this()](ErrorCode error, std::size_t size) {
+            if (!error) self->answered_ ? self->read() : self->take(size);
+        });
+    }
+
+    void take(std::size_t size) {
+        request_.append(chunk_.data(), size);
+        http::request_parser<http::empty_body> parser;
+        parser.header_limit(header_limit);
+        ErrorCode error;
+        const std::size_t used = parser.put(asio::buffer(request_), error);
+        const bool unfinished = error == http::error::need_more;
+        if (error == http::error::header_limit || (unfinished ? request_.size() : used) > header_limit) {
+            return answer({.status = 431, .body = "the headers are over 16 KiB\n"});
+        }
+        if (unfinished) return read();
+        if (error) return answer({.status = 400, .body = "not a valid request\n"});
+
+        const http::verb method = parser.get().method();
+        if (method != http::verb::get && method != http::verb::head) {
+            return answer({.status = 405, .body = "only GET and HEAD are served\n"});
+        }
+        const std::string_view target(parser.get().target().data(), parser.get().target().size());
+        answer(handler_(target.substr(0, target.find('?'))), method == http::verb::get);
+    }
+
+    void answer(const HttpResponse& response, bool with_body = true) {
+        answered_ = true;
+        reply_ = head_of(response);
+        if (with_body) reply_ += response.body;
+        asio::async_write(socket_, asio::buffer(reply_), [self = shared_from_this()](ErrorCode error, std::size_t) {
+            std::string().swap(self->reply_);
+            if (!error && !self->socket_.shutdown(tcp::socket::shutdown_send, error)) self->read();
+        });
+    }
+
+    tcp::socket socket_;
+    asio::steady_timer timer_;
+    const HttpServer::Handler& handler_;
+    std::array<char, 4096> chunk_{};
+    std::string request_;
+    std::string reply_;
+    bool answered_ = false;
+};
+
+} // namespace
+
+struct HttpServer::State {
+    Handler handler;
+    asio::io_context context{1};
+    tcp::acceptor acceptor{context};
+    asio::steady_timer pause{context};
+    std::list<std::weak_ptr<Connection>> connections; // oldest first
+    std::thread thread;
+
+    void accept() {
+        acceptor.async_accept([this](ErrorCode error, tcp::socket socket) {
+            if (!error) {
+                admit(std::move(socket));
+                return accept();
+            }
+            pause.expires_after(std::chrono::milliseconds(100)); // out of descriptors, most likely
+            pause.async_wait([this](ErrorCode) { accept(); });
+        });
+    }
+
+    /// Turning the newcomer away would let idle clients lock a scraper out.
+    void admit(tcp::socket socket) {
+        connections.remove_if([](const auto& connection) { return connection.expired(); });
+        if (connections.size() >= connection_limit) {
+            connections.front().lock()->close();
+            connections.pop_front();
+        }
+        const auto connection = std::make_shared<Connection>(std::move(socket), handler);
+        connections.push_back(connection);
+        connection->start();
+    }
+};
+
+HttpServer::HttpServer(int listener, bool is_ipv6, Handler handler) : state_(std::make_unique<State>()) {
+    state_->handler = std::move(handler);
+    state_->acceptor.assign(is_ipv6 ? tcp::v6() : tcp::v4(), listener);
+    state_->accept();
+    state_->thread = std::thread([this] { state_->context.run(); });
+}
+
+HttpServer::~HttpServer() {
+    state_->context.stop();
+    state_->thread.join();
+}
+
+} // namespace gpuward::exporter

@@ -1,0 +1,89 @@
+#include "export/http/site.hpp"
+
+#include <sys/random.h>
+
+#include "base/safe_text.hpp"
+#include "export/prometheus/metrics.hpp"
+#include "render/check_json.hpp"
+#include "render/status_json.hpp"
+
+namespace gpuward::exporter {
+namespace {
+
+constexpr std::string_view page_markup =
+#include "page.html.inc"
+    ;
+constexpr std::string_view page_style =
+#include "page.css.inc"
+    ;
+constexpr std::string_view page_charts =
+#include "charts.js.inc"
+    ;
+constexpr std::string_view page_script =
+#include "page.js.inc"
+    ;
+
+/// The policy lets only our own script run, should a user's text ever be taken for markup.
+HttpResponse page_response() {
+    std::array<std::uint64_t, 2> random{};
+    if (::getrandom(random.data(), sizeof random, GRND_NONBLOCK) < 0)
+        random[0] = Clock::now().time_since_epoch().count();
+    const std::string nonce = fmt::format("{:016x}{:016x}", random[0], random[1]);
+    std::string page(page_markup);
+    page.insert(page.find("</head>"), fmt::format("<style nonce=\"{}\">\n{}</style>\n", nonce, page_style));
+    page.insert(page.find("</body>"),
+                fmt::format("<script nonce=\"{}\">\n{}{}</script>\n", nonce, page_charts, page_script));
+    return {.content_type = "text/html; charset=utf-8",
+            .body = std::move(page),
+            .security_policy = fmt::format("default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; "
+                                           "connect-src 'self'; img-src data:; base-uri 'none'",
+                                           nonce)};
+}
+
+HttpResponse json_response(std::string body) {
+    return {.content_type = "application/json", .body = std::move(body)};
+}
+
+} // namespace
+
+void Site::post(std::shared_ptr<const Sample> sample, const Vitals& vitals, const config::Settings& settings,
+                const std::string& problem) {
+    // One sample can wait out two reads that time out.
+    const Seconds fresh_for = 3 * settings.monitor.interval + 2 * settings.read_timeout + Seconds{5};
+    const std::lock_guard lock(mutex_);
+    if (sample) history_.add(*sample);
+    posted_ = {std::move(sample), vitals, settings.monitor, fresh_for, problem};
+}
+
+Site::Posted Site::current() const {
+    const std::lock_guard lock(mutex_);
+    Posted posted = posted_;
+    const Seconds age = Clock::now() - posted.vitals.last_success;
+    if (posted.sample && age > posted.fresh_for) {
+        posted.sample.reset();
+        posted.problem = "the last sample was taken " + format_duration(age) + " ago";
+    }
+    return posted;
+}
+
+HttpResponse Site::respond(std::string_view path) const {
+    if (path == "/") return page_response();
+    const Posted now = current();
+    if (path == "/metrics") {
+        return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
+                .body = metrics_text(now.sample.get(), now.vitals, now.settings, Medium::scrape)};
+    }
+    if (path == "/api/history") {
+        const std::lock_guard lock(mutex_);
+        return json_response(history_.json(now.settings.interval));
+    }
+    if (path != "/healthz" && path != "/api/status" && path != "/api/checks") {
+        return {.status = 404, .body = "not found; try /, /metrics, /healthz, /api/status or /api/checks\n"};
+    }
+    if (!now.sample) return {.status = 503, .body = printable(now.problem) + "\n"};
+    if (path == "/api/status") return json_response(render::status_json(now.sample->snapshot(), now.sample->gpus));
+    if (path == "/api/checks") return json_response(render::report_json(now.sample->report));
+    return {.body = "ok\n"};
+}
+
+} // namespace gpuward::exporter

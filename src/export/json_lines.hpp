@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "export/record.hpp"
+#include "export/sample.hpp"
+
+namespace gpuward::exporter {
+
+/// The document of `status --json`, with "type": "sample" and each check's verdict.
+std::string sample_line(const Sample& sample);
+
+/// schema, type (the record's event), host and time, then the attributes.
+std::string record_line(const LogRecord& record, std::string_view host);
+
+} // namespace gpuward::exporter

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "config/settings.hpp"
+#include "sources/origin.hpp"
+
+namespace gpuward::exporter {
+
+struct MonitorRequest {
+    sources::Origin origin;
+    /// The config file with the flags laid over it. Called at the start and on each SIGHUP.
+    std::function<Result<config::Settings>()> load_settings;
+    std::optional<std::string> state_folder{};
+    std::string selectors{};             // empty for all GPUs
+    std::optional<std::int64_t> count{}; // of samples; absent to go on until a signal
+};
+
+/// Returns the exit code. Call it before starting any thread: it forks, and takes over SIGTERM, SIGINT and SIGHUP.
+Result<int> run_monitor(const MonitorRequest& request);
+
+} // namespace gpuward::exporter

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "config/monitor_settings.hpp"
+#include "export/prometheus/exposition.hpp"
+#include "export/sample.hpp"
+
+namespace gpuward::exporter {
+
+/// A file is read long after it is written, so it gives the sample's time but not its age.
+enum class Medium : std::uint8_t { scrape, file };
+
+/// With no sample, only the monitor's own metrics: old readings are never passed off as current.
+std::string metrics_text(const Sample* sample, const Vitals& vitals, const config::MonitorSettings& settings,
+                         Medium medium);
+
+/// The verdicts alone, for `check`.
+std::string check_metrics_text(const checks::Report& report);
+
+/// The names and labels of AMD's device-metrics-exporter.
+void write_amd_names(Exposition& out, const Sample& sample, std::string_view prefix);
+/// Those of NVIDIA's dcgm-exporter.
+void write_dcgm_names(Exposition& out, const Sample& sample);
+
+} // namespace gpuward::exporter

@@ -1,0 +1,179 @@
+#include "export/sinks/files.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "os/fd.hpp"
+#include "os/files.hpp"
+
+namespace gpuward::exporter {
+namespace {
+
+Delivery try_later(std::string_view action, int code) {
+    return {Delivery::Outcome::retry, fmt::format("cannot {}: {}", action, describe_errno(code))};
+}
+
+/// Writes from `written` on, and returns the errno that stopped it, or 0.
+int write_rest(int fd, std::string_view bytes, std::size_t& written, const std::atomic<bool>& cancelled) {
+    while (written < bytes.size()) {
+        const ssize_t count = ::write(fd, bytes.data() + written, bytes.size() - written);
+        if (count >= 0) {
+            written += static_cast<std::size_t>(count);
+        } else if (errno == EAGAIN && !cancelled) {
+            pollfd room{fd, POLLOUT, 0};
+            ::poll(&room, 1, 200);
+        } else if (errno != EINTR) {
+            return errno;
+        }
+    }
+    return 0;
+}
+
+class StandardOutput final : public Destination {
+public:
+    Delivery deliver(const std::string& message, const std::atomic<bool>& cancelled) override {
+        const int error = write_rest(STDOUT_FILENO, message, written_, cancelled);
+        if (error == EPIPE || error == EBADF) return {Delivery::Outcome::closed};
+        if (error != 0) return try_later("write to standard output", error);
+        written_ = 0;
+        return {};
+    }
+
+private:
+    std::size_t written_ = 0; // a stream cannot take bytes back, so the next try goes on from here
+};
+
+/// Follows a link only if it is ours or root's: another user's could point root at any file.
+Result<os::Fd> open_for_appending(const std::string& path) {
+    constexpr int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+    os::Fd file(::open(path.c_str(), flags | O_NOFOLLOW, 0644));
+    struct stat link{};
+    if (!file && errno == ELOOP && ::lstat(path.c_str(), &link) == 0) {
+        if (!S_ISLNK(link.st_mode) || (link.st_uid != 0 && link.st_uid != ::geteuid())) {
+            return fail("{} is another user's link; name the file itself", path);
+        }
+        file = os::Fd(::open(path.c_str(), flags, 0644));
+    }
+    if (!file) return fail_system(errno, "cannot open " + path);
+    return file;
+}
+
+bool ends_in_mid_line(const std::string& path, const struct stat& status) {
+    if (!S_ISREG(status.st_mode) || status.st_size == 0) return false;
+    const os::Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    char last = '\n';
+    return file && ::pread(file.get(), &last, 1, status.st_size - 1) == 1 && last != '\n';
+}
+
+class LineFile final : public Destination {
+public:
+    LineFile(std::string path, Rotation rotation) : path_(std::move(path)), rotation_(rotation) {}
+
+    /// Leaves `status_` describing the file that the path now names.
+    Result<> follow_path() {
+        struct stat named{};
+        const bool same = file_ && ::stat(path_.c_str(), &named) == 0 && named.st_ino == status_.st_ino &&
+                          named.st_dev == status_.st_dev;
+        if (same) {
+            status_ = named;
+            return {};
+        }
+        auto opened = open_for_appending(path_);
+        if (!opened) return pass_on(opened);
+        file_ = std::move(*opened);
+        if (::fstat(file_.get(), &status_) != 0) return fail_system(errno, "cannot examine " + path_);
+        mid_line_ = ends_in_mid_line(path_, status_);
+        return {};
+    }
+
+    Delivery deliver(const std::string& message, const std::atomic<bool>& cancelled) override {
+        auto ready = follow_path();
+        if (ready && would_outgrow(message.size())) ready = rotate();
+        if (!ready) return {Delivery::Outcome::retry, ready.error().message};
+
+        std::size_t written = 0;
+        const int error = write_rest(file_.get(), mid_line_ ? "\n" + message : message, written, cancelled);
+        if (error == 0) {
+            mid_line_ = false;
+            return {};
+        }
+        if (written > 0 && !take_back(written)) mid_line_ = true;
+        return try_later("write to " + path_, error);
+    }
+
+private:
+    bool would_outgrow(std::size_t added) const {
+        const auto size = static_cast<std::uint64_t>(status_.st_size);
+        struct stat name{};
+        return rotation_.size_bytes > 0 && size > 0 && size + added > rotation_.size_bytes &&
+               ::lstat(path_.c_str(), &name) == 0 && S_ISREG(name.st_mode); // never rename a link or a device
+    }
+
+    Result<> rotate() {
+        const auto numbered = [&](int number) { return number == 0 ? path_ : fmt::format("{}.{}", path_, number); };
+        for (int number = rotation_.keep; number > 0; --number) {
+            if (std::rename(numbered(number - 1).c_str(), numbered(number).c_str()) != 0 && errno != ENOENT) {
+                return fail_system(errno, "cannot rotate " + path_);
+            }
+        }
+        if (rotation_.keep == 0 && ::unlink(path_.c_str()) != 0) return fail_system(errno, "cannot rotate " + path_);
+        return follow_path();
+    }
+
+    /// Removes the half of a line that a full disk left, unless someone else has appended since.
+    bool take_back(std::size_t written) const {
+        struct stat now{};
+        return ::fstat(file_.get(), &now) == 0 && now.st_size == status_.st_size + static_cast<off_t>(written) &&
+               ::ftruncate(file_.get(), status_.st_size) == 0;
+    }
+
+    std::string path_;
+    Rotation rotation_;
+    os::Fd file_;
+    struct stat status_{};
+    bool mid_line_ = false;
+};
+
+class ReplacedFile final : public Destination {
+public:
+    explicit ReplacedFile(std::string path) : path_(std::move(path)) {}
+
+    Delivery deliver(const std::string& message, const std::atomic<bool>&) override {
+        const auto replaced = os::replace_file(path_, message);
+        return replaced ? Delivery{} : Delivery{Delivery::Outcome::retry, replaced.error().message};
+    }
+
+private:
+    std::string path_;
+};
+
+} // namespace
+
+Result<std::unique_ptr<Destination>> open_line_file(const std::string& path, Rotation rotation) {
+    if (path == "-" || path == "/dev/stdout") return std::make_unique<StandardOutput>();
+    auto file = std::make_unique<LineFile>(path, rotation);
+    // A full disk may clear and a pipe may get its reader, but a wrong path stays wrong.
+    const auto opened = file->follow_path();
+    const int code = opened ? 0 : opened.error().system_code;
+    if (!opened && code != ENOSPC && code != EDQUOT && code != ENXIO) return pass_on(opened);
+    return file;
+}
+
+Result<std::unique_ptr<Destination>> open_replaced_file(const std::string& path) {
+    struct stat status{};
+    if (::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+        return fail("{} is not a regular file; name one such as gpuward.prom in node_exporter's folder", path);
+    }
+    const std::size_t slash = path.rfind('/');
+    const std::string folder = slash == std::string::npos ? "." : path.substr(0, slash + 1);
+    if (::faccessat(AT_FDCWD, folder.c_str(), W_OK | X_OK, AT_EACCESS) != 0) {
+        return fail_system(errno, "cannot write " + path);
+    }
+    return std::make_unique<ReplacedFile>(path);
+}
+
+} // namespace gpuward::exporter

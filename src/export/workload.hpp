@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "export/sample.hpp"
+
+namespace gpuward::exporter {
+
+/// The job that the kernel vouches for: its number, or else its SLUID. A process's own claim gives none.
+std::string billed_job(const Ownership& owner);
+
+/// The name, or else the number; empty where neither is known.
+std::string user_of(const Process& process);
+
+enum class Grouping : std::uint8_t { job, pod, container, user, process };
+
+struct Label {
+    std::string_view name;
+    std::string value;
+
+    auto operator<=>(const Label&) const = default;
+};
+
+/// What one job, pod, container, user or process holds on one GPU.
+struct Holding {
+    const Gpu* gpu;
+    std::vector<Label> labels; // valid UTF-8, and no two holdings of a GPU have the same
+    std::uint64_t bytes;
+};
+
+/// A sum with an unreadable part is left out.
+std::vector<Holding> holdings(const Sample& sample, Grouping grouping);
+
+} // namespace gpuward::exporter

@@ -1,0 +1,112 @@
+#include "fleet/fleet.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace gpuward::fleet {
+namespace {
+
+constexpr std::size_t most_garbled_kept = 20;
+constexpr std::size_t most_accounts_kept = 64;
+
+bool is_host_label(std::string_view label) {
+    return !label.empty() && !parse_unsigned(label);
+}
+
+/// Many machines call themselves localhost.
+bool is_newer_from_same_machine(const Fleet::Account& one, const Fleet::Account& other) {
+    const bool is_anonymous = one.label.empty() && one.own_name.starts_with("localhost");
+    return one.time > other.time && one.label == other.label && one.own_name == other.own_name && !is_anonymous;
+}
+
+bool covers(const JudgedGpus& coverage, const Finding& problem) {
+    if (problem.check == "report") return !coverage.empty();
+    const auto judged = coverage.find(problem.check);
+    if (judged == coverage.end()) return false;
+    // A result for the node as a whole speaks for the GPUs that the report's other results name.
+    return std::ranges::all_of(problem.gpus, [&](int gpu) {
+        if (!judged->second.empty()) return judged->second.contains(gpu);
+        return std::ranges::any_of(coverage, [&](const auto& check) { return check.second.contains(gpu); });
+    });
+}
+
+void drop_problems_seen_again(Fleet::Account& older, const Fleet::Account& newer) {
+    if (!is_newer_from_same_machine(newer, older)) return;
+    std::erase_if(older.problems, [&](const Finding* problem) { return covers(*newer.coverage, *problem); });
+}
+
+void sum_up(Fleet::Node& node) {
+    node.problems.clear();
+    node.verdict = Verdict::pass;
+    for (const Fleet::Account& account : node.accounts) {
+        node.problems.insert(node.problems.end(), account.problems.begin(), account.problems.end());
+        for (const Finding* problem : account.problems) node.verdict = std::max(node.verdict, problem->verdict);
+    }
+}
+
+/// Bounds the work for a host with very many reports. Problems that are moved to the last account stay a problem.
+void forget_an_account(std::vector<Fleet::Account>& accounts) {
+    auto least = std::ranges::min_element(accounts, {}, [](const Fleet::Account& account) {
+        return std::pair(!account.problems.empty(), std::string_view(account.time));
+    });
+    const std::vector<const Finding*> problems = std::move(least->problems);
+    accounts.erase(least);
+    std::vector<const Finding*>& kept = accounts.back().problems;
+    for (const Finding* problem : problems) {
+        if (std::ranges::count(kept, problem) == 0) kept.push_back(problem);
+    }
+}
+
+} // namespace
+
+void Fleet::add(NodeReport report) {
+    const auto [place, is_new] = nodes_.try_emplace(is_host_label(report.label) ? report.label : report.host);
+    Node& node = place->second;
+    superseded_count_ += is_new ? 0 : 1;
+    Account account{report.time,
+                    std::move(report.label),
+                    std::move(report.host),
+                    &*coverages_.insert(std::move(report.coverage)).first,
+                    {}};
+    for (Finding& problem : report.problems) account.problems.push_back(&*problems_.insert(std::move(problem)).first);
+    for (Account& other : node.accounts) {
+        drop_problems_seen_again(other, account);
+        drop_problems_seen_again(account, other);
+    }
+    node.accounts.push_back(std::move(account));
+    if (node.accounts.size() > most_accounts_kept) forget_an_account(node.accounts);
+    sum_up(node);
+    if (!is_new && report.time < node.time) return;
+    node.time = std::move(report.time);
+    node.heat = std::move(report.heat);
+    if (report.profile) node.profile = &*profiles_.insert(std::move(*report.profile)).first;
+}
+
+void Fleet::doubt_old_reports(Seconds max_age, WallTime now) {
+    const Seconds since_epoch = now.time_since_epoch();
+    // Times in this form sort as text.
+    const std::string oldest =
+        format_time(now - std::chrono::duration_cast<WallTime::duration>(std::min(max_age, since_epoch)));
+    for (auto& [host, node] : nodes_) {
+        const bool has_time = parse_unsigned(node.time.substr(0, 4)).has_value();
+        if (has_time && node.time >= oldest) continue;
+        Finding problem{
+            .check = "old-report",
+            .verdict = Verdict::unknown,
+            .message = has_time ? "its report is older than " + format_duration(max_age) : "its report has no time",
+            .action = "Check the node again and compare its clock, or raise --max-age."};
+        node.accounts.back().problems.push_back(&*problems_.insert(std::move(problem)).first);
+        sum_up(node);
+    }
+}
+
+void Fleet::add_silent(const std::string& host, std::string reason) {
+    silent_[std::move(reason)].push_back(host);
+}
+
+void Fleet::add_garbled(std::string_view place, std::string_view reason) {
+    if (++garbled_count_ <= most_garbled_kept) garbled_.push_back(fmt::format("{}: {}", place, reason));
+}
+
+} // namespace gpuward::fleet

@@ -1,0 +1,143 @@
+#include "fleet/node_report.hpp"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+
+#include "base/text.hpp"
+#include "model/finding_json.hpp"
+
+namespace gpuward::fleet {
+namespace {
+
+constexpr std::size_t longest_kept_text = 1000;
+
+using TraitViews = std::vector<std::pair<std::string, std::string_view>>;
+
+constexpr std::array<std::pair<std::string_view, std::string_view>, 5> compared_fields{{
+    {"name", "model"},
+    {"vbios_version", "VBIOS"},
+    {"driver_version", "driver"},
+    {"compute_partition", "compute partition"},
+    {"memory_partition", "memory partition"},
+}};
+
+std::string kept_text(const Json& value) {
+    return value.text.substr(0, longest_kept_text);
+}
+
+std::optional<int> gpu_index_in(const Json& value) {
+    const auto number = value.whole_number();
+    return number && *number <= UINT16_MAX ? std::optional(static_cast<int>(*number)) : std::nullopt;
+}
+
+/// A partition repeats its device's readings, so only the first one counts.
+std::vector<const Json*> devices_in(const Json& inventory) {
+    std::vector<const Json*> devices;
+    std::set<std::string_view> partitioned;
+    for (const Json& gpu : inventory.items) {
+        const std::string_view id = gpu["id"].text;
+        const std::size_t slash = id.find('/');
+        if (slash == std::string_view::npos || partitioned.insert(id.substr(0, slash)).second) devices.push_back(&gpu);
+    }
+    return devices;
+}
+
+bool same_members(const Json& left, const Json& right) {
+    return std::equal(
+        left.items.begin(), left.items.end(), right.items.begin(), right.items.end(),
+        [](const Json& one, const Json& other) { return one.key == other.key && one.text == other.text; });
+}
+
+TraitViews traits_of_devices(const std::vector<const Json*>& devices) {
+    TraitViews traits;
+    const Json* before = nullptr;
+    for (const Json* device : devices) {
+        for (const auto& [key, name] : compared_fields) {
+            const std::string& value = (*device)[key].text;
+            if (!value.empty() && (before == nullptr || (*before)[key].text != value)) traits.emplace_back(name, value);
+        }
+        const Json& firmware = (*device)["firmware"];
+        if (before == nullptr || !same_members(firmware, (*before)["firmware"])) {
+            for (const Json& block : firmware.items) {
+                if (!block.text.empty()) traits.emplace_back(block.key + " firmware", block.text);
+            }
+        }
+        before = device;
+    }
+    std::sort(traits.begin(), traits.end());
+    traits.erase(std::unique(traits.begin(), traits.end()), traits.end());
+    return traits;
+}
+
+std::string commonest_model(const std::vector<const Json*>& devices) {
+    std::map<std::string_view, int> counts;
+    for (const Json* device : devices) counts[(*device)["name"].text] += (*device)["name"].text.empty() ? 0 : 1;
+    const auto commonest = std::max_element(
+        counts.begin(), counts.end(), [](const auto& left, const auto& right) { return left.second < right.second; });
+    return commonest == counts.end() ? "" : std::string(commonest->first.substr(0, longest_kept_text));
+}
+
+NodeProfile profile_of(const std::vector<const Json*>& devices) {
+    NodeProfile profile{commonest_model(devices), {{std::string(gpu_count_trait), std::to_string(devices.size())}}};
+    for (auto& [name, value] : traits_of_devices(devices)) {
+        if (profile.traits.back().first == name) {
+            profile.traits.back().second.append(" and ").append(value);
+        } else {
+            profile.traits.emplace_back(std::move(name), value);
+        }
+    }
+    std::sort(profile.traits.begin(), profile.traits.end());
+    return profile;
+}
+
+std::vector<GpuHeat> heat_of(const std::vector<const Json*>& devices) {
+    std::vector<GpuHeat> heat;
+    heat.reserve(devices.size());
+    for (const Json* device : devices) {
+        const auto temperature = (*device)["temperature_c"].number();
+        const auto busy = (*device)["busy_percent"].number();
+        if (!temperature || *temperature < -300 || *temperature > 10'000) continue;
+        heat.push_back({gpu_index_in((*device)["index"]).value_or(static_cast<int>(heat.size())),
+                        static_cast<float>(*temperature),
+                        busy ? std::optional(static_cast<float>(std::clamp(*busy, 0.0, 100.0))) : std::nullopt});
+    }
+    return heat;
+}
+
+} // namespace
+
+Result<NodeReport> read_node_report(const Json& document) {
+    const auto verdict = parse_verdict(document["verdict"].text);
+    const bool about_many = document.find("suspects") != nullptr;
+    if (!verdict || !document["host"].is(Json::Kind::string) || !document["results"].is(Json::Kind::array) ||
+        about_many) {
+        return fail("not a report of `gpuward check --json`");
+    }
+    NodeReport report{document["host"].text, kept_text(document["time"]), std::max(*verdict, Verdict::pass)};
+    Verdict worst_result = Verdict::pass;
+    for (const Json& result : document["results"].items) {
+        auto finding = read_finding(result);
+        if (!finding) return pass_on(finding);
+        if (finding->verdict != Verdict::skip && finding->verdict != Verdict::unknown)
+            report.coverage[finding->check].insert(finding->gpus.begin(), finding->gpus.end());
+        worst_result = std::max(worst_result, finding->verdict);
+        if (finding->verdict > Verdict::pass) report.problems.push_back(std::move(*finding));
+    }
+    if (report.coverage.empty() && report.problems.empty() && !document["results"].items.empty()) {
+        worst_result = Verdict::unknown;
+        report.problems.push_back({.check = "report", .verdict = worst_result, .message = "every check was skipped"});
+    }
+    if (report.verdict > worst_result)
+        report.problems.push_back({.check = "report", .verdict = report.verdict, .message = "it gives no reason"});
+    report.verdict = std::max(report.verdict, worst_result);
+    if (document["inventory"].is(Json::Kind::array)) {
+        const std::vector<const Json*> devices = devices_in(document["inventory"]);
+        report.profile = profile_of(devices);
+        report.heat = heat_of(devices);
+    }
+    return report;
+}
+
+} // namespace gpuward::fleet

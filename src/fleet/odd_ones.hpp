@@ -1,0 +1,15 @@
+#pragma once
+
+#include "fleet/fleet.hpp"
+#include "render/host_findings.hpp"
+
+// Nodes are compared only with those of the same GPU model, so a mixed fleet raises no alarm.
+namespace gpuward::fleet {
+
+/// Nodes whose firmware, driver, GPU count or partition mode is not the usual one.
+std::vector<Finding> find_odd_nodes(const Fleet& fleet);
+
+/// GPUs that are far hotter than others under a like load.
+std::vector<Finding> find_hot_gpus(const Fleet& fleet);
+
+} // namespace gpuward::fleet

@@ -1,0 +1,143 @@
+#include "render/check_text.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/safe_text.hpp"
+#include "base/text.hpp"
+#include "render/cells.hpp"
+
+namespace gpuward::render {
+namespace {
+
+constexpr std::size_t verdict_width = 8;
+constexpr std::size_t check_width = 14;
+constexpr std::size_t nagios_summary_width = 300;
+
+/// Problems stand out in capitals, with or without colour.
+std::string word_for(Verdict verdict) {
+    std::string word(name_of(verdict));
+    if (verdict > Verdict::pass)
+        std::transform(word.begin(), word.end(), word.begin(), [](char c) { return c - 'a' + 'A'; });
+    return word;
+}
+
+std::string place_of(const Finding& finding, const Snapshot& snapshot) {
+    const bool notable = finding.verdict > Verdict::pass || finding.remark;
+    if (finding.gpus.empty() || (!notable && finding.gpus.size() == snapshot.gpus.size())) return "";
+    std::string_view first = finding.ids.front();
+    std::string_view last = finding.ids.back();
+    const std::string_view device = take_until(first, '/');
+    return checks::where_of(finding) +
+           (notable && device == take_until(last, '/') ? fmt::format(" ({}): ", device) : ": ");
+}
+
+std::string finding_lines(const Finding& finding, const Snapshot& snapshot, const Display& display) {
+    constexpr std::size_t indent = verdict_width + check_width;
+    // Lines are broken only for a terminal, so that grep finds whole messages.
+    const auto fitted = [&](const std::string& text) {
+        const std::string safe = printable(text);
+        return display.terminal ? wrap(safe, indent, std::max(display.width, indent + 30)) : safe;
+    };
+    const std::string head = fmt::format("{:<{}}", word_for(finding.verdict), verdict_width);
+    std::string lines =
+        paint(head, verdict_tone(finding.verdict), display) +
+        fmt::format("{:<{}}{}\n", finding.check, check_width, fitted(place_of(finding, snapshot) + finding.message));
+    if (finding.verdict > Verdict::pass && !finding.action.empty()) {
+        lines += std::string(indent, ' ') + paint(fitted(finding.action), Tone::accent, display) + "\n";
+    }
+    return lines;
+}
+
+/// "1 failed, 9 passed, 1 skipped", counting each check by its worst finding.
+std::string tally_of(const std::vector<Finding>& findings) {
+    std::map<std::string_view, Verdict> worst;
+    for (const Finding& finding : findings) worst[finding.check] = std::max(worst[finding.check], finding.verdict);
+    constexpr std::pair<Verdict, std::string_view> words[] = {{Verdict::fail, "failed"},
+                                                              {Verdict::unknown, "unknown"},
+                                                              {Verdict::warn, "warned"},
+                                                              {Verdict::pass, "passed"},
+                                                              {Verdict::skip, "skipped"}};
+    std::vector<std::string> parts;
+    for (const auto& word : words) {
+        const auto count =
+            std::count_if(worst.begin(), worst.end(), [&](const auto& entry) { return entry.second == word.first; });
+        if (count > 0)
+            parts.push_back(
+                fmt::format("{} {}", parts.empty() ? counted(count, "check") : std::to_string(count), word.second));
+    }
+    return join(parts, ", ");
+}
+
+/// A bar would start the performance data.
+std::string nagios_text(std::string_view text) {
+    std::string safe = printable(text);
+    std::replace(safe.begin(), safe.end(), '|', '/');
+    return safe;
+}
+
+std::string_view nagios_word(Verdict verdict) {
+    if (verdict <= Verdict::pass) return "OK";
+    if (verdict == Verdict::warn) return "WARNING";
+    return verdict == Verdict::fail ? "CRITICAL" : "UNKNOWN";
+}
+
+std::string performance_label(const Finding& finding) {
+    const bool has_one_figure = finding.check == "kernel-log" || finding.check == finding.rule;
+    std::string label = has_one_figure ? finding.check : finding.check + "_" + finding.rule;
+    std::replace(label.begin(), label.end(), '-', '_');
+    return label;
+}
+
+/// For each rule the value of the worst GPU, so that labels do not depend on how many GPUs there are.
+std::string performance_data(const checks::Report& report) {
+    std::map<std::string, const Finding*> worst;
+    for (const Finding& finding : report.findings) {
+        if (!finding.value || finding.check == "gpu-count") continue;
+        const Finding*& kept = worst[performance_label(finding)];
+        if (kept == nullptr || checks::is_worse(finding, *kept)) kept = &finding;
+    }
+    std::string data = fmt::format("gpus={}", report.snapshot.gpus.size());
+    for (const auto& [label, finding] : worst) {
+        data += fmt::format(" {}={:.15g}{}", label, *finding->value, label == "memory_used" ? "B" : "");
+        if (finding->limit) data += fmt::format(";;{:.15g}{}", *finding->limit, checks::has_floor(*finding) ? ":" : "");
+    }
+    return data;
+}
+
+} // namespace
+
+std::string report_text(const checks::Report& report, const Display& display) {
+    const Snapshot& snapshot = report.snapshot;
+    std::string text;
+    for (const Finding& finding : checks::condensed(report.findings)) text += finding_lines(finding, snapshot, display);
+    return text + fmt::format("\n{}{}: {} on {}; {}\n", printable(snapshot.host),
+                              snapshot.simulated ? " (simulated)" : "",
+                              paint(word_for(report.verdict()), verdict_tone(report.verdict()), display),
+                              counted(report.judged_gpus, "GPU"), tally_of(report.findings));
+}
+
+std::string report_nagios(const checks::Report& report) {
+    std::vector<Finding> problems = checks::condensed(report.findings);
+    std::erase_if(problems, [](const Finding& finding) { return finding.verdict <= Verdict::pass; });
+    std::stable_sort(problems.begin(), problems.end(),
+                     [](const Finding& a, const Finding& b) { return a.verdict > b.verdict; });
+    std::string summary = fmt::format("{}, {}", counted(report.judged_gpus, "GPU"), tally_of(report.findings));
+    if (!problems.empty())
+        summary = fit_width(nagios_text(checks::one_line(problems.front())), nagios_summary_width, "...");
+    if (problems.size() > 1) summary += fmt::format(" (and {} more)", problems.size() - 1);
+    std::string text = fmt::format("{} - {}{} | {}\n", nagios_word(report.verdict()), summary,
+                                   report.snapshot.simulated ? " (simulated)" : "", performance_data(report));
+    for (const Finding& problem : problems) {
+        text += nagios_text(trim(fmt::format("{} {}. {}", nagios_word(problem.verdict), checks::one_line(problem),
+                                             problem.action))) +
+                "\n";
+    }
+    return text;
+}
+
+std::string nagios_unknown(std::string_view message) {
+    return fmt::format("UNKNOWN - {}\n", nagios_text(message));
+}
+
+} // namespace gpuward::render

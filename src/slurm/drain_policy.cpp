@@ -1,0 +1,89 @@
+#include "slurm/drain_policy.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "checks/report.hpp"
+
+namespace gpuward::slurm {
+namespace {
+
+constexpr std::string_view our_reason_prefix = "gpuward: ";
+constexpr std::size_t longest_reason_finding = 110;
+constexpr std::uint64_t seconds_in_a_day = 86'400;
+
+/// Process names get into reasons, and from there into terminals, accounting's `|` lists and sites' shell scripts.
+std::string inert_reason(std::string text) {
+    for (char& c : text) {
+        if (c < ' ' || c > '~' || contains("\"'`\\|$<>&;[]", std::string_view(&c, 1))) c = c == ';' ? ',' : '_';
+    }
+    return text;
+}
+
+bool concerns(const Finding& finding, const DrainCause& cause) {
+    const bool same_gpu = cause.id.empty() || finding.ids.empty() ||
+                          std::find(finding.ids.begin(), finding.ids.end(), cause.id) != finding.ids.end();
+    return finding.check == cause.check && same_gpu;
+}
+
+/// A check that was skipped or switched off has not passed.
+bool passes_now(const DrainCause& cause, const std::vector<Finding>& findings) {
+    bool passed = false;
+    for (const Finding& finding : findings) {
+        if (!concerns(finding, cause)) continue;
+        const bool rule_skipped =
+            finding.verdict == Verdict::skip && !cause.id.empty() && !cause.rule.empty() && finding.rule == cause.rule;
+        if (finding.verdict > Verdict::pass || rule_skipped) return false;
+        passed |= finding.verdict == Verdict::pass;
+    }
+    return passed;
+}
+
+} // namespace
+
+std::string drain_reason(const std::vector<Finding>& findings, std::string_view job) {
+    std::vector<Finding> failures = checks::condensed(findings);
+    std::erase_if(failures, [](const Finding& finding) { return finding.verdict != Verdict::fail; });
+    std::string text = checks::one_line(failures.front());
+    if (text.size() > longest_reason_finding) text.replace(longest_reason_finding - 3, std::string::npos, "...");
+    const std::size_t more = failures.size() - 1;
+    if (more > 0) text += fmt::format(", and {} more", more);
+    if (!job.empty()) text += fmt::format(" (job {})", job.substr(0, 20));
+    return std::string(our_reason_prefix) + inert_reason(std::move(text));
+}
+
+bool is_our_reason(std::string_view reason) {
+    return reason.starts_with(our_reason_prefix);
+}
+
+std::optional<std::string> reason_to_set(const NodeState& state, const std::string& ours) {
+    if (state.has("DRAIN") || state.has("FAIL")) return std::nullopt;
+    // A node that is down can come back by itself, so it is drained too. Slurm writes "Not responding" on its own.
+    const bool is_anothers = !state.reason.empty() && !is_our_reason(state.reason) && state.reason != "Not responding";
+    return is_anothers ? state.reason : ours;
+}
+
+std::vector<std::uint64_t> recent_resumes(const DrainRecord& record, std::uint64_t now) {
+    std::vector<std::uint64_t> times = record.resumed_at;
+    std::erase_if(times, [&](std::uint64_t time) { return time + seconds_in_a_day <= now; });
+    return times;
+}
+
+std::optional<std::string> obstacle_to_resuming(const DrainRecord& record, const std::vector<Finding>& findings,
+                                                std::int64_t most_per_day, std::uint64_t now) {
+    if (record.causes.empty()) return "there is no record of what drained it";
+    for (const DrainCause& cause : record.causes) {
+        if (!passes_now(cause, findings))
+            return fmt::format("{} does not pass{}{}", cause.check, cause.id.empty() ? "" : " on ", cause.id);
+    }
+    for (const Finding& finding : findings) {
+        if (finding.verdict >= Verdict::unknown)
+            return fmt::format("{} is {}", finding.check, name_of(finding.verdict));
+    }
+    const std::size_t resumes = recent_resumes(record, now).size();
+    if (static_cast<std::int64_t>(resumes) >= most_per_day)
+        return fmt::format("it was resumed {} in the last day", counted(resumes, "time"));
+    return std::nullopt;
+}
+
+} // namespace gpuward::slurm

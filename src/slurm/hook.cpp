@@ -1,0 +1,76 @@
+#include "slurm/hook.hpp"
+
+#include <array>
+
+#include "base/text.hpp"
+#include "slurm/job_gpus.hpp"
+#include "slurm/node_checks.hpp"
+#include "slurm/node_service.hpp"
+
+namespace gpuward::slurm {
+namespace {
+
+constexpr std::array<std::string_view, 3> hook_names{"prolog", "epilog", "health"};
+
+void log_report(const checks::Report& report, const HookLog& log) {
+    for (const Finding& finding : checks::condensed(report.findings)) {
+        if (finding.verdict <= Verdict::pass && !finding.remark) continue;
+        log.problem(fmt::format("{}: {}{}{}", name_of(finding.verdict), checks::one_line(finding),
+                                finding.action.empty() ? "" : ". ", finding.action));
+    }
+}
+
+} // namespace
+
+std::string_view name_of(Hook hook) {
+    return hook_names[static_cast<std::size_t>(hook)];
+}
+
+std::optional<Hook> parse_hook(std::string_view name) {
+    for (const Hook hook : {Hook::prolog, Hook::epilog, Hook::health}) {
+        if (equal_ignoring_case(name, name_of(hook))) return hook;
+    }
+    return std::nullopt;
+}
+
+std::optional<Hook> hook_in(const Environment& environment) {
+    const auto context = find_variable(environment, "SLURM_SCRIPT_CONTEXT");
+    if (context == "prolog_slurmd") return Hook::prolog;
+    if (context == "epilog_slurmd") return Hook::epilog;
+    const bool is_health = !context && environment.contains("SLURMD_NODENAME") && !environment.contains("SLURM_JOB_ID");
+    return is_health ? std::optional(Hook::health) : std::nullopt;
+}
+
+bool is_started_by_slurmd() {
+    if (!own_variable("SLURMD_NODENAME") && !own_variable("SLURM_SCRIPT_CONTEXT")) return false;
+    if (!hook_in(own_environment())) return false;
+    // A site's own prolog script may call plain `gpuward` for its table. Every shell sets PWD.
+    const auto parent = os::Folder::machine().read_text(fmt::format("proc/{}/comm", ::getppid()));
+    return parent.value_or("").starts_with("slurm") || (own_variable("SLURM_SCRIPT_CONTEXT") && !own_variable("PWD"));
+}
+
+std::string HookRequest::job() const {
+    if (hook == Hook::health) return {};
+    return std::string(
+        find_variable(environment, "SLURM_JOB_ID").value_or(find_variable(environment, "SLURM_JOBID").value_or("")));
+}
+
+checks::Report run_hook(const HookRequest& request, const HookLog& log) {
+    const auto grant = gpu_grant_in(request.environment);
+    if (request.hook != Hook::health && !grant) {
+        log.note("the job has no GPUs here, so there is nothing to check");
+        return {.snapshot = {.host = request.node, .time = std::chrono::system_clock::now()}};
+    }
+    NodeChecks checks(request, log);
+    checks::Report report = request.hook == Hook::health ? checks.check_node() : checks.check_job(*grant);
+    log_report(report, log);
+    log.note(fmt::format("{} on {}", name_of(report.verdict()), counted(report.judged_gpus, "GPU")));
+    if (report.verdict() == Verdict::fail) {
+        drain_node(request, report.findings, log);
+    } else if (request.hook == Hook::health && request.settings.slurm.resume) {
+        resume_node_if_mended(request, report.findings, checks, log);
+    }
+    return report;
+}
+
+} // namespace gpuward::slurm

@@ -1,0 +1,203 @@
+#include "slurm/node_checks.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+
+#include "actions/reap/outcome_views.hpp"
+#include "actions/reap/reaper.hpp"
+#include "base/text.hpp"
+#include "slurm/scontrol.hpp"
+#include "sources/processes/proc_view.hpp"
+
+namespace gpuward::slurm {
+namespace {
+
+constexpr unsigned settle_poll_us = 200'000;
+
+checks::CheckList idle_checks_only() {
+    checks::CheckList checks = checks::standard_checks(true);
+    std::erase_if(checks, [](const checks::Check* check) { return check->set != checks::CheckSet::idle; });
+    return checks;
+}
+
+std::vector<int> indexes_with_ids(const std::vector<std::string>& ids, const Snapshot& snapshot) {
+    std::vector<int> indexes;
+    for (const Gpu& gpu : snapshot.gpus) {
+        if (std::find(ids.begin(), ids.end(), gpu.id()) != ids.end()) indexes.push_back(gpu.index);
+    }
+    return indexes;
+}
+
+/// What a finding says once waiting has not settled it. Empty for one that a single look settles.
+std::string if_it_lasts(const Finding& finding, const Snapshot& snapshot, const HookRequest& request) {
+    const Gpu* gpu = finding.gpus.empty() ? nullptr : &snapshot.gpus[finding.gpus.front()];
+    const std::string waited = format_duration(request.settings.slurm.settle);
+    if (finding.check == "fabric" && gpu != nullptr && gpu->fabric_state.value_or("") == "in-progress" &&
+        finding.verdict == Verdict::warn) {
+        return "has still not joined the NVLink fabric after " + waited;
+    }
+    // No job waits on the health hook, so it can leave a reset to its next run.
+    if (finding.verdict != Verdict::unknown || request.hook == Hook::health) return {};
+    if (finding.check == "responsive" && gpu != nullptr && gpu->state == GpuState::resetting)
+        return "is still being reset after " + waited;
+    if (finding.check == "kernel-log" && finding.value)
+        return fmt::format("{}; no reset has cured it after {}", finding.message, waited);
+    return {};
+}
+
+/// NVIDIA's driver says "in progress" for as long as no fabric manager runs, and also while a node starts up.
+bool may_be_starting_up(const Finding& finding, const os::Folder& root) {
+    constexpr double start_up_s = 15 * 60;
+    return finding.check == "fabric" && sources::look_at_proc(root).uptime_s().value_or(0) < start_up_s;
+}
+
+std::vector<std::string> ids_of_all(const Snapshot& snapshot) {
+    std::vector<std::string> ids;
+    ids.reserve(snapshot.gpus.size());
+    for (const Gpu& gpu : snapshot.gpus) ids.push_back(gpu.id());
+    return ids;
+}
+
+Finding unknown_if_idle(std::string why) {
+    return {.check = "processes", .verdict = Verdict::unknown, .message = std::move(why)};
+}
+
+} // namespace
+
+NodeChecks::NodeChecks(const HookRequest& request, const HookLog& log)
+    : request_(request),
+      log_(log),
+      collector_(request.origin),
+      standard_(request.origin, request.settings, {.state_folder = request.state_folder}),
+      idle_(request.origin, request.settings, {.checks = idle_checks_only(), .state_folder = request.state_folder}) {}
+
+Result<Snapshot> NodeChecks::look(Needs needs) {
+    auto snapshot = collector_.collect({.needs = needs, .timeout = request_.settings.read_timeout});
+    if (snapshot && request_.settings.trust_containers) trust_containers(snapshot->processes);
+    return snapshot;
+}
+
+checks::Report NodeChecks::check_node() {
+    checks::Report report = standard_.run(collector_).value_or(checks::Report{});
+    const std::vector<std::string> all = ids_of_all(report.snapshot);
+    return outlast_changes(std::move(report), all);
+}
+
+std::vector<Finding> NodeChecks::check_idle(const std::vector<std::string>& ids) {
+    auto snapshot = look(idle_.needs());
+    if (!snapshot) return {unknown_if_idle(snapshot.error().message)};
+    const std::vector<int> gpus = indexes_with_ids(ids, *snapshot);
+    std::vector<Finding> findings;
+    for (const std::string& id : ids) {
+        if (indexes_with_ids({id}, *snapshot).empty()) findings.push_back(unknown_if_idle(id + " is no longer listed"));
+    }
+    if (gpus.empty()) return findings;
+    std::ranges::move(idle_.judge(std::move(*snapshot), gpus).findings, std::back_inserter(findings));
+    return findings;
+}
+
+Deadline NodeChecks::settle_deadline() const {
+    const bool can_change = request_.origin.root.is_machine() || !request_.origin.folder.empty();
+    return deadline_after(can_change ? request_.settings.slurm.settle : Seconds{0});
+}
+
+/// One look cannot tell how a hang, a reset or a registration will end. One that outlasts the wait leaves the GPU
+/// unfit for the next job.
+checks::Report NodeChecks::outlast_changes(checks::Report report, const std::vector<std::string>& ids) {
+    const auto goes_on = [&] {
+        return std::ranges::any_of(report.findings, [&](const Finding& finding) {
+            return !if_it_lasts(finding, report.snapshot, request_).empty();
+        });
+    };
+    if (goes_on()) log_.note("waiting for a GPU that is being reset or is joining its fabric");
+    for (const Deadline deadline = settle_deadline(); goes_on() && Clock::now() < deadline;) {
+        ::usleep(settle_poll_us);
+        auto later = look(report.snapshot.needs);
+        if (!later) continue;
+        std::vector<int> gpus = indexes_with_ids(ids, *later);
+        if (gpus.size() == ids.size()) report = standard_.judge(std::move(*later), std::move(gpus));
+    }
+    for (Finding& finding : report.findings) {
+        std::string message = if_it_lasts(finding, report.snapshot, request_);
+        if (message.empty() || may_be_starting_up(finding, request_.origin.root)) continue;
+        finding.verdict = Verdict::fail;
+        finding.message = std::move(message);
+    }
+    return report;
+}
+
+checks::Report NodeChecks::check_job(const GpuGrant& grant) {
+    auto first = look(standard_.needs() | idle_.needs() | job_gpu_needs);
+    if (!first) return check_node();
+    // A saved or simulated node has no Slurm, and nothing is drained or killed there.
+    const auto job =
+        find_job_gpus(grant, *first, request_.origin, request_.settings,
+                      request_.origin.root.is_machine() ? WithoutGres::doubt : WithoutGres::assume_pci_order);
+    if (!job) {
+        log_.problem(
+            fmt::format("cannot tell the job's GPUs from {}={}: {}; running only the default checks, on all GPUs",
+                        grant.variable, grant.value, job.error().message));
+        return outlast_changes(standard_.judge(*first), ids_of_all(*first));
+    }
+    checks::Report report = outlast_changes(standard_.judge(*first, indexes_with_ids(*job, *first)), *job);
+    const Snapshot& snapshot = report.snapshot;
+    const std::vector<int> gpus = indexes_with_ids(*job, snapshot);
+    log_.note(
+        fmt::format("{}={} is GPU {} ({})", grant.variable, grant.value, format_number_list(gpus), join(*job, ", ")));
+    std::vector<Finding> idle = idle_.judge(snapshot, gpus).findings;
+    if (overall_verdict(idle) == Verdict::fail) {
+        if (request_.hook == Hook::epilog && request_.settings.slurm.kill) reap_leftovers(*job);
+        idle = settle(without_shared(*job, snapshot));
+    }
+    report.findings.insert(report.findings.end(), idle.begin(), idle.end());
+    return report;
+}
+
+/// With shards, MPS or gang scheduling, a GPU has several jobs, and is not meant to be idle.
+std::vector<std::string> NodeChecks::without_shared(std::vector<std::string> ids, const Snapshot& snapshot) const {
+    if (!request_.origin.root.is_machine()) return ids;
+    const Scontrol scontrol(request_.settings.slurm.scontrol, request_.node);
+    std::map<std::string, bool> alive{{"", false}, {request_.job(), false}};
+    for (const int gpu : indexes_with_ids(ids, snapshot)) {
+        for (const Process& process : snapshot.processes) {
+            if (process.use_of(gpu) == nullptr || process.owner.job_from_environment) continue;
+            const std::string& job = process.owner.slurm_job;
+            if (!alive.contains(job)) {
+                const auto answer = scontrol.is_job_alive(job);
+                if (!answer) log_.problem(fmt::format("taking job {} as ended: {}", job, answer.error().message));
+                alive[job] = answer.value_or(false);
+            }
+            if (!alive[job]) continue;
+            log_.note(fmt::format("GPU {} is shared with job {}, so it need not be idle", gpu, job));
+            std::erase(ids, snapshot.gpus[gpu].id());
+            break;
+        }
+    }
+    return ids;
+}
+
+/// The driver frees a process's memory some time after it has ended.
+std::vector<Finding> NodeChecks::settle(const std::vector<std::string>& ids) {
+    const Deadline deadline = settle_deadline();
+    for (;; ::usleep(settle_poll_us)) {
+        std::vector<Finding> findings = check_idle(ids);
+        if (overall_verdict(findings) != Verdict::fail || Clock::now() >= deadline) return findings;
+    }
+}
+
+void NodeChecks::reap_leftovers(const std::vector<std::string>& ids) {
+    reap::Aim aim{.gpu_ids = ids,
+                  .job = request_.job(),
+                  .spare_other_jobs = true,
+                  .trusts_containers = request_.settings.trust_containers};
+    const auto uid = parse_unsigned(find_variable(request_.environment, "SLURM_JOB_UID").value_or(""));
+    if (uid && *uid <= UINT32_MAX) aim.uid = static_cast<std::uint32_t>(*uid);
+    if (aim.job.empty()) return log_.problem("SLURM_JOB_ID is not set, so nothing is killed");
+    const auto outcome = reap::reap(collector_, request_.origin.root, aim, request_.settings, !request_.acts());
+    if (!outcome) return log_.problem(outcome.error().message);
+    for (const reap::Reaped& reaped : outcome->processes) log_.problem(reap::describe(reaped));
+    for (const std::string& doubt : outcome->doubts) log_.problem(doubt);
+}
+
+} // namespace gpuward::slurm

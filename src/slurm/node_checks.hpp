@@ -1,0 +1,37 @@
+#pragma once
+
+#include "health/checker.hpp"
+#include "slurm/hook.hpp"
+#include "slurm/job_gpus.hpp"
+
+namespace gpuward::slurm {
+
+/// The looking, waiting and reaping of a hook.
+class NodeChecks {
+public:
+    NodeChecks(const HookRequest& request, const HookLog& log);
+
+    /// The default checks, on every GPU.
+    checks::Report check_node();
+    /// The default and idle checks on the job's GPUs, once they have settled. Where it is not sure which those are,
+    /// it is check_node: a wrong guess would blame, or kill, a neighbour.
+    checks::Report check_job(const GpuGrant& grant);
+    /// The idle checks, at once. A GPU that has gone is unknown.
+    std::vector<Finding> check_idle(const std::vector<std::string>& ids);
+
+private:
+    Result<Snapshot> look(Needs needs);
+    Deadline settle_deadline() const;
+    checks::Report outlast_changes(checks::Report report, const std::vector<std::string>& ids);
+    std::vector<std::string> without_shared(std::vector<std::string> ids, const Snapshot& snapshot) const;
+    std::vector<Finding> settle(const std::vector<std::string>& ids);
+    void reap_leftovers(const std::vector<std::string>& ids);
+
+    const HookRequest& request_;
+    const HookLog& log_;
+    sources::Collector collector_;
+    health::Checker standard_;
+    health::Checker idle_;
+};
+
+} // namespace gpuward::slurm

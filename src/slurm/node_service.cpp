@@ -1,0 +1,102 @@
+#include "slurm/node_service.hpp"
+
+#include <algorithm>
+#include <ctime>
+
+#include "slurm/drain_policy.hpp"
+
+namespace gpuward::slurm {
+namespace {
+
+Result<DrainRecordFile> record_file_of(const HookRequest& request) {
+    if (!request.state_folder) return fail("there is no state folder");
+    return DrainRecordFile::open(*request.state_folder, request.node);
+}
+
+Result<> remember_drain(const Result<DrainRecordFile>& file, const std::string& reason, bool is_new,
+                        const std::vector<Finding>& findings) {
+    if (!file) return pass_on(file);
+    DrainRecord record = file->load().value_or(DrainRecord{});
+    if (!is_new && record.reason != reason) return {};
+    if (is_new) record = {reason, {}, std::move(record.resumed_at)};
+    record.add_causes(findings);
+    return file->store(record);
+}
+
+std::vector<std::string> gpus_that_must_be_idle(const DrainRecord& record) {
+    std::vector<std::string> ids;
+    for (const DrainCause& cause : record.causes) {
+        if (cause.id.empty()) continue;
+        for (const checks::Check* check : checks::all_checks()) {
+            if (check->name == cause.check && check->set == checks::CheckSet::idle) ids.push_back(cause.id);
+        }
+    }
+    return ids;
+}
+
+Result<> try_to_resume(const HookRequest& request, std::vector<Finding> findings, NodeChecks& checks,
+                       const HookLog& log) {
+    const auto file = record_file_of(request);
+    if (!file) return pass_on(file);
+    auto record = file->load();
+    if (!record) return pass_on(record);
+    if (record->reason.empty()) return {};
+    if (const auto ids = gpus_that_must_be_idle(*record); !ids.empty()) {
+        for (Finding& finding : checks.check_idle(ids)) findings.push_back(std::move(finding));
+    }
+    const Scontrol scontrol(request.settings.slurm.scontrol, request.node);
+    const auto state = scontrol.state();
+    if (!state) return pass_on(state);
+    const auto now = static_cast<std::uint64_t>(std::time(nullptr));
+    DrainRecord closed{{}, {}, recent_resumes(*record, now)};
+    // Somebody has resumed it, or has taken it over with a reason of their own.
+    if (!state->has("DRAIN") || state->reason != record->reason) return file->store(closed);
+    if (state->has("DOWN") || state->has("REBOOT_REQUESTED") || state->has("REBOOT_ISSUED"))
+        return fail("it is down, or due to reboot");
+    if (const auto obstacle =
+            obstacle_to_resuming(*record, findings, request.settings.slurm.max_resumes_per_day, now)) {
+        return fail("{}", *obstacle);
+    }
+    if (request.acts()) {
+        // Counted first: a resume that could not be counted could be repeated without end.
+        record->resumed_at.push_back(now);
+        closed.resumed_at.push_back(now);
+        if (auto done = file->store(*record).and_then([&] { return scontrol.resume(); }); !done) return done;
+    }
+    log.problem(fmt::format("{} the node, which was drained for: {}", request.acts() ? "resumed" : "would resume",
+                            record->reason));
+    return request.acts() ? file->store(closed) : Result<>();
+}
+
+} // namespace
+
+void drain_node(const HookRequest& request, const std::vector<Finding>& findings, const HookLog& log) {
+    const std::string ours = drain_reason(findings, request.job());
+    if (!request.acts()) return log.problem(fmt::format("would drain the node: {}", ours));
+    const auto file = record_file_of(request);
+    const Scontrol scontrol(request.settings.slurm.scontrol, request.node);
+    const auto state = scontrol.state();
+    if (!state) return log.problem(fmt::format("cannot drain the node: {}", state.error().message));
+
+    const auto reason = reason_to_set(*state, ours);
+    const auto drained = reason ? scontrol.drain(*reason) : Result<>();
+    if (!drained) return log.problem(fmt::format("cannot drain the node: {}", drained.error().message));
+    log.problem(reason ? fmt::format("drained the node: {}", *reason)
+                       : fmt::format("the node is drained already: {}", state->reason));
+
+    const std::string& standing = reason ? *reason : state->reason;
+    if (!is_our_reason(standing)) return;
+    if (const auto kept = remember_drain(file, standing, reason.has_value(), findings); !kept) {
+        log.problem(fmt::format("the node will not be resumed by itself: {}", kept.error().message));
+    }
+}
+
+void resume_node_if_mended(const HookRequest& request, std::vector<Finding> findings, NodeChecks& checks,
+                           const HookLog& log) {
+    if (!request.origin.root.is_machine()) return;
+    if (const auto tried = try_to_resume(request, std::move(findings), checks, log); !tried) {
+        log.problem(fmt::format("not resuming the node: {}", tried.error().message));
+    }
+}
+
+} // namespace gpuward::slurm

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "slurm/node_checks.hpp"
+
+// The only code that takes a node out of service, or puts it back.
+namespace gpuward::slurm {
+
+void drain_node(const HookRequest& request, const std::vector<Finding>& findings, const HookLog& log);
+
+/// `findings` are those of the default checks, just now.
+void resume_node_if_mended(const HookRequest& request, std::vector<Finding> findings, NodeChecks& checks,
+                           const HookLog& log);
+
+} // namespace gpuward::slurm

@@ -1,0 +1,89 @@
+#include "slurm/scontrol.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/host_list.hpp"
+#include "base/text.hpp"
+#include "os/child.hpp"
+
+namespace gpuward::slurm {
+namespace {
+
+// Slurm kills a health check after 60 s, and ours can take two calls.
+constexpr Seconds scontrol_time_limit{20};
+
+constexpr std::array<std::string_view, 7> usual_slurm_folders{"/usr/bin",
+                                                              "/usr/local/bin",
+                                                              "/opt/slurm/bin",
+                                                              "/opt/slurm/current/bin",
+                                                              "/usr/local/slurm/bin",
+                                                              "/cm/shared/apps/slurm/current/bin",
+                                                              "/cm/local/apps/slurm/current/bin"};
+
+/// Less the " [root@2026-01-02T03:04:05]" that scontrol adds.
+std::string_view reason_alone(std::string_view text) {
+    const std::size_t stamp = text.rfind(" [");
+    return text.ends_with(']') && stamp != std::string_view::npos && contains(text.substr(stamp), "@")
+               ? text.substr(0, stamp)
+               : text;
+}
+
+} // namespace
+
+bool NodeState::has(std::string_view flag) const {
+    return std::find(flags.begin(), flags.end(), flag) != flags.end();
+}
+
+Result<NodeState> parse_node_state(std::string_view text) {
+    NodeState state;
+    while (!text.empty()) {
+        std::string_view value = trim(take_line(text));
+        const std::string_view key = take_until(value, '=');
+        if (key == "Reason" && state.reason.empty()) state.reason = reason_alone(value);
+        if (key != "State" || !state.flags.empty()) continue;
+        // Older versions mark a state with a sign, as in "DOWN*".
+        for (const std::string_view flag : split(take_word(value), '+'))
+            state.flags.emplace_back(flag.substr(0, flag.find_first_of("*~#%$@")));
+    }
+    if (state.flags.empty()) return fail("scontrol did not show the node's state");
+    return state;
+}
+
+Result<std::string> Scontrol::run(std::vector<std::string> words) const {
+    if (!is_host_name(node_) || equal_ignoring_case(node_, "all"))
+        return fail("\"{}\" is not the name of one node", node_);
+    const auto program = program_.empty() ? os::find_program("scontrol", usual_slurm_folders) : program_;
+    if (!program) return fail("there is no scontrol, owned by root, in the usual folders; set slurm.scontrol");
+    words.insert(words.begin(), *program);
+    auto outcome = os::run_child({.command = std::move(words), .deadline = deadline_after(scontrol_time_limit)});
+    if (!outcome) return pass_on(outcome);
+    if (outcome->end == os::ChildOutcome::End::timed_out) return fail("scontrol did not answer");
+    if (!outcome->succeeded()) return fail("scontrol failed: {}", trim(outcome->errors + outcome->output));
+    return std::move(outcome->output);
+}
+
+Result<NodeState> Scontrol::state() const {
+    return run({"show", "node", node_}).and_then(parse_node_state);
+}
+
+Result<> Scontrol::drain(const std::string& reason) const {
+    return run({"update", "nodename=" + node_, "state=drain", "reason=" + reason}).map([](const std::string&) {});
+}
+
+Result<> Scontrol::resume() const {
+    return run({"update", "nodename=" + node_, "state=resume"}).map([](const std::string&) {});
+}
+
+Result<bool> Scontrol::is_job_alive(const std::string& job) const {
+    if (!is_host_name(job)) return false;
+    const auto shown = run({"show", "job", job});
+    if (!shown) return contains(shown.error().message, "Invalid job id") ? Result<bool>(false) : pass_on(shown);
+    for (std::string_view line : split_lines(*shown)) {
+        const std::string_view first = take_word(line);
+        if (first == "JobState=RUNNING" || first == "JobState=SUSPENDED" || first == "JobState=COMPLETING") return true;
+    }
+    return false;
+}
+
+} // namespace gpuward::slurm

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/result.hpp"
+
+namespace gpuward::slurm {
+
+/// What the controller knows of a node.
+struct NodeState {
+    std::vector<std::string> flags; // "IDLE", "DRAIN"
+    std::string reason;             // without who set it and when
+
+    bool has(std::string_view flag) const;
+};
+
+/// From `scontrol show node NAME`.
+Result<NodeState> parse_node_state(std::string_view text);
+
+class Scontrol {
+public:
+    /// With no `program`, it is looked for on PATH, which a hook lacks, and in the usual folders.
+    Scontrol(std::string program, std::string node) : program_(std::move(program)), node_(std::move(node)) {}
+
+    Result<NodeState> state() const;
+    Result<> drain(const std::string& reason) const;
+    Result<> resume() const;
+    /// Whether Slurm has the job as running, suspended or completing.
+    Result<bool> is_job_alive(const std::string& job) const;
+
+private:
+    Result<std::string> run(std::vector<std::string> words) const;
+
+    std::string program_;
+    std::string node_;
+};
+
+} // namespace gpuward::slurm
