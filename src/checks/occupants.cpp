@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "checks/hardware.hpp"
+#include "model/workload.hpp"
 
 namespace gpuward::checks {
 
@@ -36,18 +37,14 @@ std::string describe_processes(const std::vector<const Process*>& processes) {
            (processes.size() > most_named ? fmt::format(" and {} more", processes.size() - most_named) : "");
 }
 
-bool in_a_job(const Ownership& owner) {
-    return (!owner.slurm_job.empty() && !owner.job_from_environment) || !owner.slurm_sluid.empty();
-}
-
 bool is_excused_by_name(const Process& process, std::span<const std::string> names, std::uint64_t most_bytes) {
     constexpr std::size_t kept_by_kernel = 15;
     const auto is_its_name = [&](const std::string& name) {
         return *process.name == name || *process.name == std::string_view(name).substr(0, kept_by_kernel);
     };
     const auto is_much = [&](const GpuUse& use) { return use.memory_bytes.value_or(0) > most_bytes; };
-    return process.name && std::ranges::any_of(names, is_its_name) && !in_a_job(process.shown_owner()) &&
-           std::ranges::none_of(process.gpus, is_much);
+    return process.name && std::ranges::any_of(names, is_its_name) &&
+           !Workload::of(process.shown_owner()).is_trusted_job() && std::ranges::none_of(process.gpus, is_much);
 }
 
 bool is_in_doubt(const GpuUse& use, const Gpu& gpu) {

@@ -14,9 +14,6 @@ std::string describe_process(const Process& process);
 /// The first few, then "and 5 more".
 std::string describe_processes(const std::vector<const Process*>& processes);
 
-/// By its cgroup. A daemon that a prolog starts, as MPS's server is, only has the job in its environment.
-bool in_a_job(const Ownership& owner);
-
 /// Whether it is one of the daemons that may stay on a GPU, for the checks and the reaper alike. Anyone can take any
 /// name, so a name excuses nothing inside a job, and never much memory.
 bool is_excused_by_name(const Process& process, std::span<const std::string> names, std::uint64_t most_bytes);

@@ -11,11 +11,12 @@ namespace {
 /// None where the process belongs to no such group.
 std::vector<Label> labels_of(const Process& process, Grouping grouping) {
     const Ownership& owner = process.owner;
+    const std::string job = Workload::of(owner).job_id();
     const std::string user = user_of(process);
     switch (grouping) {
     case Grouping::job:
-        if (billed_job(owner).empty()) return {};
-        return {{"slurm_job", billed_job(owner)}, {"user", user}};
+        if (job.empty()) return {};
+        return {{"slurm_job", job}, {"user", user}};
     case Grouping::pod:
         if (owner.pod_uid.empty()) return {};
         return {{"namespace", owner.pod_namespace}, {"pod", owner.pod_name}, {"pod_uid", owner.pod_uid}};
@@ -33,16 +34,12 @@ std::vector<Label> labels_of(const Process& process, Grouping grouping) {
         return {{process.pid ? "pid" : "local_pid", std::to_string(process.pid ? *process.pid : *process.local_pid)},
                 {"name", process.name.value_or("")},
                 {"user", user},
-                {"slurm_job", billed_job(owner)}};
+                {"slurm_job", job}};
     }
     return {};
 }
 
 } // namespace
-
-std::string billed_job(const Ownership& owner) {
-    return owner.slurm_job.empty() || owner.job_from_environment ? owner.slurm_sluid : owner.slurm_job;
-}
 
 std::string user_of(const Process& process) {
     if (process.user) return *process.user;

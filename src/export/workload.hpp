@@ -4,11 +4,9 @@
 #include <vector>
 
 #include "export/sample.hpp"
+#include "model/workload.hpp"
 
 namespace gpuward::exporter {
-
-/// The job that the kernel vouches for: its number, or else its SLUID. A process's own claim gives none.
-std::string billed_job(const Ownership& owner);
 
 /// The name, or else the number; empty where neither is known.
 std::string user_of(const Process& process);

@@ -7,6 +7,7 @@
 #include "actions/reap/outcome_views.hpp"
 #include "actions/reap/reaper.hpp"
 #include "base/text.hpp"
+#include "model/workload.hpp"
 #include "slurm/scontrol.hpp"
 #include "sources/processes/proc_view.hpp"
 
@@ -161,8 +162,8 @@ std::vector<std::string> NodeChecks::without_shared(std::vector<std::string> ids
     std::map<std::string, bool> alive{{"", false}, {request_.job(), false}};
     for (const int gpu : indexes_with_ids(ids, snapshot)) {
         for (const Process& process : snapshot.processes) {
-            if (process.use_of(gpu) == nullptr || process.owner.job_from_environment) continue;
-            const std::string& job = process.owner.slurm_job;
+            if (process.use_of(gpu) == nullptr) continue;
+            const std::string job = Workload::of(process.owner).job_number();
             if (!alive.contains(job)) {
                 const auto answer = scontrol.is_job_alive(job);
                 if (!answer) log_.problem(fmt::format("taking job {} as ended: {}", job, answer.error().message));

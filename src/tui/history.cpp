@@ -17,10 +17,6 @@ void extend(Series& series, std::optional<double> value) {
 
 } // namespace
 
-ProcessKey ProcessKey::of(const Process& process) {
-    return {process.pid, process.local_pid, process.start_ticks.value_or(0)};
-}
-
 void History::add(const Snapshot& snapshot) {
     add_devices(snapshot);
     add_processes(snapshot);

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "model/process_key.hpp"
 #include "model/snapshot.hpp"
 
 namespace gpuward::tui {
@@ -14,15 +15,6 @@ using Series = std::deque<std::optional<double>>;
 
 struct DeviceHistory {
     Series busy, memory;
-};
-
-/// Names one process for as long as it lives.
-struct ProcessKey {
-    std::optional<int> pid, local_pid;
-    std::uint64_t start_ticks = 0;
-
-    static ProcessKey of(const Process& process);
-    auto operator<=>(const ProcessKey&) const = default;
 };
 
 /// What only a run of snapshots can tell.

@@ -95,7 +95,7 @@ private:
             std::erase_if(attendee.process->gpus, [&](const GpuUse& use) {
                 // Some sources never give a process's memory, and list only those that are on the GPU.
                 if (use.memory_bytes || use.memory_bytes.missing_as(Missing::unsupported)) return false;
-                const std::pair key(attendee.member.pid.value_or(0), use.gpu);
+                const std::pair key(attendee.member.key.pid_only(), use.gpu);
                 unreadable_.insert(key);
                 if (!before.contains(key)) return true;
                 if (use.queues != Reading<std::uint32_t>(0)) return false;
@@ -157,7 +157,7 @@ private:
     std::size_t samples_ = 0;
     bool simulated_ = false;
     bool had_nameless_at_start_ = false;
-    std::set<std::pair<int, int>> unreadable_; // PID and GPU, in the last sample
+    std::set<std::pair<ProcessKey, int>> unreadable_; // PID and GPU, in the last sample
     std::string doubt_;
     std::vector<std::string> errors_;
     std::optional<Error> log_failure_;

@@ -22,16 +22,12 @@ void Ledger::add(const Snapshot& snapshot, std::span<const Attendee> attendees) 
 
 void Ledger::add_process(const Snapshot& snapshot, const Attendee& attendee) {
     const Member& member = attendee.member;
-    const int host_pid = member.pid.value_or(0);
-    const std::tuple key(host_pid, member.pid ? 0 : member.local_pid.value_or(0), member.start_ticks.value_or(0));
-    if (member.start_ticks && member.pid) {
-        // It may have been counted before it could be named.
-        if (auto nameless = processes_.extract({host_pid, 0, 0})) {
-            nameless.key() = key;
-            processes_.insert(std::move(nameless));
-        }
+    // It may have been counted in a sample that could not read its start time.
+    if (auto earlier = processes_.extract(member.key.pid_only())) {
+        earlier.key() = member.key;
+        processes_.insert(std::move(earlier));
     }
-    ProcessReport& report = processes_[key];
+    ProcessReport& report = processes_[member.key];
     static_cast<Member&>(report) = member;
     report.peak_memory_bytes = peak_of(report.peak_memory_bytes, attendee.process->memory_bytes());
     for (const GpuUse& use : attendee.process->gpus) {

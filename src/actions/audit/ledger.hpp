@@ -2,7 +2,6 @@
 
 #include <map>
 #include <span>
-#include <tuple>
 
 #include "actions/audit/report.hpp"
 #include "actions/audit/roll_call.hpp"
@@ -44,8 +43,7 @@ private:
     void add_crowd(const Gpu& gpu, const Crowd& crowd);
 
     std::map<std::string, GpuHistory> gpus_;
-    // By host PID, or else local PID, and then start time; 0 stands for what is not known.
-    std::map<std::tuple<int, int, std::uint64_t>, ProcessReport> processes_;
+    std::map<ProcessKey, ProcessReport> processes_;
 };
 
 /// The greater of the two; unknown only where both are.

@@ -7,6 +7,7 @@
 
 #include "model/finding.hpp"
 #include "model/gpu.hpp"
+#include "model/process_key.hpp"
 
 // What an audit is asked, and what it finds.
 namespace gpuward::audit {
@@ -26,9 +27,9 @@ enum class Method : std::uint8_t {
 };
 
 struct Member {
+    ProcessKey key;
     std::optional<int> pid; // the host's
     std::optional<int> local_pid;
-    Reading<std::uint64_t> start_ticks;
     Reading<std::string> name;
     std::optional<int> rank;
     bool has_ended = false; // and left its memory behind

@@ -3,13 +3,6 @@
 #include <set>
 
 namespace gpuward::audit {
-namespace {
-
-std::pair<int, int> roll_key(const Process& process) {
-    return {process.pid.value_or(0), process.pid ? 0 : process.local_pid.value_or(0)};
-}
-
-} // namespace
 
 RollCall::RollCall(Family family, RankReader ranks, const Snapshot& at_start)
     : family_(std::move(family)),
@@ -25,9 +18,9 @@ Method RollCall::method() const {
 
 std::vector<Attendee> RollCall::call(Snapshot& snapshot) {
     std::vector<Attendee> attendees;
-    std::set<std::pair<int, int>> present;
+    std::set<ProcessKey> present;
     for (Process& process : snapshot.processes) {
-        present.insert(roll_key(process));
+        present.insert(ProcessKey::of(process).pid_only());
         auto attendee = recognise(snapshot, process);
         if (attendee && !process.gpus.empty()) attendees.push_back(std::move(*attendee));
     }
@@ -39,15 +32,16 @@ std::vector<Attendee> RollCall::call(Snapshot& snapshot) {
 
 std::optional<Attendee> RollCall::recognise(const Snapshot& snapshot, Process& process) {
     const auto in_proc = snapshot.host_pids_visible ? process.pid : process.local_pid;
-    auto seen = seen_.find(roll_key(process));
+    const ProcessKey key = ProcessKey::of(process);
+    auto seen = seen_.find(key.pid_only());
     const bool is_identified = in_proc && process.start_ticks && process.alive != false;
-    if (is_identified && (seen == seen_.end() || seen->second.member.start_ticks != process.start_ticks)) {
+    if (is_identified && (seen == seen_.end() || seen->second.member.key != key)) {
         // Where the command does not show in /proc, that a process is no relation of it proves nothing.
         const auto is_member = family_.includes(*in_proc, *process.start_ticks);
         if (is_member && (*is_member || family_.is_in_sight())) {
-            Member member{process.pid, process.local_pid, process.start_ticks};
+            Member member{key, process.pid, process.local_pid};
             if (*is_member) member.rank = ranks_.rank_of(*in_proc);
-            seen = seen_.insert_or_assign(roll_key(process), Seen{std::move(member), *is_member}).first;
+            seen = seen_.insert_or_assign(key.pid_only(), Seen{std::move(member), *is_member}).first;
             matched_by_pasid_ = matched_by_pasid_ || (!snapshot.host_pids_visible && process.pid);
         }
     }
@@ -61,7 +55,7 @@ std::optional<Attendee> RollCall::recognise(const Snapshot& snapshot, Process& p
     }
     if (!newcomers_.includes(process)) return std::nullopt;
     saw_unmatchable_ = saw_unmatchable_ || (process.pasid == 0 && !process.gpus.empty());
-    return Attendee{{.pid = process.pid, .local_pid = process.local_pid, .name = process.name}, &process, false};
+    return Attendee{{key.pid_only(), process.pid, process.local_pid, process.name}, &process, false};
 }
 
 } // namespace gpuward::audit

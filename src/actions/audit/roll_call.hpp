@@ -42,7 +42,7 @@ private:
     bool pids_are_in_sight_; // the driver gives PIDs that /proc shows
     bool matched_by_pasid_ = false;
     bool saw_unmatchable_ = false;
-    std::map<std::pair<int, int>, Seen> seen_; // in the last sample, by host PID or else local PID
+    std::map<ProcessKey, Seen> seen_; // those of the last sample, by PID alone
 };
 
 } // namespace gpuward::audit

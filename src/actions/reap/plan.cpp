@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "checks/occupants.hpp"
 #include "model/attribution.hpp"
+#include "model/workload.hpp"
 
 namespace gpuward::reap {
 namespace {
@@ -14,13 +15,9 @@ struct Sparing {
     bool doubtful = false;
 };
 
-bool in_the_job(const Ownership& owner, const std::string& job) {
-    return !job.empty() && (owner.slurm_sluid == job || (owner.slurm_job == job && !owner.job_from_environment));
-}
-
-std::string whose_work(const Ownership& owner) {
-    if (checks::in_a_job(owner)) return "another job's";
-    return owner.pod_uid.empty() ? "not in the job" : "a pod's";
+std::string whose_work(const Workload& work) {
+    if (work.is_trusted_job()) return "another job's";
+    return work.kind == WorkloadKind::pod ? "a pod's" : "not in the job";
 }
 
 std::optional<Sparing> spare_unknown(const Process& process) {
@@ -50,22 +47,23 @@ std::optional<Sparing> spare_listed(const Process& process, const config::ReapSe
 std::optional<Sparing> spare_others(const Process& process, const Aim& aim, const std::vector<int>& gpus) {
     // A job or pod inside a container always protects a process, but condemns it only where it is trusted.
     const Ownership owner = process.shown_owner();
-    const bool is_inner = in_the_job(owner, aim.job) && !in_the_job(process.owner, aim.job);
-    if (in_the_job(owner, aim.job) && (!is_inner || aim.trusts_containers)) return std::nullopt;
+    const Workload work = Workload::of(owner);
+    const bool is_inner = work.is_job(aim.job) && !Workload::of(process.owner).is_job(aim.job);
+    if (work.is_job(aim.job) && (!is_inner || aim.trusts_containers)) return std::nullopt;
     const bool is_claimed = is_inner || (!aim.job.empty() && owner.slurm_job == aim.job);
     const bool is_users = aim.uid && *aim.uid == *process.uid;
     const bool in_pod = !owner.pod_uid.empty();
-    const bool is_shielded = (checks::in_a_job(owner) || in_pod) && aim.spare_other_jobs;
+    const bool is_shielded = (work.is_trusted_job() || in_pod) && aim.spare_other_jobs;
     if (is_claimed && (is_shielded || !(is_users || aim.everyone))) {
         return Sparing{is_inner ? "its job is inside a container; run there, or set trust_containers"
                                 : "only its own environment says that it is in the job",
                        true};
     }
-    if (!is_users && !aim.everyone) return Sparing{aim.uid ? "it is another user's" : "it is " + whose_work(owner)};
-    if (is_shielded || (in_pod && !aim.everyone)) return Sparing{"it is " + whose_work(owner)};
+    if (!is_users && !aim.everyone) return Sparing{aim.uid ? "it is another user's" : "it is " + whose_work(work)};
+    if (is_shielded || (in_pod && !aim.everyone)) return Sparing{"it is " + whose_work(work)};
     const auto main = main_gpu(process);
-    if ((checks::in_a_job(owner) || in_pod) && main && std::find(gpus.begin(), gpus.end(), *main) == gpus.end()) {
-        return Sparing{fmt::format("it is {}, and works on GPU {}", whose_work(owner), *main)};
+    if ((work.is_trusted_job() || in_pod) && main && std::find(gpus.begin(), gpus.end(), *main) == gpus.end()) {
+        return Sparing{fmt::format("it is {}, and works on GPU {}", whose_work(work), *main)};
     }
     return std::nullopt;
 }

@@ -15,10 +15,6 @@ exporter::AttributeValue known_or_absent(const std::optional<T>& value) {
 
 } // namespace
 
-std::optional<std::int64_t> certain_job_of(const Process& process) {
-    return process.owner.job_from_environment ? std::nullopt : parse_signed(process.owner.slurm_job);
-}
-
 JobDescriber::JobDescriber(const os::Folder& root) : environments_(root, environment_wait) {}
 
 Record JobDescriber::describe(std::int64_t job, const Process& process) {

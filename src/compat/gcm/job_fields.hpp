@@ -9,9 +9,6 @@
 
 namespace gpuward::gcm {
 
-/// The job that a process's cgroup puts it in. Its own claim, in its environment, does not count.
-std::optional<std::int64_t> certain_job_of(const Process& process);
-
 /// Makes GCM's job fields. What only describes a job (its name, size and partition) comes from an environment.
 class JobDescriber {
 public:

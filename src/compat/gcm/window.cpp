@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/text.hpp"
+#include "model/workload.hpp"
+
 namespace gpuward::gcm {
 namespace {
 
@@ -68,7 +71,8 @@ void Window::add(const Snapshot& snapshot, const Gpu& gpu, JobDescriber& describ
         tally = {tally.samples == 0 ? *value : std::max(tally.highest, *value), tally.sum + *value, tally.samples + 1};
     }
     for (const Process& process : snapshot.processes) {
-        const auto job = process.use_of(gpu.index) != nullptr ? certain_job_of(process) : std::nullopt;
+        if (process.use_of(gpu.index) == nullptr) continue;
+        const auto job = parse_signed(Workload::of(process.owner).job_number());
         if (job && !seen.jobs.contains(*job)) seen.jobs[*job] = describer.describe(*job, process);
     }
 }

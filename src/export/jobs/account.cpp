@@ -56,7 +56,7 @@ void Account::add_owner(const Process& process) {
     const auto learn = [&](std::string Ownership::* member) {
         if ((owner_.*member).empty()) owner_.*member = process.owner.*member;
     };
-    if (!process.owner.job_from_environment) learn(&Ownership::slurm_job);
+    if (owner_.slurm_job.empty()) owner_.slurm_job = Workload::of(process.owner).job_number();
     for (const auto member : {&Ownership::slurm_sluid, &Ownership::pod_uid, &Ownership::pod_name,
                               &Ownership::pod_namespace, &Ownership::container_id}) {
         learn(member);
@@ -87,7 +87,7 @@ void Account::add_energy(const Gpu& gpu, Clock::time_point now) {
 }
 
 Attributes Account::identity() const {
-    const bool is_job = !billed_job(owner_).empty();
+    const bool is_job = Workload::of(owner_).is_trusted_job();
     const bool is_pod = !is_job && !owner_.pod_uid.empty();
     return {{"kind", std::string(is_job   ? "slurm_job"
                                  : is_pod ? "pod"
@@ -119,10 +119,10 @@ LogRecord Account::summary(bool finished) const {
         {"seen_from_start", seen_from_start_},
         {"finished", finished}};
 
-    const std::string name = !billed_job(owner_).empty() ? "job " + billed_job(owner_)
-                             : !owner_.pod_name.empty()  ? "pod " + owner_.pod_namespace + "/" + owner_.pod_name
-                             : !owner_.pod_uid.empty()   ? "pod " + owner_.pod_uid
-                                                         : "container " + owner_.container_id;
+    const std::string name = Workload::of(owner_).is_trusted_job() ? "job " + Workload::of(owner_).job_id()
+                             : !owner_.pod_name.empty() ? "pod " + owner_.pod_namespace + "/" + owner_.pod_name
+                             : !owner_.pod_uid.empty()  ? "pod " + owner_.pod_uid
+                                                        : "container " + owner_.container_id;
     LogRecord record{.time = end_,
                      .event = "job",
                      .body = fmt::format("{} {} {:.0f} GPU-seconds", name,

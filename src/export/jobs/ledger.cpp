@@ -12,14 +12,19 @@ namespace {
 constexpr std::chrono::minutes longest_doubt{15};
 
 std::string account_key(const Process& process) {
-    const Ownership& owner = process.owner;
-    if (!owner.slurm_sluid.empty()) return "sluid " + owner.slurm_sluid;
-    if (!billed_job(owner).empty()) return "job " + owner.slurm_job;
-    if (!owner.pod_uid.empty()) return "pod " + owner.pod_uid;
-    if (owner.container_id.empty()) return {};
-    // Users name their rootless containers themselves, and could take the name of another's.
-    if (owner.container_is_claim) return fmt::format("container {} of {}", owner.container_id, user_of(process));
-    return "container " + owner.container_id;
+    const Workload work = Workload::of(process.owner);
+    switch (work.kind) {
+    case WorkloadKind::none: break;
+    case WorkloadKind::slurm_job:
+        // The SLUID comes first because every sample has it, whereas the search for the job's number can fail.
+        if (work.trusted) return work.sluid.empty() ? "job " + work.id : "sluid " + work.sluid;
+        break;
+    case WorkloadKind::pod: return "pod " + work.id;
+    case WorkloadKind::container:
+        // Users name their rootless containers themselves, and could take the name of another's.
+        return "container " + work.id + (work.trusted ? "" : " of " + user_of(process));
+    }
+    return {};
 }
 
 /// The driver can go on listing a process that has ended.
@@ -49,14 +54,14 @@ struct Ledger::Census {
 
 /// Nothing where it cannot be told.
 std::optional<std::string> Ledger::account_of(const Process& process, Clock::time_point now) {
-    const int pid = process.pid.value_or(-process.local_pid.value_or(0));
+    const ProcessKey key = ProcessKey::of(process);
     if (!process.owner.unknown) {
-        return (members_[pid] = Member{process.start_ticks, account_key(process), now}).account;
+        return (members_[key.pid_only()] = Member{key, account_key(process), now}).account;
     }
-    const auto known = members_.find(pid);
+    const auto known = members_.find(key.pid_only());
     if (known == members_.end()) return std::nullopt;
     Member& member = known->second;
-    if (member.start_ticks && process.start_ticks && member.start_ticks != process.start_ticks) return std::nullopt;
+    if (!member.key.may_be(key)) return std::nullopt;
     member.seen = now;
     return member.account;
 }

@@ -6,6 +6,7 @@
 
 #include "export/jobs/account.hpp"
 #include "export/sample.hpp"
+#include "model/process_key.hpp"
 
 namespace gpuward::exporter {
 
@@ -33,7 +34,7 @@ private:
         Sight sight{}; // at its last sighting
     };
     struct Member {
-        Reading<std::uint64_t> start_ticks;
+        ProcessKey key;
         std::string account; // empty for a process that is surely in none
         Clock::time_point seen;
     };
@@ -44,7 +45,7 @@ private:
     static bool could_be_hidden(const Entry& entry, const Snapshot& snapshot, const Census& census);
 
     std::map<std::string, Entry> entries_;
-    std::map<int, Member> members_; // by PID, for samples in which a cgroup cannot be read
+    std::map<ProcessKey, Member> members_; // by PID, for samples in which a cgroup cannot be read
     std::optional<Sight> last_sight_;
 };
 

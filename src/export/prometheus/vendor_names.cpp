@@ -81,7 +81,7 @@ struct Aliased {
 std::vector<const Process*> main_holders(const Snapshot& snapshot) {
     std::vector<const Process*> holders(snapshot.gpus.size());
     for (const Process& process : snapshot.processes) {
-        if (billed_job(process.owner).empty() && process.owner.pod_uid.empty()) continue;
+        if (!Workload::of(process.owner).is_trusted_job() && process.owner.pod_uid.empty()) continue;
         for (const GpuUse& use : process.gpus) {
             const Process*& holder = holders[use.gpu];
             if (holder == nullptr || use.own_bytes() > holder->use_of(use.gpu)->own_bytes()) holder = &process;
@@ -125,7 +125,7 @@ void write_aliases(Exposition& out, std::string_view prefix, std::span<const Ali
 }
 
 Labels amd_labels(const Gpu& gpu, const Process& holder, const Snapshot& snapshot) {
-    const std::string job = billed_job(holder.owner);
+    const std::string job = Workload::of(holder.owner).job_id();
     return Labels()
         .add("gpu_id", std::to_string(gpu.index))
         .add("gpu_uuid", gpu.uuid.value_or(""))
@@ -184,7 +184,7 @@ Labels dcgm_labels(const Gpu& gpu, const Process& holder, const Snapshot& snapsh
         .add_if_any("GPU_I_ID", gpu.mig_gpu_instance ? std::to_string(*gpu.mig_gpu_instance) : "")
         .add_if_any("pod", holder.owner.pod_name)
         .add_if_any("namespace", holder.owner.pod_namespace)
-        .add_if_any("hpc_job", billed_job(holder.owner));
+        .add_if_any("hpc_job", Workload::of(holder.owner).job_id());
 }
 
 /// The Xid that the kernel-log check holds against the GPU, or 0. Nothing where the log was not read.

@@ -6,6 +6,7 @@
 
 #include "base/result.hpp"
 #include "base/text.hpp"
+#include "model/process_key.hpp"
 #include "sources/processes/clients.hpp"
 
 namespace gpuward::sources {
@@ -67,10 +68,6 @@ public:
     }
 
 private:
-    /// The host's PID, then the one in a container's /proc. Either may be 0, for not known. A first -1 marks a PID
-    /// of our own namespace that /proc does not show.
-    using RowKey = std::pair<int, int>;
-
     int index_of(const std::string& id) const {
         const auto found = index_by_id_.find(id);
         return found == index_by_id_.end() ? -1 : found->second;
@@ -120,7 +117,7 @@ private:
     Identity& host_row(int host_pid) {
         const auto match = local_pid_of_.find(host_pid);
         const int inner_pid = match != local_pid_of_.end() ? match->second : 0;
-        const auto [place, is_new] = rows_.try_emplace({host_pid, inner_pid});
+        const auto [place, is_new] = rows_.try_emplace({PidSpace::host, host_pid});
         Identity& row = place->second;
         if (!is_new) return row;
         if (evidence_.shows_host_pids) {
@@ -138,7 +135,8 @@ private:
     Identity& local_row(int pid) {
         if (evidence_.shows_host_pids) return host_row(pid);
         if (const auto record = record_of_.find(pid); record != record_of_.end()) return host_row(record->second->pid);
-        const auto [place, is_new] = rows_.try_emplace({0, pid});
+        const auto [place, is_new] =
+            rows_.try_emplace({evidence_.shows_our_pids ? PidSpace::ours : PidSpace::container, pid});
         if (is_new) place->second = identity_of(pid);
         return place->second;
     }
@@ -146,7 +144,7 @@ private:
     Identity& row_in_our_namespace(int pid) {
         if (evidence_.shows_our_pids) return local_row(pid);
         // Another namespace's /proc is mounted, in which this number means something else.
-        Identity& row = rows_.try_emplace({-1, pid}, Identity::unknown(Missing::denied)).first->second;
+        Identity& row = rows_.try_emplace({PidSpace::ours, pid}, Identity::unknown(Missing::denied)).first->second;
         row.local_pid = pid;
         return row;
     }
@@ -191,8 +189,10 @@ private:
         for (const auto& [pid, held] : evidence_.descriptors) {
             if (held.holds_kfd && !explained.contains(pid) && identity_of(pid).alive != false) local_row(pid);
         }
-        const auto unmatched = std::ranges::count_if(
-            rows_, [](const auto& entry) { return entry.first.second == 0 && !entry.second.gpus.empty(); });
+        const auto unmatched = std::ranges::count_if(rows_, [&](const auto& entry) {
+            const auto& [key, row] = entry;
+            return key.space == PidSpace::host && !local_pid_of_.contains(key.pid) && !row.gpus.empty();
+        });
         if (unmatched == 0) return;
         snapshot_.notes.push_back(
             fmt::format("inside a PID namespace: {} known only by host PID; run on the host, or "
@@ -266,7 +266,7 @@ private:
     std::map<int, std::vector<int>> holders_;
     std::map<int, int> local_pid_of_;     // by host PID, in a container
     std::map<int, KfdRecord*> record_of_; // by PID in /proc
-    std::map<RowKey, Identity> rows_;
+    std::map<ProcessKey, Identity> rows_;
 };
 
 } // namespace

@@ -1,0 +1,16 @@
+#include "model/workload.hpp"
+
+namespace gpuward {
+
+Workload Workload::of(const Ownership& owner) {
+    if (!owner.slurm_job.empty() && !owner.job_from_environment) {
+        return {WorkloadKind::slurm_job, owner.slurm_job, true, owner.slurm_sluid};
+    }
+    if (!owner.slurm_sluid.empty()) return {WorkloadKind::slurm_job, owner.slurm_sluid, true, owner.slurm_sluid};
+    if (!owner.pod_uid.empty()) return {WorkloadKind::pod, owner.pod_uid, true};
+    if (!owner.container_id.empty()) return {WorkloadKind::container, owner.container_id, !owner.container_is_claim};
+    if (!owner.slurm_job.empty()) return {WorkloadKind::slurm_job, owner.slurm_job, false};
+    return {};
+}
+
+} // namespace gpuward

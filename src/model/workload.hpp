@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "model/process.hpp"
+
+namespace gpuward {
+
+enum class WorkloadKind : std::uint8_t { none, slurm_job, pod, container };
+
+/// The job, pod or container that a process works for. Whatever bills or kills asks this, and never Ownership's text.
+struct Workload {
+    WorkloadKind kind = WorkloadKind::none;
+    std::string id{};     // a job's number, or else its SLUID; a pod's UID; a container's id
+    bool trusted = false; // the kernel vouches for the id, so that the process's user cannot have chosen it
+    std::string sluid{};  // a job's second name, which newer Slurms put in the cgroup in place of its number
+
+    /// The outermost of job, pod and container. A job that only the process's environment names comes after all three,
+    /// since anyone can set that variable, and a daemon that a prolog starts inherits it.
+    static Workload of(const Ownership& owner);
+
+    bool is_trusted_job() const { return kind == WorkloadKind::slurm_job && trusted; }
+    /// Whether it is surely the job with this number or SLUID.
+    bool is_job(std::string_view name) const {
+        return is_trusted_job() && !name.empty() && (name == id || name == sluid);
+    }
+    /// The id of a trusted job; otherwise empty.
+    std::string job_id() const { return is_trusted_job() ? id : std::string(); }
+    /// Likewise, but never a SLUID, for those that take only a number, such as scontrol and GCM's records.
+    std::string job_number() const { return id == sluid ? std::string() : job_id(); }
+};
+
+} // namespace gpuward
