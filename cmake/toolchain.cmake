@@ -22,6 +22,10 @@ endif()
 if(GPUWARD_SANITIZE)
     add_compile_options(-fsanitize=${GPUWARD_SANITIZE} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
     add_link_options(-fsanitize=${GPUWARD_SANITIZE})
+    # With g++'s shared runtimes UBSan ignores log_path, and a report from a process without stderr would be lost.
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+        string(APPEND CMAKE_EXE_LINKER_FLAGS " -static-libasan -static-libubsan")
+    endif()
 endif()
 
 # Loading libstdc++ alone would take longer than reading eight GPUs.

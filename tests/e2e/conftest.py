@@ -1,19 +1,24 @@
 """Fixtures for tests of the built program."""
 import json
 import os
+import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
-from support import BINARY, SHARED, clean_environment
+from support import BINARY, SANITIZED_BINARY, SHARED, clean_environment
+
+# The features that fork, signal and keep threads. Packaging is left out: it tests the release's own system calls.
+SANITIZED_FILES = re.compile(r"test_(leases|audit|reap|monitor(?!_packaging))")
 
 
 class Gpuward:
     """Runs the program with none of the caller's GPU, Slurm or gpuward variables."""
 
-    def __init__(self, state):
-        self.path = BINARY
+    def __init__(self, state, path=BINARY):
+        self.path = path
         self.environment = {**clean_environment(), "GPUWARD_STATE_DIR": str(state)}
 
     def __call__(self, *words, env=None, prefix=(), code=0, timeout=120, **options):
@@ -27,10 +32,42 @@ class Gpuward:
         return json.loads(self("--json", *words, **options).stdout)
 
 
+def fail_on_reports(folder):
+    reports = ""
+    for log in sorted(folder.iterdir()):
+        reports += log.read_text(errors="replace")
+        log.unlink()
+    if reports:
+        pytest.fail(f"a sanitizer reported:\n{reports}", pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def sanitizer_logs():
+    """Reports go to files, because nobody sees the output or exit status of the worker or the lease keeper."""
+    with tempfile.TemporaryDirectory(prefix="gpuward-sanitizer-") as folder, pytest.MonkeyPatch.context() as patch:
+        os.chmod(folder, 0o1777)
+        for name in "ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS":
+            patch.setenv(name, f"log_path={folder}/report:handle_abort=1:print_stacktrace=1")
+        yield Path(folder)
+        fail_on_reports(Path(folder))
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_report(sanitizer_logs):
+    """A process that outlives its test fails the next one, or the session."""
+    yield
+    fail_on_reports(sanitizer_logs)
+
+
 @pytest.fixture
-def gpuward(tmp_path):
+def binary(request):
+    return SANITIZED_BINARY if SANITIZED_FILES.match(request.path.name) else BINARY
+
+
+@pytest.fixture
+def gpuward(tmp_path, binary):
     (tmp_path / "state").mkdir()
-    return Gpuward(tmp_path / "state")
+    return Gpuward(tmp_path / "state", binary)
 
 
 @pytest.fixture(scope="session")
@@ -66,10 +103,10 @@ def simulated(gpuward, tmp_path):
 
 
 @pytest.fixture
-def public_folder():
+def public_folder(binary):
     """A folder that other users can enter, with a copy of the program in it."""
     folder = Path(subprocess.check_output(["mktemp", "-d"], text=True).strip())
     os.chmod(folder, 0o755)
-    shutil.copy(BINARY, folder / "gpuward")
+    shutil.copy(binary, folder / "gpuward")
     yield folder
     shutil.rmtree(folder, ignore_errors=True)

@@ -13,6 +13,7 @@ import pytest
 REPOSITORY = Path(__file__).resolve().parents[2]
 SHARED = REPOSITORY.parent / "shared"
 BINARY = Path(os.environ.get("GPUWARD_BINARY", REPOSITORY / "build/gpuward")).resolve()
+SANITIZED_BINARY = Path(os.environ.get("GPUWARD_SANITIZED_BINARY", BINARY)).resolve()
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 IN_CI = bool(os.environ.get("GPUWARD_REQUIRE_RIGS"))
 # The --read-timeout of a test that makes something hang. Everything else must answer within it on a loaded machine.

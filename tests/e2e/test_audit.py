@@ -245,7 +245,8 @@ class TestAsIfStartedDirectly:
                    "while signal.sigwait(wanted) == signal.SIGINT: count += 1; print(flush=True)\n"
                    "sys.exit(40 + count)")
         with subprocess.Popen([gpuward.path, "demo", "audit", "--", sys.executable, "-c", counter],
-                              stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True) as auditor:
+                              stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True,
+                              env=gpuward.environment) as auditor:
             auditor.stdout.readline()
             send(auditor.pid, signal.SIGINT)
             auditor.stdout.readline()

@@ -161,8 +161,9 @@ def test_users_share_leases_on_a_fresh_machine(gpuward, public_folder):
         {" ".join(AS_NOBODY)} {program} run --gpus 1 -- sh -c 'echo up; exec cat' | {{
             read -r _; setpriv --reuid=4242 --regid=4242 --clear-groups {program} run --gpus 1 true 2>&1 | grep leased
             {program} status --json; }}"""
+    del gpuward.environment["GPUWARD_STATE_DIR"]
     with subprocess.Popen(["unshare", "--mount", "sh", "-ec", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                          env={"PATH": os.environ["PATH"]}, text=True) as machine:
+                          env=gpuward.environment, text=True) as machine:
         assert "user nobody" in machine.stdout.readline()
         assert json.loads(machine.stdout.readline())["leases"][0]["user"] == "nobody"
 

@@ -84,8 +84,7 @@ def test_the_services_filter_allows_every_call_that_the_monitor_makes(gpuward, s
     words = setting("ExecStart")[0].replace("9477", "0").split()[1:]
     trace = ["strace", "-f", "-o", tmp_path / "trace"]
     with running(gpuward, "--root", node.root, *words, "--interval", "1", "--count", 3, "--jsonl", tmp_path / "out",
-                 "--rotate-size", "1K", "--textfile", tmp_path / "out.prom", prefix=trace,
-                 env={"ASAN_OPTIONS": "detect_leaks=0"}) as monitor:
+                 "--rotate-size", "1K", "--textfile", tmp_path / "out.prom", prefix=trace) as monitor:
         assert fetch(monitor.url) and monitor.process.wait(120) == 0
     made = set(re.findall(r"^\d+ +(\w+)\(", (tmp_path / "trace").read_text(), re.MULTILINE))
     assert "accept" in made and made - (allowed - denied) == set()
