@@ -87,6 +87,26 @@ def test_a_real_device_gives_the_readings_that_its_source_states(captured, name)
     assert "invalid" not in {reason for field, reason in gpu["missing"].items() if "unattributed" not in field}
 
 
+@pytest.mark.parametrize("name", DEVICES)
+def test_a_real_device_shows_in_status_and_ps_and_passes_its_checks(gpuward, captured, name):
+    root, stated = captured(name).root, dict(zip(STATED, DEVICES[name]))
+    (row,) = [line for line in gpuward("--root", root, "status").stdout.splitlines() if line.startswith("  0  ")]
+    hottest = stated["temperature_edge_c" if stated["temperature_junction_c"] == NONE else "temperature_junction_c"]
+    assert f" {stated['busy_percent']}%  {hottest} C " in row and f" {round(stated['power_w'])}" in row
+    assert ("n/a" in row) == (stated["memory_total_bytes"] == NONE)
+
+    # The APUs were captured with KFD's topology and without its list of processes.
+    has_list = name not in ("phoenix", "strixpoint")
+    listed = gpuward.json("--root", root, "ps")
+    assert (listed["processes"], listed["processes_complete"]) == ([], has_list)
+
+    report = gpuward.json("--root", root, "check")
+    passed = {result["check"] for result in report["results"] if result["verdict"] == "pass"}
+    assert report["verdict"] == "pass" and passed >= {"gpu-count", "responsive", "clocks", "firmware"}
+    assert ("temperature" in passed) == (stated["temperature_edge_limit_c"] != NONE)
+    gpuward("--root", root, "check", "--idle", code=0 if has_list else 3)
+
+
 def test_an_apu_shows_vram_and_gtt_apart_and_is_known_without_kfd(captured):
     node = captured("strixpoint")
     node.write(node.device("0000:c1:00.0") / "mem_info_vram_total", 8589934592)
