@@ -8,6 +8,9 @@
 
 namespace gpuward {
 
+/// A program and its arguments, or some of them.
+using CommandWords = std::vector<std::string>;
+
 /// Text that was pasted from a web page has no-break spaces.
 std::string with_plain_spaces(std::string text);
 

@@ -46,7 +46,7 @@ std::string absolute_folder(std::string path) {
 std::optional<Vendor> vendor_of(const args::Arguments& arguments, const RunnerSettings& settings,
                                 const std::vector<Gpu>& own_gpus) {
     if (const auto chosen = arguments.text("vendor")) return chosen == "nvidia" ? Vendor::nvidia : Vendor::amd;
-    if (const auto linked = vendor_of_tests(settings.recipe.tests_folder, settings.operations[0])) return linked;
+    if (const auto linked = vendor_of_tests(settings.setup.tests_folder, settings.operations[0])) return linked;
     return own_gpus.empty() ? std::nullopt : std::optional(own_gpus[0].vendor);
 }
 
@@ -62,39 +62,39 @@ std::optional<std::uint64_t> gpus_asked_of_slurm(const Environment& caller) {
 }
 
 /// A login node's GPUs say nothing about the hosts under test.
-int default_gpus_per_node(const Recipe& recipe, std::size_t gpus_on_a_tested_host) {
-    if (const int per_process = gpus_per_process(recipe.test_arguments); per_process > 1) return per_process;
-    const auto allotted = parse_unsigned(find_variable(recipe.caller, "SLURM_GPUS_ON_NODE").value_or(""));
+int default_gpus_per_node(const TestSetup& setup, std::size_t gpus_on_a_tested_host) {
+    if (const int per_process = gpus_per_process(setup.test_arguments); per_process > 1) return per_process;
+    const auto allotted = parse_unsigned(find_variable(setup.caller, "SLURM_GPUS_ON_NODE").value_or(""));
     const std::uint64_t count =
-        allotted ? *allotted : gpus_asked_of_slurm(recipe.caller).value_or(gpus_on_a_tested_host);
-    return count > 0 && count <= gpu_limit ? static_cast<int>(count) : Recipe().gpus_per_node;
+        allotted ? *allotted : gpus_asked_of_slurm(setup.caller).value_or(gpus_on_a_tested_host);
+    return count > 0 && count <= gpu_limit ? static_cast<int>(count) : TestSetup().gpus_per_node;
 }
 
-Result<> read_words(const args::Arguments& arguments, std::optional<Vendor> vendor, Recipe& recipe) {
+Result<> read_words(const args::Arguments& arguments, std::optional<Vendor> vendor, TestSetup& setup) {
     const auto for_test = words_of_option(arguments, "test-args");
     if (!for_test) return pass_on(for_test);
     const auto for_launcher = words_of_option(arguments, "launcher-args");
     if (!for_launcher) return pass_on(for_launcher);
-    const auto exports = exports_for(vendor, recipe.caller, arguments.all("export"));
+    const auto exports = exports_for(vendor, setup.caller, arguments.all("export"));
     if (!exports) return pass_on(exports);
-    recipe.test_arguments = arguments.has("test-args") ? *for_test : default_test_arguments(vendor);
-    recipe.launcher_arguments = *for_launcher;
-    recipe.exports = *exports;
+    setup.test_arguments = arguments.has("test-args") ? *for_test : default_test_arguments(vendor);
+    setup.launcher_arguments = *for_launcher;
+    setup.exports = *exports;
     return {};
 }
 
 Result<> read_numbers(const args::Arguments& arguments, std::size_t gpus_on_a_tested_host, RunnerSettings& settings) {
-    Recipe& recipe = settings.recipe;
+    TestSetup& setup = settings.setup;
     const auto gpus = arguments.integer("gpus-per-node", 1, gpu_limit);
     if (!gpus) return pass_on(gpus);
-    recipe.gpus_per_node = static_cast<int>(gpus->value_or(default_gpus_per_node(recipe, gpus_on_a_tested_host)));
-    if (const int each = gpus_per_process(recipe.test_arguments); recipe.gpus_per_node % each != 0) {
+    setup.gpus_per_node = static_cast<int>(gpus->value_or(default_gpus_per_node(setup, gpus_on_a_tested_host)));
+    if (const int each = gpus_per_process(setup.test_arguments); setup.gpus_per_node % each != 0) {
         return fail_usage("--test-args gives each process {} GPUs, which does not divide --gpus-per-node", each);
     }
     const auto time_limit = arguments.duration("run-timeout");
     if (!time_limit) return pass_on(time_limit);
-    recipe.time_limit = time_limit->value_or(recipe.time_limit);
-    if (recipe.time_limit <= Seconds{0}) return fail_usage("--run-timeout must be more than 0");
+    setup.time_limit = time_limit->value_or(setup.time_limit);
+    if (setup.time_limit <= Seconds{0}) return fail_usage("--run-timeout must be more than 0");
     if (arguments.text("parallel").value_or("").empty()) return {};
     const auto parallel = arguments.integer("parallel", 1, 65'536);
     if (!parallel) return pass_on(parallel);
@@ -161,13 +161,13 @@ Result<RunnerSettings> settings_of(const Context& context, const args::Arguments
 
     RunnerSettings settings{{absolute_folder(folder), *launcher, arguments.text("launcher-path").value_or("")},
                             operations->empty() ? std::vector<std::string>{"all_reduce"} : *operations};
-    settings.recipe.caller = caller;
+    settings.setup.caller = caller;
     settings.output_folder = arguments.text("output-dir").value_or("");
     const std::vector<Gpu> own_gpus = context.collect(Needs::name).value_or(Snapshot{}).gpus;
     const bool tested =
         !own_gpus.empty() && (!context.on_machine() || std::any_of(hosts.begin(), hosts.end(), is_this_host));
     settings.model = arguments.text("model").value_or(tested ? own_gpus[0].name.value_or("") : "");
-    if (auto read = read_words(arguments, vendor_of(arguments, settings, own_gpus), settings.recipe); !read)
+    if (auto read = read_words(arguments, vendor_of(arguments, settings, own_gpus), settings.setup); !read)
         return pass_on(read);
     if (auto read = read_numbers(arguments, tested ? own_gpus.size() : 0, settings); !read) return pass_on(read);
     return settings;

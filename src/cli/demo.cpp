@@ -38,21 +38,21 @@ constexpr std::array examples{
 };
 
 /// The index that the GPU has while the node is healthy.
-std::optional<std::ptrdiff_t> struck_gpu(const sim::Fault& fault, const sim::Node& node) {
+std::optional<std::ptrdiff_t> struck_gpu(const sim::Fault& fault, const sim::SimNode& node) {
     const auto place = sim::place_of(fault, node);
     if (!place) return std::nullopt;
     const std::vector<sim::Place> places = sim::places_of(node);
     return std::ranges::find(places, *place) - places.begin();
 }
 
-std::string list_as_json(const sim::Node& node) {
+std::string list_as_json(const sim::SimNode& node) {
     JsonWriter json;
     json.begin_object().member("schema", 1).key("nodes").begin_array();
-    for (const sim::NodeKind& kind : sim::node_kinds()) {
+    for (const sim::NodePreset& kind : sim::node_kinds()) {
         json.begin_object().member("name", kind.name).member("summary", kind.summary).end_object();
     }
     json.end_array().key("drivers").begin_array();
-    for (const sim::DriverKind& kind : sim::driver_kinds()) {
+    for (const sim::DriverPreset& kind : sim::driver_kinds()) {
         if (!sim::supports(kind.driver, node)) continue;
         json.begin_object().member("name", kind.name).member("summary", kind.summary);
         json.member("in_use", kind.driver == node.driver).end_object();
@@ -67,13 +67,13 @@ std::string list_as_json(const sim::Node& node) {
     return json.end_array().end_object().finish();
 }
 
-std::string list_as_tables(const sim::Node& node, const Display& display) {
+std::string list_as_tables(const sim::SimNode& node, const Display& display) {
     render::Table kinds({{"NODE"}, {"WHAT IT IS"}});
-    for (const sim::NodeKind& kind : sim::node_kinds()) {
+    for (const sim::NodePreset& kind : sim::node_kinds()) {
         kinds.add_row({std::string(kind.name), std::string(kind.summary)});
     }
     render::Table drivers({{"DRIVER"}, {"WHAT IT IS"}});
-    for (const sim::DriverKind& kind : sim::driver_kinds()) {
+    for (const sim::DriverPreset& kind : sim::driver_kinds()) {
         if (!sim::supports(kind.driver, node)) continue;
         drivers.add_row({std::string(kind.name),
                          fmt::format("{}{}", kind.summary, kind.driver == node.driver ? " (this node's)" : "")});
@@ -88,7 +88,7 @@ std::string list_as_tables(const sim::Node& node, const Display& display) {
     return kinds.text(display) + '\n' + drivers.text(display) + '\n' + faults.text(display);
 }
 
-Result<> populate(sim::Node& node, const args::Arguments& arguments) {
+Result<> populate(sim::SimNode& node, const args::Arguments& arguments) {
     const auto most = static_cast<std::int64_t>(most_gpu_records / std::max<std::size_t>(8, places_of(node).size()));
     const auto processes = arguments.integer("processes", 0, most);
     if (!processes) return pass_on(processes);
@@ -127,7 +127,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
         os::tell(fmt::format("wrote a simulated node; read it with: gpuward --root {}", shell_word(*folder)));
         if (arguments.operands.empty()) return 0;
     }
-    const bool hangs = std::ranges::any_of(node->devices, [](const sim::Device& d) { return d.condition.hung; });
+    const bool hangs = std::ranges::any_of(node->devices, [](const sim::SimDevice& d) { return d.condition.hung; });
     if (hangs && !context.read_timeout) context.read_timeout = wait_for_hung_gpu;
     context.origin = sim::origin_of(std::move(*node));
     context.origin_is_fixed = true;

@@ -93,7 +93,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
         for (const std::string& file : arguments.operands) {
             if (const auto read = read_reports(file, fleet); !read) return pass_on(read);
         }
-        fleet.doubt_old_reports(max_age->value_or(std::chrono::hours(24)), std::chrono::system_clock::now());
+        fleet.flag_old_reports(max_age->value_or(std::chrono::hours(24)), std::chrono::system_clock::now());
         if (*named) add_missing_hosts(**named, fleet);
     }
     const FleetSummary summary = summarise(fleet);

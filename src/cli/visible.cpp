@@ -29,7 +29,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     const auto snapshot = context.collect(*pid ? sources::process_view_needs : sources::visibility_needs);
     if (!snapshot) return pass_on(snapshot);
     if (snapshot->gpus.empty()) {
-        visibility::View view = visibility::explain({}, own_environment());
+        visibility::Explanation view = visibility::explain({}, own_environment());
         view.problems = {{"", sources::explain_no_gpus(*snapshot)}};
         if (context.json) print_view(context, view);
         return fail("{}", view.problems.front().message);

@@ -8,13 +8,13 @@ namespace gpuward::collectives {
 namespace {
 
 constexpr int most_retry_rounds = 16;
-constexpr int fruitless_rounds_allowed = 3;
-constexpr int hangs_before_benching = 4;
+constexpr int most_rounds_without_a_complete_run = 3;
+constexpr int hangs_before_exclusion = 4;
 
 /// A fault outranks a launch that told nothing, and wrong data outranks other faults.
-auto gravity_of(const Run& run) {
+auto severity_of(const Run& run) {
     const Verdict verdict = run.judgement.verdict;
-    return std::tuple(is_fault(verdict), verdict, run.outcome == Outcome::wrong_data);
+    return std::tuple(is_fault(verdict), verdict, run.outcome == RunOutcome::wrong_data);
 }
 
 class CampaignDriver {
@@ -35,14 +35,14 @@ public:
         while (plan_.retry && !campaign_.interrupted && campaign_.rounds < survey_rounds_ + most_retry_rounds) {
             PairingRound pairings = plan_next(campaign_.diagnosis);
             if (pairings.empty()) break;
-            play({.pairings = std::move(pairings), .is_retry = true});
+            run_and_record({.pairings = std::move(pairings), .is_retry = true});
             assess();
         }
         return std::move(campaign_);
     }
 
 private:
-    struct Played {
+    struct PairingRuns {
         Pairing pairing;
         std::size_t first_run;
         std::size_t end_run;
@@ -51,23 +51,23 @@ private:
     void survey() {
         const int rounds = survey_round_count(plan_.coverage, host_count_);
         for (int round = 0; round < rounds && !campaign_.interrupted; ++round) {
-            if (round >= fruitless_rounds_allowed && !any_complete_) return;
+            if (round >= most_rounds_without_a_complete_run && !any_complete_) return;
             PairingRound pairings = survey_round(plan_.coverage, host_count_, round);
             // A host that hangs with everybody would make every round last as long as the time limit.
             std::erase_if(pairings, [&](const Pairing& pairing) {
-                return is_benched(pairing.first) || is_benched(pairing.second);
+                return is_excluded(pairing.first) || is_excluded(pairing.second);
             });
-            play({.pairings = std::move(pairings), .rounds_ahead = rounds - round - 1});
+            run_and_record({.pairings = std::move(pairings), .rounds_ahead = rounds - round - 1});
         }
         // Without retries, nothing else would give an odd last host a partner.
         if (plan_.coverage == Coverage::neighbours && host_count_ % 2 == 1 && !plan_.retry && !campaign_.interrupted) {
-            play({.pairings = {{host_count_ - 1, 0}}});
+            run_and_record({.pairings = {{host_count_ - 1, 0}}});
         }
     }
 
-    bool is_benched(int host) const { return host >= 0 && hangs_[host] >= hangs_before_benching; }
+    bool is_excluded(int host) const { return host >= 0 && hangs_[host] >= hangs_before_exclusion; }
 
-    void play(RoundOrder order) {
+    void run_and_record(RoundOrder order) {
         if (order.pairings.empty()) return;
         order.number = ++campaign_.rounds;
         RoundResult result = run_round_(order);
@@ -76,17 +76,17 @@ private:
     }
 
     void keep(const Pairing& pairing, std::vector<Run>& runs) {
-        std::erase_if(runs, [](const Run& run) { return run.outcome == Outcome::interrupted; });
+        std::erase_if(runs, [](const Run& run) { return run.outcome == RunOutcome::interrupted; });
         if (runs.empty()) return;
         const bool hung =
-            std::any_of(runs.begin(), runs.end(), [](const Run& run) { return run.outcome == Outcome::hung; });
+            std::any_of(runs.begin(), runs.end(), [](const Run& run) { return run.outcome == RunOutcome::hung; });
         for (const int host : {pairing.first, pairing.second}) {
             if (host >= 0 && hangs_[host] >= 0) hangs_[host] = hung ? hangs_[host] + 1 : -1;
         }
-        played_.push_back({pairing, campaign_.runs.size(), campaign_.runs.size() + runs.size()});
+        finished_.push_back({pairing, campaign_.runs.size(), campaign_.runs.size() + runs.size()});
         for (Run& run : runs) {
             run.round = campaign_.rounds;
-            any_complete_ |= run.outcome == Outcome::complete;
+            any_complete_ |= run.outcome == RunOutcome::complete;
             campaign_.runs.push_back(std::move(run));
         }
     }
@@ -96,13 +96,13 @@ private:
         std::vector<Run>& runs = campaign_.runs;
         judge_runs(runs, plan_.thresholds, survey_rounds_);
         std::vector<Trial> trials;
-        trials.reserve(played_.size());
-        for (const Played& played : played_) {
-            std::size_t worst = played.first_run;
-            for (std::size_t i = worst + 1; i < played.end_run; ++i) {
-                if (gravity_of(runs[i]) > gravity_of(runs[worst])) worst = i;
+        trials.reserve(finished_.size());
+        for (const PairingRuns& finished : finished_) {
+            std::size_t worst = finished.first_run;
+            for (std::size_t i = worst + 1; i < finished.end_run; ++i) {
+                if (severity_of(runs[i]) > severity_of(runs[worst])) worst = i;
             }
-            trials.push_back({played.pairing, runs[worst].judgement.verdict, worst});
+            trials.push_back({finished.pairing, runs[worst].judgement.verdict, worst});
         }
         campaign_.diagnosis = diagnose(host_count_, trials);
     }
@@ -113,7 +113,7 @@ private:
     int survey_rounds_ = 0;
     bool any_complete_ = false;
     std::vector<int> hangs_; // by host; -1 once a run of its did not hang
-    std::vector<Played> played_;
+    std::vector<PairingRuns> finished_;
     Campaign campaign_;
 };
 

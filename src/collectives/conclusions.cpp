@@ -23,13 +23,13 @@ Finding finding_about(const Run& run, std::string check, Hosts hosts, std::strin
 }
 
 std::string_view advice_for_unknown(const Run& run) {
-    return run.outcome == Outcome::too_few_ranks
+    return run.outcome == RunOutcome::too_few_ranks
                ? "Check --gpus-per-node, and that the tests were built with MPI=1 for this launcher."
                : "This says nothing about the GPUs. --dry-run shows the commands.";
 }
 
 /// One bad host slows its pair, so a quarter of the hosts can drag the median down until slow runs pass against it.
-std::optional<Finding> doubt_about_median(std::span<const Run> runs) {
+std::optional<Finding> warning_about_median(std::span<const Run> runs) {
     constexpr double least_share_of_fastest = 0.6;
     std::map<std::pair<std::string_view, std::size_t>, double> fastest;
     for (const Run& run : runs) {
@@ -37,7 +37,7 @@ std::optional<Finding> doubt_about_median(std::span<const Run> runs) {
         double& best = fastest[{run.operation, run.hosts.size()}];
         best = std::max(best, run.average.value_or(0));
     }
-    std::optional<Finding> doubt;
+    std::optional<Finding> warning;
     std::set<std::string> hosts;
     for (const Run& run : runs) {
         if (run.judgement.basis != Basis::median || run.judgement.verdict != Verdict::pass) continue;
@@ -45,19 +45,19 @@ std::optional<Finding> doubt_about_median(std::span<const Run> runs) {
         const double best = fastest[{run.operation, run.hosts.size()}];
         if (average >= least_share_of_fastest * best) continue;
         hosts.insert(run.hosts.begin(), run.hosts.end());
-        if (doubt) continue;
-        doubt = Finding{"spread",
-                        Verdict::warn,
-                        {},
-                        {},
-                        average,
-                        least_share_of_fastest * best,
-                        fmt::format("{}: {:.1f} GB/s passes against the median, but the fastest run had {:.1f}",
-                                    run.operation, average, best)};
-        doubt->action = "Most runs may be slow. Give --critical to find the nodes, or test unlike hosts apart.";
+        if (warning) continue;
+        warning = Finding{"spread",
+                          Verdict::warn,
+                          {},
+                          {},
+                          average,
+                          least_share_of_fastest * best,
+                          fmt::format("{}: {:.1f} GB/s passes against the median, but the fastest run had {:.1f}",
+                                      run.operation, average, best)};
+        warning->action = "Most runs may be slow. Give --critical to find the nodes, or test unlike hosts apart.";
     }
-    if (doubt) doubt->hosts.assign(hosts.begin(), hosts.end());
-    return doubt;
+    if (warning) warning->hosts.assign(hosts.begin(), hosts.end());
+    return warning;
 }
 
 /// A warning for a run that passed with no limit given, far below the published figure.
@@ -72,17 +72,17 @@ std::optional<Judgement> far_below_judgement(const Run& run) {
 }
 
 /// Runs that are all slow pass against each other. They are not retried, as no host is likelier to be at fault.
-std::optional<Finding> doubt_about_speed(std::span<const Run> runs) {
-    std::optional<Finding> doubt;
+std::optional<Finding> warning_about_speed(std::span<const Run> runs) {
+    std::optional<Finding> warning;
     std::set<std::string> hosts;
     for (const Run& run : runs) {
         const auto judgement = far_below_judgement(run);
         if (!judgement) continue;
         hosts.insert(run.hosts.begin(), run.hosts.end());
-        if (!doubt) doubt = finding_about({.operation = run.operation, .judgement = *judgement}, "slow", {}, "");
+        if (!warning) warning = finding_about({.operation = run.operation, .judgement = *judgement}, "slow", {}, "");
     }
-    if (doubt) doubt->hosts.assign(hosts.begin(), hosts.end());
-    return doubt;
+    if (warning) warning->hosts.assign(hosts.begin(), hosts.end());
+    return warning;
 }
 
 /// The operations of the passing runs whose speed was held against `basis`.
@@ -95,7 +95,7 @@ std::string operations_passed_by(Basis basis, std::span<const Run> runs) {
 }
 
 /// A pass with no limit behind it would be the same on a fabric that is slow throughout.
-void say_what_a_pass_leaves_open(std::span<const Run> runs, Finding& pass) {
+void add_caveats_to_pass(std::span<const Run> runs, Finding& pass) {
     const std::string by_median = operations_passed_by(Basis::median, runs);
     const std::string by_nothing = operations_passed_by(Basis::none, runs);
     if (!by_median.empty()) pass.message += fmt::format("; runs of {} were only compared with each other", by_median);
@@ -107,9 +107,9 @@ void say_what_a_pass_leaves_open(std::span<const Run> runs, Finding& pass) {
     if (std::ranges::any_of(runs, passed_unchecked)) pass.message += "; the data was not validated";
 }
 
-class Concluder {
+class ConclusionWriter {
 public:
-    explicit Concluder(Campaign campaign) : diagnosis_(std::move(campaign.diagnosis)) {
+    explicit ConclusionWriter(Campaign campaign) : diagnosis_(std::move(campaign.diagnosis)) {
         report_.hosts = std::move(campaign.hosts);
         report_.runs = std::move(campaign.runs);
         report_.rounds = campaign.rounds;
@@ -117,15 +117,15 @@ public:
     }
 
     CollectivesReport conclude() {
-        for (const int host : diagnosis_.hosts_that_are(Standing::faulty)) blame_node(host);
+        for (const int host : diagnosis_.hosts_that_are(HostStatus::faulty)) blame_node(host);
         if (nothing_worked()) {
             blame_setup();
         } else {
             for (const auto& [pairing, history] : diagnosis_.history) explain_pairing(pairing, history);
-            for (const int host : diagnosis_.hosts_that_are(Standing::unproven)) explain_unproven(host);
+            for (const int host : diagnosis_.hosts_that_are(HostStatus::unproven)) explain_unproven(host);
         }
-        if (auto doubt = doubt_about_median(report_.runs)) report_.findings.push_back(std::move(*doubt));
-        if (auto doubt = doubt_about_speed(report_.runs)) report_.findings.push_back(std::move(*doubt));
+        if (auto warning = warning_about_median(report_.runs)) report_.findings.push_back(std::move(*warning));
+        if (auto warning = warning_about_speed(report_.runs)) report_.findings.push_back(std::move(*warning));
         add_summaries();
         sort_worst_first(report_.findings);
         return std::move(report_);
@@ -163,15 +163,15 @@ private:
 
     void blame_node(int host) {
         const bool alone = is_at_fault({host});
-        std::vector<int> witnesses = at_fault_with(host, diagnosis_.witnesses_of(host));
+        std::vector<int> good_partners = at_fault_with(host, diagnosis_.good_partners_of(host));
         // The partners that it was blamed by may have been found faulty since.
-        if (!alone && witnesses.empty()) witnesses = at_fault_with(host, diagnosis_.partners[host]);
+        if (!alone && good_partners.empty()) good_partners = at_fault_with(host, diagnosis_.partners[host]);
         const Trial* worst = alone ? &diagnosis_.history_of({host})->worst : nullptr;
-        for (const int witness : witnesses) {
-            const Trial& trial = diagnosis_.history_of({host, witness})->worst;
+        for (const int partner : good_partners) {
+            const Trial& trial = diagnosis_.history_of({host, partner})->worst;
             if (worst == nullptr || trial.verdict > worst->verdict) worst = &trial;
         }
-        add(*worst, "node", {report_.hosts[host]}, alone ? "by itself" : with_good_hosts(witnesses)).action =
+        add(*worst, "node", {report_.hosts[host]}, alone ? "by itself" : with_good_hosts(good_partners)).action =
             fmt::format("Drain it, then run `gpuward check` there{}.", alone ? "" : " and look at its network ports");
         report_.suspects.push_back(report_.hosts[host]);
     }
@@ -179,7 +179,7 @@ private:
     /// No pairing passed, and running alone did not tell the hosts apart.
     bool nothing_worked() const {
         return !diagnosis_.history.empty() && report_.suspects.empty() &&
-               diagnosis_.hosts_that_are(Standing::good).empty();
+               diagnosis_.hosts_that_are(HostStatus::good).empty();
     }
 
     bool passed_alone(int host) const {
@@ -190,10 +190,10 @@ private:
     void blame_setup() {
         const Trial* worst = nullptr;
         for (const auto& [pairing, history] : diagnosis_.history) {
-            const auto gravity = [](const Trial& trial) {
+            const auto severity = [](const Trial& trial) {
                 return std::tuple(is_fault(trial.verdict), trial.verdict, !trial.pairing.alone());
             };
-            if (worst == nullptr || gravity(history.worst) > gravity(*worst)) worst = &history.worst;
+            if (worst == nullptr || severity(history.worst) > severity(*worst)) worst = &history.worst;
         }
         const bool fine_alone =
             passed_alone(worst->pairing.first) && !worst->pairing.alone() && passed_alone(worst->pairing.second);
@@ -220,12 +220,12 @@ private:
 
     /// What went wrong between two hosts of which neither is at fault.
     void explain_pairing(const Pairing& pairing, const PairingHistory& history) {
-        if (pairing.alone() || diagnosis_.is(pairing.first, Standing::faulty) ||
-            diagnosis_.is(pairing.second, Standing::faulty))
+        if (pairing.alone() || diagnosis_.is(pairing.first, HostStatus::faulty) ||
+            diagnosis_.is(pairing.second, HostStatus::faulty))
             return;
         const Hosts hosts = hosts_of(pairing, report_.hosts);
         const bool both_good =
-            diagnosis_.is(pairing.first, Standing::good) && diagnosis_.is(pairing.second, Standing::good);
+            diagnosis_.is(pairing.first, HostStatus::good) && diagnosis_.is(pairing.second, HostStatus::good);
         if (is_fault(history.latest.verdict) && both_good) {
             add(history.worst, "link", hosts, "only together: each passes with other hosts").action =
                 "Check the cables and switches between them.";
@@ -236,7 +236,7 @@ private:
             in_open_pairs_.insert({pairing.first, pairing.second});
         } else if (is_fault(history.worst.verdict)) {
             Finding& finding = add(history.worst, "pair", hosts, "a second run passed");
-            if (report_.runs[history.worst.run].outcome != Outcome::wrong_data) finding.verdict = Verdict::warn;
+            if (report_.runs[history.worst.run].outcome != RunOutcome::wrong_data) finding.verdict = Verdict::warn;
             finding.action = "The fault comes and goes. Test these two again.";
         } else if (history.latest.verdict == Verdict::unknown && both_good) {
             add(history.latest, "pair", hosts).action = advice_for_unknown(report_.runs[history.latest.run]);
@@ -265,16 +265,16 @@ private:
     }
 
     void add_summaries() {
-        for (const int host : diagnosis_.hosts_that_are(Standing::untried)) without_result_.push_back(host);
+        for (const int host : diagnosis_.hosts_that_are(HostStatus::untried)) without_result_.push_back(host);
         add_summary("untested", Verdict::unknown, without_result_, "not tested with a good host");
         add_summary("node", Verdict::pass, passed_only_alone_,
                     "passed alone; no good partner was left to test the network with");
-        const std::vector<int> good = diagnosis_.hosts_that_are(Standing::good);
+        const std::vector<int> good = diagnosis_.hosts_that_are(HostStatus::good);
         if (report_.runs.size() == 1 && !good.empty()) {
             report_.findings.push_back(finding_about(report_.runs[0], "node", names_of(good), ""));
         } else if (!good.empty()) {
             add_summary("node", Verdict::pass, good, fmt::format("{} passed", counted(good.size(), "host")));
-            say_what_a_pass_leaves_open(report_.runs, report_.findings.back());
+            add_caveats_to_pass(report_.runs, report_.findings.back());
         }
         if (!report_.interrupted) return;
         report_.findings.push_back(
@@ -293,7 +293,7 @@ private:
 } // namespace
 
 CollectivesReport conclude_campaign(Campaign campaign) {
-    return Concluder(std::move(campaign)).conclude();
+    return ConclusionWriter(std::move(campaign)).conclude();
 }
 
 CollectivesReport conclude_saved_runs(std::vector<Run> runs, const Thresholds& thresholds) {

@@ -21,20 +21,20 @@ void record_trial(Diagnosis& diagnosis, const Trial& trial) {
 
     for (const int host : {pairing.first, pairing.second}) {
         if (host < 0) continue;
-        if (diagnosis.is(host, Standing::untried)) diagnosis.standings[host] = Standing::unproven;
-        if (trial.verdict == Verdict::pass && !pairing.alone()) diagnosis.standings[host] = Standing::good;
+        if (diagnosis.is(host, HostStatus::untried)) diagnosis.statuses[host] = HostStatus::unproven;
+        if (trial.verdict == Verdict::pass && !pairing.alone()) diagnosis.statuses[host] = HostStatus::good;
     }
     diagnosis.any_pair_passed |= trial.verdict == Verdict::pass && !pairing.alone();
 }
 
 /// By how many its faults with good partners outnumber its passes. One fault could be the link's, and counts for
 /// nothing.
-int weight_of_faults(const Diagnosis& diagnosis, int host) {
+int excess_faults(const Diagnosis& diagnosis, int host) {
     int faults = 0;
     int passes = 0;
     for (const int partner : diagnosis.partners[host]) {
         const Verdict verdict = diagnosis.history_of({host, partner})->latest.verdict;
-        faults += is_fault(verdict) && diagnosis.is(partner, Standing::good) ? 1 : 0;
+        faults += is_fault(verdict) && diagnosis.is(partner, HostStatus::good) ? 1 : 0;
         passes += verdict == Verdict::pass ? 1 : 0;
     }
     return faults < 2 ? 0 : faults - passes;
@@ -43,12 +43,12 @@ int weight_of_faults(const Diagnosis& diagnosis, int host) {
 /// The clearest cases go first, since a host that is found faulty no longer counts against its partners.
 void blame_by_partners(Diagnosis& diagnosis) {
     std::vector<std::pair<int, int>> cases;
-    for (int host = 0; host < static_cast<int>(diagnosis.standings.size()); ++host) {
-        if (const int weight = weight_of_faults(diagnosis, host); weight > 0) cases.emplace_back(-weight, host);
+    for (int host = 0; host < static_cast<int>(diagnosis.statuses.size()); ++host) {
+        if (const int weight = excess_faults(diagnosis, host); weight > 0) cases.emplace_back(-weight, host);
     }
     std::sort(cases.begin(), cases.end());
     for (const auto& [order, host] : cases) {
-        if (weight_of_faults(diagnosis, host) > 0) diagnosis.standings[host] = Standing::faulty;
+        if (excess_faults(diagnosis, host) > 0) diagnosis.statuses[host] = HostStatus::faulty;
     }
 }
 
@@ -61,10 +61,10 @@ void blame_by_runs_alone(Diagnosis& diagnosis) {
         if (is_fault(history.latest.verdict)) failed.push_back(pairing.first);
         if (history.latest.verdict != Verdict::pass) continue;
         any_passed = true;
-        if (diagnosis.partners[pairing.first].empty()) diagnosis.standings[pairing.first] = Standing::good;
+        if (diagnosis.partners[pairing.first].empty()) diagnosis.statuses[pairing.first] = HostStatus::good;
     }
-    if (!any_passed && diagnosis.standings.size() > 1) return;
-    for (const int host : failed) diagnosis.standings[host] = Standing::faulty;
+    if (!any_passed && diagnosis.statuses.size() > 1) return;
+    for (const int host : failed) diagnosis.statuses[host] = HostStatus::faulty;
 }
 
 } // namespace
@@ -74,24 +74,24 @@ const PairingHistory* Diagnosis::history_of(Pairing pairing) const {
     return found == history.end() ? nullptr : &found->second;
 }
 
-std::vector<int> Diagnosis::hosts_that_are(Standing standing) const {
+std::vector<int> Diagnosis::hosts_that_are(HostStatus status) const {
     std::vector<int> hosts;
-    for (int host = 0; host < static_cast<int>(standings.size()); ++host) {
-        if (is(host, standing)) hosts.push_back(host);
+    for (int host = 0; host < static_cast<int>(statuses.size()); ++host) {
+        if (is(host, status)) hosts.push_back(host);
     }
     return hosts;
 }
 
-std::vector<int> Diagnosis::witnesses_of(int host) const {
-    std::vector<int> witnesses = partners[host];
-    std::erase_if(witnesses, [&](int partner) { return !is(partner, Standing::good); });
-    return witnesses;
+std::vector<int> Diagnosis::good_partners_of(int host) const {
+    std::vector<int> good_partners = partners[host];
+    std::erase_if(good_partners, [&](int partner) { return !is(partner, HostStatus::good); });
+    return good_partners;
 }
 
 Diagnosis diagnose(int hosts, std::span<const Trial> trials) {
     Diagnosis diagnosis;
     diagnosis.partners.resize(hosts);
-    diagnosis.standings.resize(hosts, Standing::untried);
+    diagnosis.statuses.resize(hosts, HostStatus::untried);
     for (const Trial& trial : trials) record_trial(diagnosis, trial);
     blame_by_partners(diagnosis);
     blame_by_runs_alone(diagnosis);

@@ -28,7 +28,7 @@ struct PairingHistory {
     int trials = 0;
 };
 
-enum class Standing : std::uint8_t {
+enum class HostStatus : std::uint8_t {
     untried,
     good,     // it passed, and is not faulty
     faulty,   // the fault follows it from partner to partner, or shows when it runs alone
@@ -38,14 +38,14 @@ enum class Standing : std::uint8_t {
 struct Diagnosis {
     std::map<Pairing, PairingHistory> history; // by sorted pairing
     std::vector<std::vector<int>> partners;    // by host
-    std::vector<Standing> standings;           // by host
+    std::vector<HostStatus> statuses;          // by host
     bool any_pair_passed = false;
 
     const PairingHistory* history_of(Pairing pairing) const;
-    bool is(int host, Standing standing) const { return standings[host] == standing; }
-    std::vector<int> hosts_that_are(Standing standing) const;
+    bool is(int host, HostStatus status) const { return statuses[host] == status; }
+    std::vector<int> hosts_that_are(HostStatus status) const;
     /// Its partners that are good.
-    std::vector<int> witnesses_of(int host) const;
+    std::vector<int> good_partners_of(int host) const;
 };
 
 Diagnosis diagnose(int hosts, std::span<const Trial> trials);

@@ -14,7 +14,7 @@ void list_launches(const CampaignPlan& plan, const RunnerSettings& settings,
     const auto show_pairing = [&](int round, const Pairing& pairing) {
         const Hosts hosts = hosts_of(pairing, plan.hosts);
         for (const std::string& operation : settings.operations)
-            show(round, hosts, operation, launch_of(settings.recipe, hosts, operation));
+            show(round, hosts, operation, launch_of(settings.setup, hosts, operation));
     };
     for (int round = 0; round < survey_round_count(plan.coverage, host_count); ++round) {
         for (const Pairing& pairing : survey_round(plan.coverage, host_count, round)) show_pairing(round + 1, pairing);
@@ -25,10 +25,10 @@ void list_launches(const CampaignPlan& plan, const RunnerSettings& settings,
 } // namespace
 
 void print_plan(const CampaignPlan& plan, const RunnerSettings& settings) {
-    const Recipe& recipe = settings.recipe;
+    const TestSetup& setup = settings.setup;
     std::string variables; // mpirun has them in its options
-    for (const auto& [name, value] : recipe.exports) {
-        if (recipe.launcher != Launcher::mpirun) variables += fmt::format("{}={} ", name, shell_word(value));
+    for (const auto& [name, value] : setup.exports) {
+        if (setup.launcher != Launcher::mpirun) variables += fmt::format("{}={} ", name, shell_word(value));
     }
     int last_round = 0;
     list_launches(plan, settings, [&](int round, const Hosts&, std::string_view, const os::Launch& launch) {
@@ -40,7 +40,7 @@ void print_plan(const CampaignPlan& plan, const RunnerSettings& settings) {
 void print_plan_json(const CampaignPlan& plan, const RunnerSettings& settings) {
     JsonWriter json;
     json.begin_object().member("schema", 1).member("dry_run", true).key("environment").begin_object();
-    for (const auto& [name, value] : settings.recipe.exports) json.member(name, value);
+    for (const auto& [name, value] : settings.setup.exports) json.member(name, value);
     json.end_object().key("runs").begin_array();
     list_launches(plan, settings,
                   [&](int round, const Hosts& hosts, std::string_view operation, const os::Launch& launch) {

@@ -21,7 +21,7 @@ std::map<RunKind, double> fleet_medians(std::span<const Run> runs, int last_roun
     std::map<RunKind, std::map<std::string_view, std::vector<double>>> figures;
     std::map<RunKind, std::size_t> counts;
     for (const Run& run : runs) {
-        if (run.outcome != Outcome::complete || run.round > last_round) continue;
+        if (run.outcome != RunOutcome::complete || run.round > last_round) continue;
         const RunKind kind{run.operation, run.hosts.size()};
         ++counts[kind];
         for (const std::string& host : run.hosts) figures[kind][host].push_back(*run.average);
@@ -93,11 +93,11 @@ Judgement judge_speed(const Run& run, const Thresholds& thresholds, std::optiona
 
 Judgement judge_run(const Run& run, const Thresholds& thresholds, std::optional<double> median) {
     switch (run.outcome) {
-    case Outcome::complete: break;
-    case Outcome::wrong_data:
-    case Outcome::hung:
-    case Outcome::crashed:
-    case Outcome::stopped_short: return {.verdict = Verdict::fail, .message = run.detail};
+    case RunOutcome::complete: break;
+    case RunOutcome::wrong_data:
+    case RunOutcome::hung:
+    case RunOutcome::crashed:
+    case RunOutcome::stopped_short: return {.verdict = Verdict::fail, .message = run.detail};
     default: return {.verdict = Verdict::unknown, .message = run.detail};
     }
     Judgement judgement = judge_speed(run, thresholds, median);

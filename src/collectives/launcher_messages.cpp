@@ -15,12 +15,12 @@ std::string quotation(std::string_view text) {
                      "...");
 }
 
-bool is_rule(std::string_view line) {
+bool is_separator(std::string_view line) {
     return line.find_first_not_of("-=*") == std::string_view::npos;
 }
 
 /// Open MPI says this after any rank's failure, whose own message is the better one.
-bool is_aftermath(std::string_view line) {
+bool is_follow_up_message(std::string_view line) {
     return line.starts_with("Primary job") || line.starts_with("a non-zero exit code") ||
            line.starts_with("Warning: Permanently added");
 }
@@ -47,7 +47,7 @@ std::optional<std::string> refusal_in(std::string_view output) {
     bool boxed = false; // Open MPI wraps its messages between rules
     for (std::string_view rest = output; !rest.empty() && sentence.size() < longest_quotation;) {
         const std::string_view line = trim(take_line(rest));
-        if (is_rule(line) || is_aftermath(line)) {
+        if (is_separator(line) || is_follow_up_message(line)) {
             if (!sentence.empty()) break;
             boxed |= !line.empty();
             continue;

@@ -40,8 +40,8 @@ std::optional<PublishedComparison> compare_with_published(const TestOutput& outp
 }
 
 std::optional<PublishedComparison> far_below_published(const TestOutput& output, std::string_view model) {
-    constexpr std::uint64_t least_telling_size = 64 * MiB; // smaller messages measure latency
-    if (std::ranges::none_of(output.rows, [](const SizeRow& row) { return row.bytes >= least_telling_size; }))
+    constexpr std::uint64_t least_bandwidth_size = 64 * MiB; // smaller messages measure latency
+    if (std::ranges::none_of(output.rows, [](const SizeRow& row) { return row.bytes >= least_bandwidth_size; }))
         return std::nullopt;
     const std::string name = to_lower(model);
     const PublishedFigure* lowest = nullptr;

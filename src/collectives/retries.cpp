@@ -9,7 +9,7 @@ constexpr std::size_t most_unproven_partners = 3;
 
 class RoundBuilder {
 public:
-    explicit RoundBuilder(const Diagnosis& diagnosis) : diagnosis_(diagnosis), busy_(diagnosis.standings.size()) {}
+    explicit RoundBuilder(const Diagnosis& diagnosis) : diagnosis_(diagnosis), busy_(diagnosis.statuses.size()) {}
 
     bool is_free(int host) const { return host < 0 || !busy_[host]; }
 
@@ -39,15 +39,15 @@ private:
     std::vector<bool> busy_;
 };
 
-std::vector<int> open_cases(const Diagnosis& diagnosis) {
-    std::vector<int> hosts = diagnosis.hosts_that_are(Standing::untried);
-    for (const int host : diagnosis.hosts_that_are(Standing::unproven)) hosts.push_back(host);
+std::vector<int> undecided_hosts(const Diagnosis& diagnosis) {
+    std::vector<int> hosts = diagnosis.hosts_that_are(HostStatus::untried);
+    for (const int host : diagnosis.hosts_that_are(HostStatus::unproven)) hosts.push_back(host);
     return hosts;
 }
 
 /// With no host known to be good: other partners first, and then each host alone.
 void seek_a_good_pair(const Diagnosis& diagnosis, RoundBuilder& builder) {
-    const std::vector<int> hosts = open_cases(diagnosis);
+    const std::vector<int> hosts = undecided_hosts(diagnosis);
     const auto& history = diagnosis.history;
     const bool any_fault = std::any_of(history.begin(), history.end(),
                                        [](const auto& entry) { return is_fault(entry.second.latest.verdict); });
@@ -62,23 +62,23 @@ void seek_a_good_pair(const Diagnosis& diagnosis, RoundBuilder& builder) {
 
 /// Two good partners settle it, unless one showed a fault and the other's launch told nothing.
 bool is_worth_another_try(const Diagnosis& diagnosis, int host) {
-    const std::vector<int> witnesses = diagnosis.witnesses_of(host);
-    const bool any_fault = std::any_of(witnesses.begin(), witnesses.end(), [&](int witness) {
-        return is_fault(diagnosis.history_of({host, witness})->latest.verdict);
+    const std::vector<int> good_partners = diagnosis.good_partners_of(host);
+    const bool any_fault = std::any_of(good_partners.begin(), good_partners.end(), [&](int partner) {
+        return is_fault(diagnosis.history_of({host, partner})->latest.verdict);
     });
-    return witnesses.size() < (any_fault ? 3U : 2U);
+    return good_partners.size() < (any_fault ? 3U : 2U);
 }
 
 void retry_against_good_hosts(const Diagnosis& diagnosis, RoundBuilder& builder) {
     // Two good hosts that did not pass together get a second try, which tells a bad link from a passing mishap.
     for (const auto& [pairing, history] : diagnosis.history) {
         if (pairing.alone() || history.trials > 1 || history.latest.verdict == Verdict::pass) continue;
-        if (diagnosis.is(pairing.first, Standing::good) && diagnosis.is(pairing.second, Standing::good))
+        if (diagnosis.is(pairing.first, HostStatus::good) && diagnosis.is(pairing.second, HostStatus::good))
             builder.add(pairing);
     }
-    std::vector<int> hosts = open_cases(diagnosis);
+    std::vector<int> hosts = undecided_hosts(diagnosis);
     std::erase_if(hosts, [&](int host) { return !is_worth_another_try(diagnosis, host); });
-    std::vector<int> good = diagnosis.hosts_that_are(Standing::good);
+    std::vector<int> good = diagnosis.hosts_that_are(HostStatus::good);
     std::stable_sort(good.begin(), good.end(), [&](int left, int right) {
         return diagnosis.partners[left].size() < diagnosis.partners[right].size();
     });
@@ -99,7 +99,7 @@ PairingRound plan_retries(const Diagnosis& diagnosis) {
 
 PairingRound plan_retries_alone(const Diagnosis& diagnosis) {
     PairingRound round;
-    if (diagnosis.hosts_that_are(Standing::good).empty()) return round;
+    if (diagnosis.hosts_that_are(HostStatus::good).empty()) return round;
     for (const auto& [pairing, history] : diagnosis.history) {
         if (history.trials == 1 && history.latest.verdict == Verdict::unknown) round.push_back(pairing);
     }

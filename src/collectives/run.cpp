@@ -18,7 +18,7 @@ std::string kept_output(std::string_view text) {
                        text.substr(text.size() - each_end));
 }
 
-void conclude(Run& run, Outcome outcome, std::string detail) {
+void conclude(Run& run, RunOutcome outcome, std::string detail) {
     run.outcome = outcome;
     run.detail = std::move(detail);
 }
@@ -62,52 +62,52 @@ Run figures_of(TestOutput& output, const Expectation& expected) {
 /// What the text alone proves, however the program ended.
 bool conclude_from_faults(Run& run, const TestOutput& output) {
     if (output.wrong_data) {
-        conclude(run, Outcome::wrong_data, "wrong data: results differ from what they should be");
+        conclude(run, RunOutcome::wrong_data, "wrong data: results differ from what they should be");
     } else if (!output.failures.empty()) {
-        conclude(run, Outcome::crashed, describe_library_failure(output.failures.front()));
+        conclude(run, RunOutcome::crashed, describe_library_failure(output.failures.front()));
     }
-    return run.outcome != Outcome::complete;
+    return run.outcome != RunOutcome::complete;
 }
 
 void check_ranks(Run& run, int wanted) {
     if (run.ranks > 0 && run.ranks < wanted) {
-        conclude(run, Outcome::too_few_ranks,
+        conclude(run, RunOutcome::too_few_ranks,
                  fmt::format("it ran with {} of {} ranks{}", run.ranks, wanted,
                              run.ranks == 1 ? ", as a build without MPI does" : ""));
     } else if (run.ranks == 1 || (run.ranks == 0 && run.average == 0.0)) {
-        conclude(run, Outcome::too_few_ranks, "one rank measures no link");
+        conclude(run, RunOutcome::too_few_ranks, "one rank measures no link");
     }
 }
 
-void conclude_unbegun(Run& run, std::string_view text, std::string_view otherwise) {
-    if (const auto crash = rank_crash_in(text)) return conclude(run, Outcome::crashed, *crash);
-    conclude(run, Outcome::not_started,
+void conclude_not_started(Run& run, std::string_view text, std::string_view otherwise) {
+    if (const auto crash = rank_crash_in(text)) return conclude(run, RunOutcome::crashed, *crash);
+    conclude(run, RunOutcome::not_started,
              fmt::format("the test did not start: {}", refusal_in(text).value_or(std::string(otherwise))));
 }
 
 void conclude_from_end(Run& run, const TestOutput& output, const os::ChildOutcome& child, Seconds took) {
     const std::string status = os::describe_end(child);
     if (child.end == End::cancelled) {
-        conclude(run, Outcome::interrupted, "interrupted");
+        conclude(run, RunOutcome::interrupted, "interrupted");
     } else if (child.end == End::too_much_output) {
-        conclude(run, Outcome::too_much_output, "it printed more than 64 MiB; lower NCCL_DEBUG");
+        conclude(run, RunOutcome::too_much_output, "it printed more than 64 MiB; lower NCCL_DEBUG");
     } else if (child.end == End::timed_out && !output.began && was_kept_waiting(child.output)) {
-        conclude(run, Outcome::not_started, "the test did not start: Slurm kept it waiting for resources");
+        conclude(run, RunOutcome::not_started, "the test did not start: Slurm kept it waiting for resources");
     } else if (child.end == End::timed_out) {
-        conclude(run, Outcome::hung,
+        conclude(run, RunOutcome::hung,
                  fmt::format("hung {}, and was ended after {}", how_far(output), format_duration(took)));
         if (child.stuck_pid != 0) run.detail += fmt::format("; PID {} survived SIGKILL", child.stuck_pid);
     } else if (!output.began) {
-        conclude_unbegun(run, child.output, fmt::format("{} and no output", status));
+        conclude_not_started(run, child.output, fmt::format("{} and no output", status));
     } else if (!output.average || (!child.succeeded() && !output.below_own_minimum)) {
-        conclude(run, Outcome::crashed,
+        conclude(run, RunOutcome::crashed,
                  fmt::format("it ended {} with {}", how_far(output), rank_crash_in(child.output).value_or(status)));
     }
 }
 
 } // namespace
 
-std::string_view name_of(Outcome outcome) {
+std::string_view name_of(RunOutcome outcome) {
     constexpr std::array names{"complete",      "wrong_data",      "hung",
                                "crashed",       "stopped_short",   "not_started",
                                "too_few_ranks", "too_much_output", "interrupted"};
@@ -130,12 +130,12 @@ Run read_launched_run(const os::LaunchResult& result, const Expectation& expecte
     run.took = took;
     if (output.listed_ranks > 0) run.ranks = output.listed_ranks;
     if (!result) {
-        conclude(run, Outcome::not_started, fmt::format("the test did not start: {}", result.error().message));
+        conclude(run, RunOutcome::not_started, fmt::format("the test did not start: {}", result.error().message));
         return run;
     }
     if (!conclude_from_faults(run, output)) conclude_from_end(run, output, *result, took);
-    if (run.outcome == Outcome::complete) check_ranks(run, expected.ranks);
-    if (run.outcome != Outcome::complete) run.output = kept_output(result->output);
+    if (run.outcome == RunOutcome::complete) check_ranks(run, expected.ranks);
+    if (run.outcome != RunOutcome::complete) run.output = kept_output(result->output);
     return run;
 }
 
@@ -145,9 +145,9 @@ std::vector<Run> read_saved_runs(std::string_view text, const Expectation& expec
         Run& run = runs.emplace_back(figures_of(output, expected));
         if (conclude_from_faults(run, output)) continue;
         if (!output.began) {
-            conclude_unbegun(run, text, "the file is empty");
+            conclude_not_started(run, text, "the file is empty");
         } else if (!output.average) {
-            conclude(run, Outcome::stopped_short,
+            conclude(run, RunOutcome::stopped_short,
                      fmt::format("the output stops {}: a hang or a crash", how_far(output)));
         } else {
             check_ranks(run, expected.ranks);

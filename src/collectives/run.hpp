@@ -12,7 +12,7 @@
 namespace gpuward::collectives {
 
 /// How a run ended, apart from its speed.
-enum class Outcome : std::uint8_t {
+enum class RunOutcome : std::uint8_t {
     complete,
     wrong_data,
     hung,
@@ -24,7 +24,7 @@ enum class Outcome : std::uint8_t {
     interrupted,
 };
 
-std::string_view name_of(Outcome outcome);
+std::string_view name_of(RunOutcome outcome);
 
 /// What a run's speed was held against.
 enum class Basis : std::uint8_t { none, thresholds, published, median };
@@ -44,7 +44,7 @@ struct Run {
     Hosts hosts;
     std::string operation;
     int round = 0;
-    Outcome outcome = Outcome::complete;
+    RunOutcome outcome = RunOutcome::complete;
     std::string detail{}; // why it is not complete
     int ranks = 0;        // 0 where the output does not tell
     std::size_t rows = 0;

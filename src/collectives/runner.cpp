@@ -33,9 +33,9 @@ private:
     void queue(std::size_t place) {
         const Hosts hosts = hosts_of(order_->pairings[place], hosts_);
         const std::string& operation = settings_.operations[result_.runs[place].size()];
-        const Expectation expected{hosts, operation, settings_.recipe.gpus_per_node * static_cast<int>(hosts.size()),
+        const Expectation expected{hosts, operation, settings_.setup.gpus_per_node * static_cast<int>(hosts.size()),
                                    settings_.model};
-        pool_.add_first([this, expected] { return launch_of(settings_.recipe, expected.hosts, expected.operation); },
+        pool_.add_first([this, expected] { return launch_of(settings_.setup, expected.hosts, expected.operation); },
                         [this, expected, place](const os::LaunchResult& result, Seconds took) {
                             finish(place, expected, result, took);
                         });
@@ -43,13 +43,13 @@ private:
 
     void finish(std::size_t place, const Expectation& expected, const os::LaunchResult& result, Seconds took) {
         std::vector<Run>& runs = result_.runs[place];
-        runs.push_back(read_launched_run(result, expected, std::min(took, settings_.recipe.time_limit)));
+        runs.push_back(read_launched_run(result, expected, std::min(took, settings_.setup.time_limit)));
         if (result) save(expected, result->output);
         if (result && settings_.on_output) settings_.on_output(result->output);
         ++finished_runs_;
         time_spent_ += took;
         // After a hang the other operations would only wait out the time limit too.
-        if (runs.size() < settings_.operations.size() && runs.back().outcome != Outcome::hung) return queue(place);
+        if (runs.size() < settings_.operations.size() && runs.back().outcome != RunOutcome::hung) return queue(place);
         ++done_;
     }
 

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "collectives/campaign.hpp"
-#include "collectives/recipe.hpp"
+#include "collectives/test_setup.hpp"
 
 namespace gpuward::collectives {
 
 struct RunnerSettings {
-    Recipe recipe;
+    TestSetup setup;
     std::vector<std::string> operations;
     std::size_t parallel = 256;
     std::string model{};                               // for outputs that do not name their GPUs

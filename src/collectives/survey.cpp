@@ -6,7 +6,7 @@ namespace gpuward::collectives {
 namespace {
 
 /// A round-robin tournament: host 0 stays put, and the others face each other around a turning circle.
-PairingRound tournament_round(int hosts, int round) {
+PairingRound round_robin_round(int hosts, int round) {
     const int circle = hosts - 1 + hosts % 2;
     const auto seat = [&](int step) { return 1 + (round + step + circle) % circle; };
     PairingRound pairings{{0, seat(0)}};
@@ -23,7 +23,7 @@ int survey_round_count(Coverage coverage, int hosts) {
 }
 
 PairingRound survey_round(Coverage coverage, int hosts, int round) {
-    if (coverage == Coverage::all_pairs) return tournament_round(hosts, round);
+    if (coverage == Coverage::all_pairs) return round_robin_round(hosts, round);
     PairingRound pairings;
     for (int host = 0; coverage == Coverage::single && host < hosts; ++host) pairings.push_back({host});
     for (int host = 0; coverage == Coverage::neighbours && host + 1 < hosts; host += 2)

@@ -57,23 +57,23 @@ void TestTable::read(std::string_view line) {
 }
 
 void TestTable::read_heading(std::span<const std::string_view> words) {
-    cells_.clear();                  // An unfinished row belongs to the old columns, which may outnumber the new ones.
-    columns_.assign(2, Role::other); // the size and the count, under any of their names
+    cells_.clear(); // An unfinished row belongs to the old columns, which may outnumber the new ones.
+    columns_.assign(2, ColumnKind::other); // the size and the count, under any of their names
     for (auto word = std::find(words.begin(), words.end(), "type"); word != words.end(); ++word) {
-        columns_.push_back(*word == "redop" || *word == "op"    ? Role::reduction
-                           : *word == "algbw"                   ? Role::algbw
-                           : *word == "busbw"                   ? Role::busbw
-                           : *word == "#wrong"                  ? Role::wrong_count
-                           : *word == "error" || *word == "res" ? Role::deviation
-                                                                : Role::other);
+        columns_.push_back(*word == "redop" || *word == "op"    ? ColumnKind::reduction
+                           : *word == "algbw"                   ? ColumnKind::algbw
+                           : *word == "busbw"                   ? ColumnKind::busbw
+                           : *word == "#wrong"                  ? ColumnKind::wrong_count
+                           : *word == "error" || *word == "res" ? ColumnKind::deviation
+                                                                : ColumnKind::other);
     }
-    while (!columns_.empty() && columns_.back() <= Role::reduction) columns_.pop_back();
+    while (!columns_.empty() && columns_.back() <= ColumnKind::reduction) columns_.pop_back();
 }
 
 void TestTable::add_cells(std::span<const std::string_view> words) {
     for (const std::string_view word : words) {
         // Older tests leave the reduction blank where the operation has none.
-        if (columns_[cells_.size()] == Role::reduction && parse_decimal(word)) cells_.emplace_back();
+        if (columns_[cells_.size()] == ColumnKind::reduction && parse_decimal(word)) cells_.emplace_back();
         // The test prints a row in three pieces, and a log line ("node01:7:7 [0] NCCL INFO") can run on from each.
         const bool log_follows = word.find_first_of(":[") != std::string_view::npos;
         cells_.emplace_back(log_follows ? "?" : word);
@@ -88,19 +88,19 @@ void TestTable::close_row() {
     for (std::size_t i = 0; i < cells.size(); ++i) {
         const bool starred = cells[i].ends_with('*'); // RCCL's mark for a deviation past its threshold
         const auto number = parse_decimal(std::string_view(cells[i]).substr(0, cells[i].size() - (starred ? 1 : 0)));
-        const Role role = columns_[i];
-        if (role == Role::algbw || role == Role::busbw) {
+        const ColumnKind role = columns_[i];
+        if (role == ColumnKind::algbw || role == ColumnKind::busbw) {
             if (!number || *number < 0) return;
-            (role == Role::algbw ? row.algbw : row.busbw) = *number;
+            (role == ColumnKind::algbw ? row.algbw : row.busbw) = *number;
         }
-        if (role == Role::busbw) {
+        if (role == ColumnKind::busbw) {
             row.best_busbw = std::max(row.best_busbw, row.busbw);
             busbw_sum_ += row.busbw;
             ++busbw_cells_;
         }
-        if (number && (role == Role::wrong_count || role == Role::deviation)) {
+        if (number && (role == ColumnKind::wrong_count || role == ColumnKind::deviation)) {
             validated = true;
-            wrong_data |= starred || (role == Role::wrong_count && *number > 0);
+            wrong_data |= starred || (role == ColumnKind::wrong_count && *number > 0);
         }
     }
     rows.push_back(row);

@@ -23,14 +23,14 @@ public:
     bool wrong_data = false;
 
 private:
-    enum class Role : std::uint8_t { other, reduction, algbw, busbw, wrong_count, deviation };
+    enum class ColumnKind : std::uint8_t { other, reduction, algbw, busbw, wrong_count, deviation };
 
     void read_heading(std::span<const std::string_view> words);
     void add_cells(std::span<const std::string_view> words);
     void close_row();
 
-    std::vector<Role> columns_;      // up to the last one that we read
-    std::vector<std::string> cells_; // of a row that a library's log line has interrupted
+    std::vector<ColumnKind> columns_; // up to the last one that we read
+    std::vector<std::string> cells_;  // of a row that a library's log line has interrupted
     double busbw_sum_ = 0;
     std::size_t busbw_cells_ = 0;
 };

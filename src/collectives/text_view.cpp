@@ -25,12 +25,12 @@ std::string bandwidth_text(std::optional<double> figure) {
 
 std::string_view result_word(const Run& run) {
     switch (run.outcome) {
-    case Outcome::complete: return run.judgement.verdict == Verdict::pass ? "ok" : "slow";
-    case Outcome::wrong_data: return "wrong data";
-    case Outcome::stopped_short: return "stops short";
-    case Outcome::not_started: return "not started";
-    case Outcome::too_few_ranks: return "too few ranks";
-    case Outcome::too_much_output: return "too much output";
+    case RunOutcome::complete: return run.judgement.verdict == Verdict::pass ? "ok" : "slow";
+    case RunOutcome::wrong_data: return "wrong data";
+    case RunOutcome::stopped_short: return "stops short";
+    case RunOutcome::not_started: return "not started";
+    case RunOutcome::too_few_ranks: return "too few ranks";
+    case RunOutcome::too_much_output: return "too much output";
     default: return name_of(run.outcome);
     }
 }
@@ -38,12 +38,12 @@ std::string_view result_word(const Run& run) {
 Cell matrix_cell(const Run& run) {
     const Verdict verdict = run.judgement.verdict;
     if (verdict == Verdict::pass) return bandwidth_text(run.average);
-    if (run.outcome == Outcome::complete) return {"*" + bandwidth_text(run.average), render::verdict_tone(verdict)};
-    const bool wrong = run.outcome == Outcome::wrong_data;
-    return {verdict == Verdict::unknown    ? "?"
-            : wrong                        ? "wrong"
-            : run.outcome == Outcome::hung ? "hung"
-                                           : "crash",
+    if (run.outcome == RunOutcome::complete) return {"*" + bandwidth_text(run.average), render::verdict_tone(verdict)};
+    const bool wrong = run.outcome == RunOutcome::wrong_data;
+    return {verdict == Verdict::unknown       ? "?"
+            : wrong                           ? "wrong"
+            : run.outcome == RunOutcome::hung ? "hung"
+                                              : "crash",
             render::verdict_tone(verdict)};
 }
 
@@ -130,11 +130,11 @@ std::string table_of(const CollectivesReport& report, const Display& display) {
 /// The last lines of the first run that went wrong in each way.
 std::string output_ends_of(const CollectivesReport& report, const Display& display) {
     std::string text;
-    std::set<Outcome> shown;
+    std::set<RunOutcome> shown;
     for (const Run& run : report.runs) {
-        const bool telling =
-            !trim(run.output).empty() && run.outcome != Outcome::too_few_ranks && run.outcome != Outcome::wrong_data;
-        if (!telling || shown.size() == most_outputs_shown || !shown.insert(run.outcome).second) continue;
+        const bool is_informative = !trim(run.output).empty() && run.outcome != RunOutcome::too_few_ranks &&
+                                    run.outcome != RunOutcome::wrong_data;
+        if (!is_informative || shown.size() == most_outputs_shown || !shown.insert(run.outcome).second) continue;
         std::vector<std::string_view> lines = split_lines(run.output);
         std::erase_if(lines,
                       [](std::string_view line) { return line.find_first_not_of("-# \t") == std::string_view::npos; });

@@ -8,14 +8,14 @@ namespace gpuward::fleet {
 namespace {
 
 constexpr std::size_t most_garbled_kept = 20;
-constexpr std::size_t most_accounts_kept = 64;
+constexpr std::size_t most_reports_kept = 64;
 
 bool is_host_label(std::string_view label) {
     return !label.empty() && !parse_unsigned(label);
 }
 
 /// Many machines call themselves localhost.
-bool is_newer_from_same_machine(const Fleet::Account& one, const Fleet::Account& other) {
+bool is_newer_from_same_machine(const Fleet::ReportRecord& one, const Fleet::ReportRecord& other) {
     const bool is_anonymous = one.label.empty() && one.own_name.starts_with("localhost");
     return one.time > other.time && one.label == other.label && one.own_name == other.own_name && !is_anonymous;
 }
@@ -31,24 +31,24 @@ bool covers(const JudgedGpus& coverage, const Finding& problem) {
     });
 }
 
-void drop_problems_seen_again(Fleet::Account& older, const Fleet::Account& newer) {
+void drop_problems_seen_again(Fleet::ReportRecord& older, const Fleet::ReportRecord& newer) {
     if (!is_newer_from_same_machine(newer, older)) return;
     std::erase_if(older.problems, [&](const Finding* problem) { return covers(*newer.coverage, *problem); });
 }
 
-void sum_up(Fleet::Node& node) {
+void update_verdict(Fleet::NodeRecord& node) {
     node.problems.clear();
     node.verdict = Verdict::pass;
-    for (const Fleet::Account& account : node.accounts) {
-        node.problems.insert(node.problems.end(), account.problems.begin(), account.problems.end());
-        for (const Finding* problem : account.problems) node.verdict = std::max(node.verdict, problem->verdict);
+    for (const Fleet::ReportRecord& record : node.accounts) {
+        node.problems.insert(node.problems.end(), record.problems.begin(), record.problems.end());
+        for (const Finding* problem : record.problems) node.verdict = std::max(node.verdict, problem->verdict);
     }
 }
 
 /// Bounds the work for a host with very many reports. Problems that are moved to the last account stay a problem.
-void forget_an_account(std::vector<Fleet::Account>& accounts) {
-    auto least = std::ranges::min_element(accounts, {}, [](const Fleet::Account& account) {
-        return std::pair(!account.problems.empty(), std::string_view(account.time));
+void forget_one_report(std::vector<Fleet::ReportRecord>& accounts) {
+    auto least = std::ranges::min_element(accounts, {}, [](const Fleet::ReportRecord& record) {
+        return std::pair(!record.problems.empty(), std::string_view(record.time));
     });
     const std::vector<const Finding*> problems = std::move(least->problems);
     accounts.erase(least);
@@ -62,28 +62,28 @@ void forget_an_account(std::vector<Fleet::Account>& accounts) {
 
 void Fleet::add(NodeReport report) {
     const auto [place, is_new] = nodes_.try_emplace(is_host_label(report.label) ? report.label : report.host);
-    Node& node = place->second;
+    NodeRecord& node = place->second;
     superseded_count_ += is_new ? 0 : 1;
-    Account account{report.time,
-                    std::move(report.label),
-                    std::move(report.host),
-                    &*coverages_.insert(std::move(report.coverage)).first,
-                    {}};
-    for (Finding& problem : report.problems) account.problems.push_back(&*problems_.insert(std::move(problem)).first);
-    for (Account& other : node.accounts) {
-        drop_problems_seen_again(other, account);
-        drop_problems_seen_again(account, other);
+    ReportRecord record{report.time,
+                        std::move(report.label),
+                        std::move(report.host),
+                        &*coverages_.insert(std::move(report.coverage)).first,
+                        {}};
+    for (Finding& problem : report.problems) record.problems.push_back(&*problems_.insert(std::move(problem)).first);
+    for (ReportRecord& other : node.accounts) {
+        drop_problems_seen_again(other, record);
+        drop_problems_seen_again(record, other);
     }
-    node.accounts.push_back(std::move(account));
-    if (node.accounts.size() > most_accounts_kept) forget_an_account(node.accounts);
-    sum_up(node);
+    node.accounts.push_back(std::move(record));
+    if (node.accounts.size() > most_reports_kept) forget_one_report(node.accounts);
+    update_verdict(node);
     if (!is_new && report.time < node.time) return;
     node.time = std::move(report.time);
     node.heat = std::move(report.heat);
     if (report.profile) node.profile = &*profiles_.insert(std::move(*report.profile)).first;
 }
 
-void Fleet::doubt_old_reports(Seconds max_age, WallTime now) {
+void Fleet::flag_old_reports(Seconds max_age, WallTime now) {
     const Seconds since_epoch = now.time_since_epoch();
     // Times in this form sort as text.
     const std::string oldest =
@@ -97,7 +97,7 @@ void Fleet::doubt_old_reports(Seconds max_age, WallTime now) {
             .message = has_time ? "its report is older than " + format_duration(max_age) : "its report has no time",
             .action = "Check the node again and compare its clock, or raise --max-age."};
         node.accounts.back().problems.push_back(&*problems_.insert(std::move(problem)).first);
-        sum_up(node);
+        update_verdict(node);
     }
 }
 

@@ -13,7 +13,7 @@ namespace gpuward::fleet {
 class Fleet {
 public:
     /// One report's problems, less those that a later report has looked at again.
-    struct Account {
+    struct ReportRecord {
         std::string time;
         std::string label;
         std::string own_name; // what the node calls itself
@@ -21,25 +21,25 @@ public:
         std::vector<const Finding*> problems;
     };
 
-    struct Node {
+    struct NodeRecord {
         std::string time; // of its newest report
         Verdict verdict = Verdict::unknown;
         std::vector<const Finding*> problems;
         const NodeProfile* profile = nullptr;
         std::vector<GpuHeat> heat;
-        std::vector<Account> accounts;
+        std::vector<ReportRecord> accounts;
     };
 
     /// A label that is a host's name names the node. A problem stays until a newer report from the same machine has
     /// run that check on those GPUs.
     void add(NodeReport report);
     /// A node whose newest report is older than this, or has no time, is at best unknown.
-    void doubt_old_reports(Seconds max_age, WallTime now);
+    void flag_old_reports(Seconds max_age, WallTime now);
     void add_silent(const std::string& host, std::string reason);
     /// `place` is such as "line 7".
     void add_garbled(std::string_view place, std::string_view reason);
 
-    const std::map<std::string, Node>& nodes() const { return nodes_; }
+    const std::map<std::string, NodeRecord>& nodes() const { return nodes_; }
     const std::map<std::string, Hosts>& silent_by_reason() const { return silent_; }
     /// The first few.
     const std::vector<std::string>& garbled() const { return garbled_; }
@@ -54,7 +54,7 @@ private:
         }
     };
 
-    std::map<std::string, Node> nodes_;
+    std::map<std::string, NodeRecord> nodes_;
     std::set<Finding, ByContent> problems_;
     std::set<NodeProfile> profiles_;
     std::set<JudgedGpus> coverages_;

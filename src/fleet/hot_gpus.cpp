@@ -19,7 +19,7 @@ struct PeerHeat {
     float limit = INFINITY;
 };
 
-PeerKind peer_kind_of(const Fleet::Node& node, const GpuHeat& gpu) {
+PeerKind peer_kind_of(const Fleet::NodeRecord& node, const GpuHeat& gpu) {
     return {node.profile->model, gpu.busy_percent ? std::min(3, static_cast<int>(*gpu.busy_percent / 25)) : -1};
 }
 

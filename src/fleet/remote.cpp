@@ -12,8 +12,6 @@
 namespace gpuward::fleet {
 namespace {
 
-using CommandWords = std::vector<std::string>;
-
 CommandWords through_ssh(const RemoteChecks& checks, const std::string& host, const CommandWords& check) {
     // ssh keeps the first value of an option, so the user's own come before ours.
     CommandWords words = checks.ssh_command;
@@ -37,7 +35,7 @@ CommandWords through_srun(const RemoteChecks& checks, const std::string& host, c
 }
 
 /// The line that best explains a failure, without the host's name, so that equal causes fall into one group.
-std::string telling_line(std::string_view errors, const std::string& host) {
+std::string most_relevant_line(std::string_view errors, const std::string& host) {
     std::vector<std::string_view> lines = split_lines(errors);
     std::erase_if(lines, [](std::string_view line) { return trim(line).empty(); });
     while (lines.size() > 1 && contains(lines.back(), "Exited with exit code")) lines.pop_back();
@@ -58,7 +56,7 @@ std::string reason_for_silence(const os::ChildOutcome& outcome, const std::strin
     if (outcome.end == End::cancelled) return "interrupted";
     if (outcome.end == End::too_much_output) return "its answer was longer than 64 MiB";
     if (contains(outcome.output, "{")) return "its report was garbled";
-    const std::string line = telling_line(outcome.errors, host);
+    const std::string line = most_relevant_line(outcome.errors, host);
     return !line.empty() ? line : "no report, and " + os::describe_end(outcome);
 }
 

@@ -27,16 +27,16 @@ void write_layer(JsonWriter& json, const visibility::Machine& machine, const vis
     json.member("variable", unless_empty(layer.variable)).member("order_known", layer.order_known).end_object();
 }
 
-void write_remarks(JsonWriter& json, std::string_view name, const std::vector<visibility::Remark>& remarks) {
+void write_remarks(JsonWriter& json, std::string_view name, const std::vector<visibility::Advice>& remarks) {
     json.key(name).begin_array();
-    for (const visibility::Remark& remark : remarks) {
+    for (const visibility::Advice& remark : remarks) {
         json.begin_object().member("variable", unless_empty(remark.variable)).member("message", remark.message);
         json.member("fix", unless_empty(remark.fix)).end_object();
     }
     json.end_array();
 }
 
-void write_view(JsonWriter& json, const visibility::View& view) {
+void write_view(JsonWriter& json, const visibility::Explanation& view) {
     json.member("schema", 1).key("layers").begin_array();
     for (const visibility::Layer& layer : view.layers) write_layer(json, view.machine, layer);
     json.end_array();
@@ -54,7 +54,7 @@ void write_view(JsonWriter& json, const visibility::View& view) {
 
 } // namespace
 
-std::string visibility_json(const visibility::View& view) {
+std::string visibility_json(const visibility::Explanation& view) {
     JsonWriter json;
     write_view(json.begin_object(), view);
     return json.end_object().finish();

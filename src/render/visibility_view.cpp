@@ -9,8 +9,8 @@
 namespace gpuward::render {
 namespace {
 
-using visibility::Access;
-using visibility::View;
+using visibility::Explanation;
+using visibility::FileAccess;
 
 std::string layer_title(std::string_view name) {
     if (name == "rocr") return "ROCr";
@@ -25,18 +25,18 @@ std::string without_maker(std::string_view name) {
     return std::string(name);
 }
 
-Cell access_cell(const View& view, int gpu) {
+Cell access_cell(const Explanation& view, int gpu) {
     switch (view.machine[gpu].file.access) {
-    case Access::absent: return {"no file", Tone::dim};
-    case Access::forbidden: return {"cgroup", Tone::dim};
-    case Access::no_permission: return {"denied", Tone::bad};
-    case Access::no_compute: return {"no compute", Tone::dim};
-    case Access::open: break;
+    case FileAccess::absent: return {"no file", Tone::dim};
+    case FileAccess::forbidden: return {"cgroup", Tone::dim};
+    case FileAccess::no_permission: return {"denied", Tone::bad};
+    case FileAccess::no_compute: return {"no compute", Tone::dim};
+    case FileAccess::open: break;
     }
     return view.machine.controls_open(view.machine[gpu].stack) ? Cell("yes") : Cell("denied", Tone::bad);
 }
 
-Cell layer_cell(const View& view, const visibility::Layer& layer, int gpu) {
+Cell layer_cell(const Explanation& view, const visibility::Layer& layer, int gpu) {
     if (layer.name == "access") return access_cell(view, gpu);
     if ((layer.name == "cuda") != (view.machine[gpu].stack == visibility::Stack::cuda)) return {};
     if (!layer.gpus) return {"?", Tone::dim};
@@ -46,7 +46,7 @@ Cell layer_cell(const View& view, const visibility::Layer& layer, int gpu) {
     return {std::to_string(*number), layer.name == "hip" || layer.name == "cuda" ? Tone::good : Tone::plain};
 }
 
-std::string layer_table(const View& view, const Display& display) {
+std::string layer_table(const Explanation& view, const Display& display) {
     const bool has_rocm = !view.machine.all_of(visibility::Stack::rocm).empty();
     std::vector<Column> columns{{"GPU", true}, {"Id", false, 0, 1}, {"Model", false, 12, 3}, {"File", false, 0, 2}};
     if (has_rocm) columns.push_back({"Node", true, 0, 2});
@@ -55,7 +55,7 @@ std::string layer_table(const View& view, const Display& display) {
 
     Table table(std::move(columns));
     for (int gpu = 0; gpu < std::ssize(view.machine.devices); ++gpu) {
-        const visibility::Device& device = view.machine[gpu];
+        const visibility::RuntimeGpu& device = view.machine[gpu];
         std::vector<Cell> cells{std::to_string(gpu), device.id, without_maker(device.name),
                                 std::string(last_name(device.file.path))};
         if (has_rocm) cells.emplace_back(device.kfd_node ? std::to_string(*device.kfd_node) : "");
@@ -65,7 +65,7 @@ std::string layer_table(const View& view, const Display& display) {
     return table.text(display);
 }
 
-std::string variable_lines(const View& view, const Display& display) {
+std::string variable_lines(const Explanation& view, const Display& display) {
     if (!view.variables) return {};
     if (view.variables->empty()) return paint("No visibility variable is set.", Tone::dim, display) + "\n\n";
     std::vector<Line> lines;
@@ -75,7 +75,7 @@ std::string variable_lines(const View& view, const Display& display) {
     return text_of(lines, display) + "\n";
 }
 
-std::string outcome_lines(const View& view, std::string_view verb, const Display& display) {
+std::string outcome_lines(const Explanation& view, std::string_view verb, const Display& display) {
     std::vector<Line> lines;
     for (const visibility::Layer& layer : view.layers) {
         if (!layer.gpus || (layer.name != "hip" && layer.name != "cuda")) continue;
@@ -93,7 +93,7 @@ std::string outcome_lines(const View& view, std::string_view verb, const Display
 }
 
 /// A fix that several remarks share is given once, after the last of them. It is never wrapped, so it can be pasted.
-std::string remark_lines(const std::vector<visibility::Remark>& remarks, std::string_view kind, Tone tone,
+std::string remark_lines(const std::vector<visibility::Advice>& remarks, std::string_view kind, Tone tone,
                          const Display& display) {
     std::string text;
     for (auto remark = remarks.begin(); remark != remarks.end(); ++remark) {
@@ -107,7 +107,7 @@ std::string remark_lines(const std::vector<visibility::Remark>& remarks, std::st
     return text;
 }
 
-std::string all_remarks(const View& view, const Display& display) {
+std::string all_remarks(const Explanation& view, const Display& display) {
     return remark_lines(view.problems, "problem: ", Tone::bad, display) +
            remark_lines(view.notes, "note: ", Tone::caution, display);
 }
@@ -127,7 +127,7 @@ std::string use_lines(const sources::ProcessView& process, const Display& displa
 
 } // namespace
 
-std::string visibility_text(const View& view, const Display& display) {
+std::string visibility_text(const Explanation& view, const Display& display) {
     return variable_lines(view, display) + layer_table(view, display) + outcome_lines(view, "sees", display) +
            all_remarks(view, display);
 }

@@ -45,13 +45,13 @@ int whole(double number) {
 }
 
 /// Adds up the processes' memory, and returns each partition's mean load.
-std::vector<int> add_work(Activity& now, const Node& node, std::size_t position, Seconds elapsed) {
-    const Device& device = node.devices[position];
+std::vector<int> add_work(Activity& now, const SimNode& node, std::size_t position, Seconds elapsed) {
+    const SimDevice& device = node.devices[position];
     std::vector<int> loads(device.partitions, device.condition.clock_stuck ? 100 : 0);
-    for (const Task& task : node.tasks) {
+    for (const SimProcess& task : node.tasks) {
         for (const Use& use : task.uses) {
             if (use.place.device != position) continue;
-            const bool in_gtt = device.model->is_apu() && task.role == Task::Role::compute;
+            const bool in_gtt = device.model->is_apu() && task.role == SimProcess::ClientKind::compute;
             (in_gtt ? now.gtt_used_bytes : now.vram_used_bytes) += bytes_of(use, elapsed);
             loads[use.place.partition] = std::min(100, loads[use.place.partition] + use.load_percent);
         }
@@ -59,7 +59,7 @@ std::vector<int> add_work(Activity& now, const Node& node, std::size_t position,
     return loads;
 }
 
-int clock_under(const Device& device, double busy) {
+int clock_under(const SimDevice& device, double busy) {
     const Model& model = *device.model;
     if (busy < 1) return model.idle_clock_mhz;
     if (device.condition.clock_stuck) return std::min(500, model.idle_clock_mhz);
@@ -75,8 +75,8 @@ std::uint64_t bytes_of(const Use& use, Seconds elapsed) {
     return use.bytes - static_cast<std::uint64_t>(static_cast<double>(use.bytes) * 0.06 * dip) / 4096 * 4096;
 }
 
-Activity activity_of(const Node& node, std::size_t position, Seconds elapsed) {
-    const Device& device = node.devices[position];
+Activity activity_of(const SimNode& node, std::size_t position, Seconds elapsed) {
+    const SimDevice& device = node.devices[position];
     const Model& model = *device.model;
     const double time = elapsed.count();
     const double phase = 1.7 * static_cast<double>(position);
@@ -99,7 +99,7 @@ Activity activity_of(const Node& node, std::size_t position, Seconds elapsed) {
     now.watts = whole(model.idle_watts + watts_per_percent * busy);
     now.joules = model.idle_watts * (2.0 * uptime_at_start_s + time) + watts_per_percent * busy_seconds;
 
-    const double slot_offset = static_cast<double>(scramble(position) % 5);
+    const double slot_offset = static_cast<double>(hash_bits(position) % 5);
     now.junction_c = device.condition.overheated ? temperature_limit_c + 4 : whole(37 + slot_offset + busy * 0.4);
     now.edge_c = now.junction_c - 3 - whole(busy * 0.1);
     now.memory_c = now.junction_c - 6;

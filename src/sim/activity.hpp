@@ -25,7 +25,7 @@ struct Activity {
     std::vector<int> partition_clock_mhz;
 };
 
-Activity activity_of(const Node& node, std::size_t device, Seconds elapsed);
+Activity activity_of(const SimNode& node, std::size_t device, Seconds elapsed);
 
 /// What a process holds at one moment: a working one allocates and frees a little.
 std::uint64_t bytes_of(const Use& use, Seconds elapsed);

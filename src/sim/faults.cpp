@@ -10,97 +10,100 @@
 namespace gpuward::sim {
 namespace {
 
-std::size_t count_alike(const Node& node, const Device& device) {
-    return std::ranges::count(node.devices, device.model, &Device::model);
+std::size_t count_alike(const SimNode& node, const SimDevice& device) {
+    return std::ranges::count(node.devices, device.model, &SimDevice::model);
 }
 
-bool uses_kfd(const Node&, const Device& device) {
+bool uses_kfd(const SimNode&, const SimDevice& device) {
     return device.model->vendor != Vendor::nvidia;
 }
 
 /// The same tables count throttled time.
-bool has_link_status(const Node& node, const Device& device) {
+bool has_link_status(const SimNode& node, const SimDevice& device) {
     return metrics_of(node, device) == MetricsTable::v1_7 || metrics_of(node, device) == MetricsTable::v1_9;
 }
 
-constexpr Requirement any_gpu{"a GPU that is awake", [](const Node&, const Device&) { return true; }};
+constexpr Requirement any_gpu{"a GPU that is awake", [](const SimNode&, const SimDevice&) { return true; }};
 constexpr Requirement kfd_gpu{"an AMD or Hygon GPU", uses_kfd};
-constexpr Requirement sensors{"a GPU with sensors", [](const Node&, const Device& d) { return d.model->has_sensors; }};
-constexpr Requirement kfd_sensors{"an AMD or Hygon GPU with sensors", [](const Node& n, const Device& d) {
+constexpr Requirement sensors{"a GPU with sensors",
+                              [](const SimNode&, const SimDevice& d) { return d.model->has_sensors; }};
+constexpr Requirement kfd_sensors{"an AMD or Hygon GPU with sensors", [](const SimNode& n, const SimDevice& d) {
                                       return uses_kfd(n, d) && d.model->has_sensors;
                                   }};
-constexpr Requirement load_report{"a GPU that reports its load", [](const Node& n, const Device& d) {
+constexpr Requirement load_report{"a GPU that reports its load", [](const SimNode& n, const SimDevice& d) {
                                       return d.model->has_sensors && (uses_kfd(n, d) || d.partitions == 1);
                                   }};
-constexpr Requirement heat_limit{"a GPU that reports a temperature limit", [](const Node&, const Device& d) {
+constexpr Requirement heat_limit{"a GPU that reports a temperature limit", [](const SimNode&, const SimDevice& d) {
                                      return d.model->has_sensors && d.model->metrics != MetricsTable::v2_1 &&
                                             !d.model->virtual_function;
                                  }};
-constexpr Requirement throttle_report{"a GPU that reports throttling", [](const Node& n, const Device& d) {
+constexpr Requirement throttle_report{"a GPU that reports throttling", [](const SimNode& n, const SimDevice& d) {
                                           return !uses_kfd(n, d) || d.model->metrics == MetricsTable::v1_3 ||
                                                  has_link_status(n, d);
                                       }};
-constexpr Requirement ecc_memory{"ECC memory that its driver watches", [](const Node&, const Device& d) {
+constexpr Requirement ecc_memory{"ECC memory that its driver watches", [](const SimNode&, const SimDevice& d) {
                                      return d.model->has_ecc && !d.model->memory_errors_go_to_cpu;
                                  }};
-constexpr Requirement amd_firmware{"an AMD GPU with sensors",
-                                   [](const Node&, const Device& d) { return d.model->metrics != MetricsTable::none; }};
-constexpr Requirement pcie_slot{"a GPU in a PCIe slot", [](const Node&, const Device& d) {
+constexpr Requirement amd_firmware{"an AMD GPU with sensors", [](const SimNode&, const SimDevice& d) {
+                                       return d.model->metrics != MetricsTable::none;
+                                   }};
+constexpr Requirement pcie_slot{"a GPU in a PCIe slot", [](const SimNode&, const SimDevice& d) {
                                     return !d.model->is_apu() && !d.model->virtual_function &&
                                            !d.model->coherent_memory;
                                 }};
-constexpr Requirement hive{"GPUs that are linked", [](const Node&, const Device& d) { return d.hive_id != 0; }};
-constexpr Requirement nvswitch{"GPUs joined by NVSwitch",
-                               [](const Node&, const Device& d) { return d.hive_id != 0 && d.model->has_nvswitch(); }};
+constexpr Requirement hive{"GPUs that are linked", [](const SimNode&, const SimDevice& d) { return d.hive_id != 0; }};
+constexpr Requirement nvswitch{"GPUs joined by NVSwitch", [](const SimNode&, const SimDevice& d) {
+                                   return d.hive_id != 0 && d.model->has_nvswitch();
+                               }};
 constexpr Requirement alike{"three GPUs of one model",
-                            [](const Node& n, const Device& d) { return count_alike(n, d) >= 3; }};
-constexpr Requirement own_memory{"a whole GPU with memory of its own", [](const Node&, const Device& d) {
+                            [](const SimNode& n, const SimDevice& d) { return count_alike(n, d) >= 3; }};
+constexpr Requirement own_memory{"a whole GPU with memory of its own", [](const SimNode&, const SimDevice& d) {
                                      return !d.model->is_apu() && !d.model->coherent_memory && d.partitions == 1;
                                  }};
 constexpr Requirement neighbours{"two GPUs of one model",
-                                 [](const Node& n, const Device& d) { return count_alike(n, d) >= 2; }};
+                                 [](const SimNode& n, const SimDevice& d) { return count_alike(n, d) >= 2; }};
 
-Condition& condition_at(Node& node, Place gpu) {
+Condition& condition_at(SimNode& node, Place gpu) {
     return node.devices[gpu.device].condition;
 }
 
-bool is_on(const Task& task, Place gpu) {
+bool is_on(const SimProcess& task, Place gpu) {
     return std::ranges::find(task.uses, gpu, &Use::place) != task.uses.end();
 }
 
 /// Shrinks what runs on a GPU, so that a fault's memory fits beside it.
-void make_room(Node& node, Place gpu) {
-    for (Task& task : node.tasks) {
+void make_room(SimNode& node, Place gpu) {
+    for (SimProcess& task : node.tasks) {
         for (Use& use : task.uses) {
             if (use.place == gpu) use.bytes = use.bytes / 4 / 4096 * 4096;
         }
     }
 }
 
-void unbind(Node& node, Place gpu) {
+void unbind(SimNode& node, Place gpu) {
     condition_at(node, gpu).unbound = true;
 }
 
-void narrow_link(Node& node, Place gpu) {
+void narrow_link(SimNode& node, Place gpu) {
     condition_at(node, gpu).pcie_width = 4;
     if (!node.devices[gpu.device].model->has_fan) return;
     // A desktop card may narrow its link to save power, so this is a fault only under load.
-    for (Task& task : node.tasks) {
+    for (SimProcess& task : node.tasks) {
         for (Use& use : task.uses) {
-            if (use.place == gpu && task.role == Task::Role::compute) use.load_percent = 80;
+            if (use.place == gpu && task.role == SimProcess::ClientKind::compute) use.load_percent = 80;
         }
     }
 }
 
-void break_link(Node& node, Place gpu) {
-    Device& device = node.devices[gpu.device];
+void break_link(SimNode& node, Place gpu) {
+    SimDevice& device = node.devices[gpu.device];
     device.condition.link_down = true;
     // Where no file gives a port's state, what shows is a GPU whose links did not train, and which joined no hive.
     if (uses_kfd(node, device) && !has_link_status(node, device)) device.hive_id = 0;
 }
 
-void log_failed_reset(Node& node, Place gpu) {
-    const Device& device = node.devices[gpu.device];
+void log_failed_reset(SimNode& node, Place gpu) {
+    const SimDevice& device = node.devices[gpu.device];
     const std::string address = device.pci.text();
     const double when = uptime_at_start_s - 95.0;
     if (device.model->vendor == Vendor::nvidia) {
@@ -116,29 +119,29 @@ void log_failed_reset(Node& node, Place gpu) {
     node.log.push_back({6, when + 4.2, prefix + "GPU reset end with ret = -110"});
 }
 
-void leave_process(Node& node, Place gpu) {
+void leave_process(SimNode& node, Place gpu) {
     make_room(node, gpu);
-    Task& task = add_single_gpu_job(node, 41190, users()[2].uid, gpu, 31, 0);
+    SimProcess& task = add_single_gpu_job(node, 41190, users()[2].uid, gpu, 31, 0);
     task.age_s = 19 * 3600;
 }
 
-void leave_dead_process(Node& node, Place gpu) {
+void leave_dead_process(SimNode& node, Place gpu) {
     make_room(node, gpu);
-    Task& task = add_single_gpu_job(node, 41188, users()[3].uid, gpu, 27, 0);
+    SimProcess& task = add_single_gpu_job(node, 41188, users()[3].uid, gpu, 27, 0);
     task.name = "pt_data_worker";
     task.arguments = {"python3", "finetune.py"};
     task.age_s = 21 * 3600;
     task.holder_pid = task.pid + 1;
 }
 
-void leak_memory(Node& node, Place gpu) {
+void leak_memory(SimNode& node, Place gpu) {
     make_room(node, gpu);
     condition_at(node, gpu).leaked_bytes = std::min(45 * GiB, node.devices[gpu.device].model->vram_bytes / 4 * 3);
 }
 
-void open_stray_contexts(Node& node, Place gpu) {
-    const auto runs_there = [&](const Task& task) { return is_on(task, gpu); };
-    const auto could_stray = [&](const Task& task) {
+void open_stray_contexts(SimNode& node, Place gpu) {
+    const auto runs_there = [&](const SimProcess& task) { return is_on(task, gpu); };
+    const auto could_stray = [&](const SimProcess& task) {
         const bool permitted = task.permitted.empty() || std::ranges::count(task.permitted, gpu) > 0;
         return permitted && task.environment.contains("LOCAL_RANK") && !runs_there(task);
     };
@@ -150,16 +153,17 @@ void open_stray_contexts(Node& node, Place gpu) {
         add_training_job(node, 41207, users()[1].uid, std::span(gpus).first(std::min<std::size_t>(4, gpus.size())), 81);
     }
     int strays = 0;
-    for (Task& task : node.tasks) {
+    for (SimProcess& task : node.tasks) {
         if (!could_stray(task) || ++strays > 3) continue;
         task.uses.push_back({gpu, std::min(871 * MiB, task.uses.front().bytes / 8), 1, 0});
     }
 }
 
-void drop_work_on_unbound_devices(Node& node) {
+void drop_work_on_unbound_devices(SimNode& node) {
     const auto is_gone = [&](Place gpu) { return condition_at(node, gpu).unbound; };
-    std::erase_if(node.tasks, [&](const Task& task) { return !task.uses.empty() && is_gone(task.uses.front().place); });
-    for (Task& task : node.tasks) std::erase_if(task.uses, [&](const Use& use) { return is_gone(use.place); });
+    std::erase_if(node.tasks,
+                  [&](const SimProcess& task) { return !task.uses.empty() && is_gone(task.uses.front().place); });
+    for (SimProcess& task : node.tasks) std::erase_if(task.uses, [&](const Use& use) { return is_gone(use.place); });
 }
 
 } // namespace
@@ -169,35 +173,35 @@ std::span<const Fault> faults() {
     static constexpr std::array all{
         Fault{"gpu-count", "on the PCI bus, but the driver does not have it", 7, any_gpu, unbind},
         Fault{"responsive", "reading its sensors hangs", 2, sensors,
-              [](Node& n, Place g) { condition_at(n, g).hung = true; }},
+              [](SimNode& n, Place g) { condition_at(n, g).hung = true; }},
         Fault{"temperature", "hotter than its own limit", 3, heat_limit,
-              [](Node& n, Place g) { condition_at(n, g).overheated = true; }},
+              [](SimNode& n, Place g) { condition_at(n, g).overheated = true; }},
         Fault{"clocks", "fully busy, and stuck at its lowest clock", 1, load_report,
-              [](Node& n, Place g) { condition_at(n, g).clock_stuck = true; }},
+              [](SimNode& n, Place g) { condition_at(n, g).clock_stuck = true; }},
         Fault{"throttle", "slowed down by heat", 0, throttle_report,
-              [](Node& n, Place g) { condition_at(n, g).throttled = true; }},
+              [](SimNode& n, Place g) { condition_at(n, g).throttled = true; }},
         Fault{"ecc", "two uncorrectable memory errors", 5, ecc_memory,
-              [](Node& n, Place g) { condition_at(n, g).uncorrectable_errors = 2; }},
+              [](SimNode& n, Place g) { condition_at(n, g).uncorrectable_errors = 2; }},
         Fault{"retired-pages", "a bad page that could not be retired", 6, ecc_memory,
-              [](Node& n, Place g) { condition_at(n, g).retired_pages = 3; condition_at(n, g).unretirable_pages = 1; }},
+              [](SimNode& n, Place g) { condition_at(n, g).retired_pages = 3; condition_at(n, g).unretirable_pages = 1; }},
         Fault{"pcie", "its x16 link runs at x4", 4, pcie_slot, narrow_link},
         Fault{"links", "a link to its peers is down", 1, hive,
               break_link},
         Fault{"fabric", "the fabric manager has not registered it", 2, nvswitch,
-              [](Node& n, Place g) { condition_at(n, g).outside_fabric = true; }},
+              [](SimNode& n, Place g) { condition_at(n, g).outside_fabric = true; }},
         Fault{"firmware", "older firmware than the other GPUs", 4, alike,
-              [](Node& n, Place g) { condition_at(n, g).old_firmware = true; }},
+              [](SimNode& n, Place g) { condition_at(n, g).old_firmware = true; }},
         Fault{"kernel-log", "the kernel logged a hang that a reset did not cure", 3, any_gpu, log_failed_reset},
         Fault{"processes", "a process left over from an earlier job", 7, any_gpu, leave_process},
         Fault{"memory", "much of its memory is in use, and no process owns it", 6, own_memory, leak_memory},
         Fault{"contexts", "other GPUs' ranks each keep a context on it", 0, neighbours, open_stray_contexts},
         Fault{"dead-process", "a dead process's memory, kept by its forked child", 7, kfd_gpu, leave_dead_process},
         Fault{"denied", "the caller's device cgroup forbids it", 5, kfd_gpu,
-              [](Node& n, Place g) { condition_at(n, g).denied = true; }},
+              [](SimNode& n, Place g) { condition_at(n, g).denied = true; }},
         Fault{"hung-firmware", "its power firmware refuses every request", 4, amd_firmware,
-              [](Node& n, Place g) { condition_at(n, g).firmware_hung = true; }},
+              [](SimNode& n, Place g) { condition_at(n, g).firmware_hung = true; }},
         Fault{"resetting", "in the middle of a reset", 6, kfd_sensors,
-              [](Node& n, Place g) { condition_at(n, g).resetting = true; }},
+              [](SimNode& n, Place g) { condition_at(n, g).resetting = true; }},
     };
     // clang-format on
     return all;
@@ -212,10 +216,10 @@ Result<const Fault*> find_fault(std::string_view name) {
     return fail_usage("there is no fault '{}'; choose from {}", name, join(names, ", "));
 }
 
-Result<Place> place_of(const Fault& fault, const Node& node) {
+Result<Place> place_of(const Fault& fault, const SimNode& node) {
     std::vector<std::size_t> candidates;
     for (std::size_t position = 0; position < node.devices.size(); ++position) {
-        const Device& device = node.devices[position];
+        const SimDevice& device = node.devices[position];
         if (!device.asleep && fault.requirement.met_by(node, device)) candidates.push_back(position);
     }
     if (candidates.empty()) {
@@ -225,7 +229,7 @@ Result<Place> place_of(const Fault& fault, const Node& node) {
     return Place{candidates[fault.device % candidates.size()]};
 }
 
-Result<> apply_faults(Node& node, std::span<const std::string> names) {
+Result<> apply_faults(SimNode& node, std::span<const std::string> names) {
     std::vector<const Fault*> applied;
     for (const std::string& name : names) {
         const auto fault = find_fault(name);

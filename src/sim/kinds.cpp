@@ -11,77 +11,77 @@ namespace gpuward::sim {
 namespace {
 
 /// Adds a device on each of these buses, which are in probe order. Each `hive_size` of them in a row form a hive.
-void add_devices(Node& node, const Model& model, std::initializer_list<std::uint8_t> buses, int hive_size = 0) {
+void add_devices(SimNode& node, const Model& model, std::initializer_list<std::uint8_t> buses, int hive_size = 0) {
     int added = 0;
     for (const std::uint8_t bus : buses) {
         const std::uint64_t seed = std::uint64_t{model.device_id} << 16;
-        const Device device{.model = &model,
-                            .pci = {.bus = bus},
-                            .probe_rank = static_cast<int>(node.devices.size()),
-                            .numa_node = bus * node.numa_nodes / 256,
-                            .unique_id = scramble(seed + bus),
-                            .hive_id = hive_size > 0 ? scramble(seed + 0x100 + added / hive_size) : 0};
-        node.devices.insert(std::ranges::upper_bound(node.devices, device.pci, {}, &Device::pci), device);
+        const SimDevice device{.model = &model,
+                               .pci = {.bus = bus},
+                               .probe_rank = static_cast<int>(node.devices.size()),
+                               .numa_node = bus * node.numa_nodes / 256,
+                               .unique_id = hash_bits(seed + bus),
+                               .hive_id = hive_size > 0 ? hash_bits(seed + 0x100 + added / hive_size) : 0};
+        node.devices.insert(std::ranges::upper_bound(node.devices, device.pci, {}, &SimDevice::pci), device);
         ++added;
     }
 }
 
-Node idle_node() {
-    Node node;
+SimNode idle_node() {
+    SimNode node;
     add_devices(node, models::mi210, {0x63, 0x43, 0x03, 0x26, 0xe3, 0xc3, 0x83, 0xa3}, 4);
     return node;
 }
 
-Node mi210_node() {
-    Node node = idle_node();
+SimNode mi210_node() {
+    SimNode node = idle_node();
     add_cluster_work(node);
     return node;
 }
 
-Node mi250x_node() {
-    Node node{.numa_nodes = 4, .cpus_per_numa_node = 32, .driver = Driver::packaged, .has_monitoring_agent = true};
+SimNode mi250x_node() {
+    SimNode node{.numa_nodes = 4, .cpus_per_numa_node = 32, .driver = Driver::packaged, .has_monitoring_agent = true};
     add_devices(node, models::mi250x, {0xc1, 0xc6, 0xc9, 0xce, 0xd1, 0xd6, 0xd9, 0xde}, 8);
-    for (Device& die : node.devices) die.numa_node = die.probe_rank / 2;
+    for (SimDevice& die : node.devices) die.numa_node = die.probe_rank / 2;
     add_cluster_work(node);
     return node;
 }
 
-Node mi355x_node() {
-    Node node{.driver = Driver::newest, .has_monitoring_agent = true};
+SimNode mi355x_node() {
+    SimNode node{.driver = Driver::newest, .has_monitoring_agent = true};
     add_devices(node, models::mi355x, {0x05, 0x15, 0x65, 0x75, 0x85, 0x95, 0xe5, 0xf5}, 8);
     add_cluster_work(node);
     return node;
 }
 
-Node mi300x_board() {
-    Node node{.driver = Driver::packaged, .has_monitoring_agent = true};
+SimNode mi300x_board() {
+    SimNode node{.driver = Driver::packaged, .has_monitoring_agent = true};
     add_devices(node, models::mi300x, {0x05, 0x26, 0x46, 0x65, 0x85, 0xa6, 0xc6, 0xe5}, 8);
     return node;
 }
 
-Node mi300x_node() {
-    Node node = mi300x_board();
+SimNode mi300x_node() {
+    SimNode node = mi300x_board();
     add_cluster_work(node);
     return node;
 }
 
-Node mi300x_cpx_node() {
-    Node node = mi300x_board();
+SimNode mi300x_cpx_node() {
+    SimNode node = mi300x_board();
     node.has_management_display = false; // the partitions take all 64 card numbers
-    for (Device& device : node.devices) device.partitions = device.model->dies;
+    for (SimDevice& device : node.devices) device.partitions = device.model->dies;
     add_cluster_work(node);
     return node;
 }
 
-Node mi300a_node() {
-    Node node{.numa_nodes = 4, .cpus_per_numa_node = 48, .driver = Driver::packaged, .has_monitoring_agent = true};
+SimNode mi300a_node() {
+    SimNode node{.numa_nodes = 4, .cpus_per_numa_node = 48, .driver = Driver::packaged, .has_monitoring_agent = true};
     add_devices(node, models::mi300a, {0x04, 0x44, 0x84, 0xc4}, 4);
     add_cluster_work(node);
     return node;
 }
 
-Node radeon_node() {
-    Node node{.numa_nodes = 1, .cpus_per_numa_node = 32, .has_management_display = false};
+SimNode radeon_node() {
+    SimNode node{.numa_nodes = 1, .cpus_per_numa_node = 32, .has_management_display = false};
     add_devices(node, models::rx7900xtx, {0x03});
     add_devices(node, models::rx7600, {0x08});
     node.devices.back().asleep = true;
@@ -89,16 +89,16 @@ Node radeon_node() {
     return node;
 }
 
-Node apu_node() {
-    Node node{.numa_nodes = 1, .cpus_per_numa_node = 16, .has_management_display = false};
+SimNode apu_node() {
+    SimNode node{.numa_nodes = 1, .cpus_per_numa_node = 16, .has_management_display = false};
     add_devices(node, models::radeon780m, {0xc4});
     node.devices.front().unique_id = 0;
     add_desktop_work(node);
     return node;
 }
 
-Node sriov_node() {
-    Node node{.numa_nodes = 1, .cpus_per_numa_node = 24, .driver = Driver::packaged};
+SimNode sriov_node() {
+    SimNode node{.numa_nodes = 1, .cpus_per_numa_node = 24, .driver = Driver::packaged};
     add_devices(node, models::mi300x_guest, {0x05});
     add_devices(node, models::v620_guest, {0x0a});
     node.devices.back().unique_id = 0;
@@ -106,22 +106,22 @@ Node sriov_node() {
     return node;
 }
 
-Node hygon_node() {
-    Node node;
+SimNode hygon_node() {
+    SimNode node;
     add_devices(node, models::k100_ai, {0x09, 0x36, 0x55, 0x77, 0x85, 0xb5, 0xd5, 0xf5});
     add_cluster_work(node);
     return node;
 }
 
-Node nvidia_node() {
-    Node node;
+SimNode nvidia_node() {
+    SimNode node;
     add_devices(node, models::h100, {0x18, 0x2a, 0x3a, 0x5d, 0x9a, 0xab, 0xba, 0xdb}, 8);
     add_cluster_work(node);
     return node;
 }
 
-Node nvidia_mig_node() {
-    Node node;
+SimNode nvidia_mig_node() {
+    SimNode node;
     add_devices(node, models::a100, {0x17, 0x65, 0xca});
     node.devices[1].partitions = 2;
     node.devices[2].partitions = 4;
@@ -129,23 +129,23 @@ Node nvidia_mig_node() {
     return node;
 }
 
-Node nvidia_bridged_node() {
-    Node node;
+SimNode nvidia_bridged_node() {
+    SimNode node;
     add_devices(node, models::h100_pcie, {0x17, 0x2a}, 2);
     add_cluster_work(node);
     return node;
 }
 
-Node gh200_node() {
-    Node node{.numa_nodes = 1, .cpus_per_numa_node = 72};
+SimNode gh200_node() {
+    SimNode node{.numa_nodes = 1, .cpus_per_numa_node = 72};
     add_devices(node, models::gh200, {0x01});
     node.devices.front().pci.domain = 9;
     add_cluster_work(node);
     return node;
 }
 
-Node mixed_node() {
-    Node node;
+SimNode mixed_node() {
+    SimNode node;
     add_devices(node, models::mi210, {0x43, 0x03, 0xc3, 0x83}, 4);
     add_devices(node, models::a100, {0x21, 0x61, 0xa1, 0xe1});
     // One job cannot use both vendors' GPUs.
@@ -157,44 +157,45 @@ Node mixed_node() {
 
 } // namespace
 
-std::span<const NodeKind> node_kinds() {
+std::span<const NodePreset> node_kinds() {
     static constexpr std::array kinds{
-        NodeKind{"mi210", "8 MI210 in two hives; Slurm jobs, a pod, a container, a notebook", mi210_node},
-        NodeKind{"idle", "the same 8 MI210 with no process", idle_node},
-        NodeKind{"mi250x", "4 MI250X of two dies each, whose memory errors go to the CPU", mi250x_node},
-        NodeKind{"mi300x", "8 MI300X in one hive", mi300x_node},
-        NodeKind{"mi300x-cpx", "8 MI300X split into 64 partitions", mi300x_cpx_node},
-        NodeKind{"mi300a", "4 MI300A, which have no memory of their own", mi300a_node},
-        NodeKind{"mi355x", "8 MI355X in one hive, on the newest driver", mi355x_node},
-        NodeKind{"radeon", "a desktop with graphics clients; its second card is asleep", radeon_node},
-        NodeKind{"apu", "a laptop whose Radeon 780M shares system memory", apu_node},
-        NodeKind{"sriov", "a guest with two virtual functions, one of them without sensors", sriov_node},
-        NodeKind{"hygon", "8 Hygon K100_AI", hygon_node},
-        NodeKind{"nvidia", "8 NVIDIA H100 joined by NVSwitch", nvidia_node},
-        NodeKind{"nvidia-mig", "3 NVIDIA A100, two of them split into MIG devices", nvidia_mig_node},
-        NodeKind{"nvidia-bridged", "2 NVIDIA H100 PCIe joined by NVLink bridges", nvidia_bridged_node},
-        NodeKind{"gh200", "an NVIDIA GH200, whose memory the kernel manages", gh200_node},
-        NodeKind{"mixed", "4 MI210 and 4 NVIDIA A100", mixed_node},
+        NodePreset{"mi210", "8 MI210 in two hives; Slurm jobs, a pod, a container, a notebook", mi210_node},
+        NodePreset{"idle", "the same 8 MI210 with no process", idle_node},
+        NodePreset{"mi250x", "4 MI250X of two dies each, whose memory errors go to the CPU", mi250x_node},
+        NodePreset{"mi300x", "8 MI300X in one hive", mi300x_node},
+        NodePreset{"mi300x-cpx", "8 MI300X split into 64 partitions", mi300x_cpx_node},
+        NodePreset{"mi300a", "4 MI300A, which have no memory of their own", mi300a_node},
+        NodePreset{"mi355x", "8 MI355X in one hive, on the newest driver", mi355x_node},
+        NodePreset{"radeon", "a desktop with graphics clients; its second card is asleep", radeon_node},
+        NodePreset{"apu", "a laptop whose Radeon 780M shares system memory", apu_node},
+        NodePreset{"sriov", "a guest with two virtual functions, one of them without sensors", sriov_node},
+        NodePreset{"hygon", "8 Hygon K100_AI", hygon_node},
+        NodePreset{"nvidia", "8 NVIDIA H100 joined by NVSwitch", nvidia_node},
+        NodePreset{"nvidia-mig", "3 NVIDIA A100, two of them split into MIG devices", nvidia_mig_node},
+        NodePreset{"nvidia-bridged", "2 NVIDIA H100 PCIe joined by NVLink bridges", nvidia_bridged_node},
+        NodePreset{"gh200", "an NVIDIA GH200, whose memory the kernel manages", gh200_node},
+        NodePreset{"mixed", "4 MI210 and 4 NVIDIA A100", mixed_node},
     };
     return kinds;
 }
 
-std::span<const DriverKind> driver_kinds() {
+std::span<const DriverPreset> driver_kinds() {
     static constexpr std::array kinds{
-        DriverKind{"linux-6.12", "amdgpu as in Linux 6.12", Driver::linux_6_12},
-        DriverKind{"packaged", "AMD's own package, as for ROCm 6.4", Driver::packaged},
-        DriverKind{"newest", "amdgpu as in Linux 7.0", Driver::newest},
+        DriverPreset{"linux-6.12", "amdgpu as in Linux 6.12", Driver::linux_6_12},
+        DriverPreset{"packaged", "AMD's own package, as for ROCm 6.4", Driver::packaged},
+        DriverPreset{"newest", "amdgpu as in Linux 7.0", Driver::newest},
     };
     return kinds;
 }
 
-bool supports(Driver driver, const Node& node) {
-    return std::ranges::all_of(node.devices, [&](const Device& each) { return driver >= each.model->oldest_driver; });
+bool supports(Driver driver, const SimNode& node) {
+    return std::ranges::all_of(node.devices,
+                               [&](const SimDevice& each) { return driver >= each.model->oldest_driver; });
 }
 
-Result<> set_driver(Node& node, std::string_view name) {
+Result<> set_driver(SimNode& node, std::string_view name) {
     std::vector<std::string_view> names;
-    for (const DriverKind& known : driver_kinds()) {
+    for (const DriverPreset& known : driver_kinds()) {
         if (!supports(known.driver, node)) continue;
         names.push_back(known.name);
         if (!equal_ignoring_case(known.name, trim(name))) continue;
@@ -204,12 +205,12 @@ Result<> set_driver(Node& node, std::string_view name) {
     return fail_usage("this node cannot run a driver '{}'; choose from {}", name, join(names, ", "));
 }
 
-Result<Node> make_node(std::string_view kind) {
+Result<SimNode> make_node(std::string_view kind) {
     std::vector<std::string_view> names;
-    for (const NodeKind& known : node_kinds()) {
+    for (const NodePreset& known : node_kinds()) {
         names.push_back(known.name);
         if (!equal_ignoring_case(known.name, trim(kind))) continue;
-        Node node = known.make();
+        SimNode node = known.make();
         node.host = fmt::format("demo-{}", known.name);
         return node;
     }

@@ -8,27 +8,27 @@
 
 namespace gpuward::sim {
 
-struct NodeKind {
+struct NodePreset {
     std::string_view name;
     std::string_view summary;
-    Node (*make)();
+    SimNode (*make)();
 };
 
 /// The first is the default.
-std::span<const NodeKind> node_kinds();
+std::span<const NodePreset> node_kinds();
 
-struct DriverKind {
+struct DriverPreset {
     std::string_view name;
     std::string_view summary;
     Driver driver;
 };
 
-std::span<const DriverKind> driver_kinds();
-bool supports(Driver driver, const Node& node);
+std::span<const DriverPreset> driver_kinds();
+bool supports(Driver driver, const SimNode& node);
 /// An unknown name, or a driver that is too old for the node's GPUs, is a usage error.
-Result<> set_driver(Node& node, std::string_view name);
+Result<> set_driver(SimNode& node, std::string_view name);
 
 /// Ignores case. An unknown name is a usage error that lists the kinds.
-Result<Node> make_node(std::string_view kind);
+Result<SimNode> make_node(std::string_view kind);
 
 } // namespace gpuward::sim

@@ -11,7 +11,7 @@ namespace {
 constexpr int first_render_minor = 128;
 constexpr std::int64_t boot_time_s = 1'790'000'000;
 
-std::vector<KfdGpu> number_kfd_gpus(const Node& node) {
+std::vector<KfdGpu> number_kfd_gpus(const SimNode& node) {
     std::vector<Place> places = places_of(node);
     std::erase_if(places, [&](Place gpu) { return node.devices[gpu.device].model->vendor == Vendor::nvidia; });
     std::ranges::stable_sort(places, {}, [&](Place gpu) { return node.devices[gpu.device].probe_rank; });
@@ -36,13 +36,13 @@ std::vector<KfdGpu> number_kfd_gpus(const Node& node) {
     return gpus;
 }
 
-std::string_view kernel_release(const Node& node) {
+std::string_view kernel_release(const SimNode& node) {
     if (node.driver == Driver::packaged) return "5.15.0";
     return node.driver == Driver::newest ? "7.0.0" : "6.12.12";
 }
 
-void lay_out_cpus(const Pen& top, const Node& node) {
-    const Pen system = top.folder("sys/devices/system");
+void lay_out_cpus(const FolderWriter& top, const SimNode& node) {
+    const FolderWriter system = top.folder("sys/devices/system");
     for (int numa_node = 0; numa_node < node.numa_nodes; ++numa_node) {
         system.line(fmt::format("node/node{}/cpulist", numa_node), cpu_list(node, numa_node));
     }
@@ -51,13 +51,13 @@ void lay_out_cpus(const Pen& top, const Node& node) {
     }
 }
 
-void lay_out_system_files(const Pen& top, const Scene& scene) {
-    const Pen proc = top.folder("proc");
-    proc.line("uptime", fmt::format("{0:.2f} {0:.2f}", scene.uptime_s()));
+void lay_out_system_files(const FolderWriter& top, const NodeAtTime& moment) {
+    const FolderWriter proc = top.folder("proc");
+    proc.line("uptime", fmt::format("{0:.2f} {0:.2f}", moment.uptime_s()));
     proc.line("stat", fmt::format("cpu  0 0 0 0 0 0 0 0 0 0\nbtime {}", boot_time_s));
     proc.line("sys/kernel/random/boot_id", "3d0c5f52-7b1e-4c68-a9d4-6e2f81b7c043");
-    proc.line("sys/kernel/hostname", scene.node.host);
-    proc.line("sys/kernel/osrelease", kernel_release(scene.node));
+    proc.line("sys/kernel/hostname", moment.node.host);
+    proc.line("sys/kernel/osrelease", kernel_release(moment.node));
     proc.line("sys/kernel/pid_max", 4194304);
     // These describe the reader. A sandbox that mounts this tree over /proc can put the real one at /dev/.proc.
     for (const std::string_view name : {"self", "thread-self", "mounts", "cpuinfo", "meminfo", "filesystems"}) {
@@ -72,9 +72,9 @@ void lay_out_system_files(const Pen& top, const Scene& scene) {
 }
 
 /// libdrm's list, which names the boards that do not name themselves.
-void lay_out_product_names(const Pen& top, const Node& node) {
+void lay_out_product_names(const FolderWriter& top, const SimNode& node) {
     std::string names = "1.0.0\n";
-    for (const Device& device : node.devices) {
+    for (const SimDevice& device : node.devices) {
         const Model& model = *device.model;
         const std::string entry = fmt::format("{:04X},\t{:02X},\t{}\n", model.device_id, model.revision, model.name);
         if (model.vendor == Vendor::amd && names.find(entry) == std::string::npos) names += entry;
@@ -82,21 +82,21 @@ void lay_out_product_names(const Pen& top, const Node& node) {
     top.bytes("usr/share/libdrm/amdgpu.ids", names);
 }
 
-void lay_out_kernel_log(const Pen& top, const Scene& scene) {
-    std::vector<LogLine> lines{{5, 0, fmt::format("Linux version {} (simulated)", kernel_release(scene.node))}};
-    for (const KfdGpu& gpu : scene.kfd_gpus) {
-        const Device& device = scene.device_of(gpu);
+void lay_out_kernel_log(const FolderWriter& top, const NodeAtTime& moment) {
+    std::vector<SimLogLine> lines{{5, 0, fmt::format("Linux version {} (simulated)", kernel_release(moment.node))}};
+    for (const KfdGpu& gpu : moment.kfd_gpus) {
+        const SimDevice& device = moment.device_of(gpu);
         if (gpu.place.partition != 0) continue;
-        const std::string prefix = log_prefix(scene.node, device);
+        const std::string prefix = log_prefix(moment.node, device);
         const double when = 8 + 0.5 * device.probe_rank;
         if (device.model->has_ecc && !device.model->memory_errors_go_to_cpu)
             lines.push_back({6, when, prefix + "MEM ECC is active."});
         lines.push_back({6, when + 0.25, prefix + "SMU is initialized successfully!"});
     }
-    lines.insert(lines.end(), scene.node.log.begin(), scene.node.log.end());
+    lines.insert(lines.end(), moment.node.log.begin(), moment.node.log.end());
 
     std::string records;
-    for (int sequence = 0; const LogLine& line : lines) {
+    for (int sequence = 0; const SimLogLine& line : lines) {
         records += fmt::format("{},{},{:.0f},-;{}\n", line.level, sequence++, line.uptime_s * 1e6, line.text);
     }
     top.bytes("dev/kmsg", records);
@@ -104,35 +104,35 @@ void lay_out_kernel_log(const Pen& top, const Scene& scene) {
 
 } // namespace
 
-std::string log_prefix(const Node& node, const Device& device) {
+std::string log_prefix(const SimNode& node, const SimDevice& device) {
     const std::string_view driver = driver_of(*device.model);
     const std::string prefix = fmt::format("{} {}: ", driver, device.pci.text());
     return node.driver == Driver::newest ? prefix : fmt::format("{}{}: ", prefix, driver);
 }
 
-Tree lay_out(const Node& node, Seconds elapsed) {
+Tree lay_out(const SimNode& node, Seconds elapsed) {
     Tree tree{.manifest = {.simulated = true, .host = node.host}};
-    const Pen top(tree, "");
-    const Scene scene{node, elapsed, number_kfd_gpus(node)};
+    const FolderWriter top(tree, "");
+    const NodeAtTime moment{node, elapsed, number_kfd_gpus(node)};
 
     lay_out_cpus(top, node);
-    lay_out_system_files(top, scene);
+    lay_out_system_files(top, moment);
     lay_out_product_names(top, node);
-    lay_out_kernel_log(top, scene);
+    lay_out_kernel_log(top, moment);
     if (node.has_management_display) lay_out_management_display(top, node);
     for (std::size_t position = 0; position < node.devices.size(); ++position) {
-        const Pen folder = lay_out_pci(top, node, node.devices[position]);
-        const auto first = std::ranges::find(scene.kfd_gpus, Place{position}, &KfdGpu::place);
-        if (first != scene.kfd_gpus.end()) lay_out_amdgpu(folder, scene, *first);
+        const FolderWriter folder = lay_out_pci(top, node, node.devices[position]);
+        const auto first = std::ranges::find(moment.kfd_gpus, Place{position}, &KfdGpu::place);
+        if (first != moment.kfd_gpus.end()) lay_out_amdgpu(folder, moment, *first);
     }
-    if (!scene.kfd_gpus.empty()) lay_out_kfd_topology(top, scene);
-    lay_out_nvml(top, scene);
-    lay_out_tasks(top, scene);
+    if (!moment.kfd_gpus.empty()) lay_out_kfd_topology(top, moment);
+    lay_out_nvml(top, moment);
+    lay_out_tasks(top, moment);
     return tree;
 }
 
-sources::Origin origin_of(Node node) {
-    const auto root_at = [](const Node& shown, Seconds elapsed) {
+sources::Origin origin_of(SimNode node) {
+    const auto root_at = [](const SimNode& shown, Seconds elapsed) {
         Tree tree = lay_out(shown, elapsed);
         return os::Folder::top_of(sources::with_failures(tree.files, std::move(tree.manifest.failures)));
     };

@@ -7,10 +7,10 @@ namespace {
 
 constexpr int card_limit = 64;
 
-void lay_out_module(const Pen& folder, Driver generation, const Model& model) {
+void lay_out_module(const FolderWriter& folder, Driver generation, const Model& model) {
     const std::string_view name = driver_of(model);
-    const Pen module = folder.at(fmt::format("/sys/module/{}", name));
-    const Pen driver = folder.at(fmt::format("/sys/bus/pci/drivers/{}", name));
+    const FolderWriter module = folder.at(fmt::format("/sys/module/{}", name));
+    const FolderWriter driver = folder.at(fmt::format("/sys/bus/pci/drivers/{}", name));
     module.line("initstate", "live");
     if (model.vendor == Vendor::hygon) module.line("version", "6.3.31");
     if (model.vendor == Vendor::amd && generation == Driver::packaged) module.line("version", "6.12.12");
@@ -20,7 +20,7 @@ void lay_out_module(const Pen& folder, Driver generation, const Model& model) {
     if (model.vendor == Vendor::hygon) folder.at("/dev").character_device("mkfd", 236, 0);
 }
 
-void lay_out_board(const Pen& folder, const Device& device) {
+void lay_out_board(const FolderWriter& folder, const SimDevice& device) {
     const Model& model = *device.model;
     const bool old = device.condition.old_firmware;
     if (device.unique_id != 0) {
@@ -28,7 +28,7 @@ void lay_out_board(const Pen& folder, const Device& device) {
             .line("unique_id", fmt::format("{:016x}", device.unique_id));
     }
     folder.line("vbios_version", fmt::format("113-D{:04X}00-{}", model.device_id, old ? "064" : "073"));
-    const Pen firmware = folder.folder("fw_version");
+    const FolderWriter firmware = folder.folder("fw_version");
     firmware.line("mec_fw_version", "0x0000005c");
     firmware.line("rlc_fw_version", "0x00000011");
     firmware.line("sdma_fw_version", "0x00000009");
@@ -40,9 +40,9 @@ void lay_out_board(const Pen& folder, const Device& device) {
     folder.line("serial_number", 692'200'000'000 + device.unique_id % 100'000'000);
 }
 
-void lay_out_memory(const Pen& folder, Driver driver, const Device& device, const Activity& now) {
+void lay_out_memory(const FolderWriter& folder, Driver driver, const SimDevice& device, const Activity& now) {
     const Model& model = *device.model;
-    const Pen counters = folder.failing_with(device.condition.hung ? sources::never_returns : 0);
+    const FolderWriter counters = folder.failing_with(device.condition.hung ? sources::never_returns : 0);
     for (const std::string_view pool : {"vram", "vis_vram"}) {
         if (model.vram_bytes == 0 && driver == Driver::newest) break;
         folder.line(fmt::format("mem_info_{}_total", pool), model.vram_bytes);
@@ -53,7 +53,7 @@ void lay_out_memory(const Pen& folder, Driver driver, const Device& device, cons
     if (!model.is_apu()) folder.line("mem_info_vram_vendor", "hynix");
 }
 
-void lay_out_ras(const Pen& ras, Driver driver, const Device& device) {
+void lay_out_ras(const FolderWriter& ras, Driver driver, const SimDevice& device) {
     const Model& model = *device.model;
     const Condition& condition = device.condition;
     const bool has_aca = model.dies > 1 && driver != Driver::linux_6_12;
@@ -78,11 +78,11 @@ void lay_out_ras(const Pen& ras, Driver driver, const Device& device) {
     ras.bytes("gpu_vram_bad_pages", pages);
 }
 
-void lay_out_hive(const Pen& folder, const Node& node, const Device& device) {
+void lay_out_hive(const FolderWriter& folder, const SimNode& node, const SimDevice& device) {
     std::string links;
     std::string hops;
     int physical_id = 0;
-    for (const Device& member : node.devices) {
+    for (const SimDevice& member : node.devices) {
         if (member.hive_id != device.hive_id || member.condition.unbound) continue;
         const bool itself = &member == &device;
         links += itself || hops_between(device, member) > 1 ? "00 " : "01 ";
@@ -97,13 +97,13 @@ void lay_out_hive(const Pen& folder, const Node& node, const Device& device) {
 }
 
 /// Seven more pairs of DRM nodes come with each device, used or not, until the card numbers run out.
-void lay_out_partitions(const Pen& folder, const Device& device, const KfdGpu& first) {
+void lay_out_partitions(const FolderWriter& folder, const SimDevice& device, const KfdGpu& first) {
     folder.line("current_compute_partition", device.partitions > 1 ? "CPX" : "SPX");
     folder.line("available_compute_partition", device.model->dies == 8 ? "SPX, DPX, QPX, CPX" : "SPX, TPX, CPX");
     folder.line("current_memory_partition", "NPS1");
     for (int extra = 1; extra < std::min(8, card_limit - first.card); ++extra) {
         const std::string name = fmt::format("amdgpu_xcp_{}", device.probe_rank * 7 + extra - 1);
-        const Pen platform = folder.at("/sys/devices/platform/" + name);
+        const FolderWriter platform = folder.at("/sys/devices/platform/" + name);
         platform.line("uevent", "MODALIAS=platform:" + name);
         platform.link("subsystem", "/sys/bus/platform");
         platform.at("/sys/bus/platform/devices").link(name, platform.path());
@@ -114,19 +114,19 @@ void lay_out_partitions(const Pen& folder, const Device& device, const KfdGpu& f
 
 } // namespace
 
-void lay_out_amdgpu(const Pen& folder, const Scene& scene, const KfdGpu& first) {
-    const Device& device = scene.device_of(first);
+void lay_out_amdgpu(const FolderWriter& folder, const NodeAtTime& moment, const KfdGpu& first) {
+    const SimDevice& device = moment.device_of(first);
     const Model& model = *device.model;
-    const Activity now = activity_of(scene.node, first.place.device, scene.elapsed);
-    lay_out_module(folder, scene.node.driver, model);
+    const Activity now = activity_of(moment.node, first.place.device, moment.elapsed);
+    lay_out_module(folder, moment.node.driver, model);
     lay_out_drm_node(folder, first.card);
     lay_out_drm_node(folder, first.render_minor);
     lay_out_board(folder, device);
-    lay_out_memory(folder, scene.node.driver, device, now);
+    lay_out_memory(folder, moment.node.driver, device, now);
     if (!model.virtual_function) folder.line("pcie_replay_count", 0);
-    if (model.has_sensors) lay_out_sensors(folder, scene, device, now);
-    if (model.has_ecc) lay_out_ras(folder.folder("ras"), scene.node.driver, device);
-    if (device.hive_id != 0) lay_out_hive(folder, scene.node, device);
+    if (model.has_sensors) lay_out_sensors(folder, moment, device, now);
+    if (model.has_ecc) lay_out_ras(folder.folder("ras"), moment.node.driver, device);
+    if (device.hive_id != 0) lay_out_hive(folder, moment.node, device);
     if (model.dies > 1) lay_out_partitions(folder, device, first);
 }
 

@@ -22,52 +22,53 @@ struct Routes {
 
 /// A folder of the topology, whose files a device cgroup can forbid.
 struct TopologyNode {
-    Pen pen;
+    FolderWriter files;
     int number = 0;
 };
 
 void lay_out_routes(const TopologyNode& node, std::string_view kind, const std::vector<Route>& routes) {
-    node.pen.folder(kind);
+    node.files.folder(kind);
     for (int position = 0; const Route& route : routes) {
-        node.pen.line(fmt::format("{}/{}/properties", kind, position++),
-                      fmt::format("type {0}\nversion_major 0\nversion_minor 0\nnode_from {1}\nnode_to {2}\nweight {3}\n"
-                                  "min_latency 0\nmax_latency 0\nmin_bandwidth {4}\nmax_bandwidth {4}\n"
-                                  "recommended_transfer_size 0\nflags 1",
-                                  route.type, node.number, route.to, route.weight, route.mb_per_s));
+        node.files.line(
+            fmt::format("{}/{}/properties", kind, position++),
+            fmt::format("type {0}\nversion_major 0\nversion_minor 0\nnode_from {1}\nnode_to {2}\nweight {3}\n"
+                        "min_latency 0\nmax_latency 0\nmin_bandwidth {4}\nmax_bandwidth {4}\n"
+                        "recommended_transfer_size 0\nflags 1",
+                        route.type, node.number, route.to, route.weight, route.mb_per_s));
     }
 }
 
 void lay_out_node(const TopologyNode& node, const Routes& routes, const std::string& properties) {
-    node.pen.folder("caches");
-    node.pen.line("properties",
-                  fmt::format("{}\nmem_banks_count 1\ncaches_count 0\nio_links_count {}\np2p_links_count {}",
-                              properties, routes.direct.size(), routes.indirect.size()));
+    node.files.folder("caches");
+    node.files.line("properties",
+                    fmt::format("{}\nmem_banks_count 1\ncaches_count 0\nio_links_count {}\np2p_links_count {}",
+                                properties, routes.direct.size(), routes.indirect.size()));
     lay_out_routes(node, "io_links", routes.direct);
     lay_out_routes(node, "p2p_links", routes.indirect);
 }
 
 void lay_out_bank(const TopologyNode& node, int heap_type, std::uint64_t bytes, int clock_mhz) {
-    node.pen.line("mem_banks/0/properties", fmt::format("heap_type {}\nsize_in_bytes {}\nflags 0\nwidth 4096\n"
-                                                        "mem_clk_max {}",
-                                                        heap_type, bytes, clock_mhz));
+    node.files.line("mem_banks/0/properties", fmt::format("heap_type {}\nsize_in_bytes {}\nflags 0\nwidth 4096\n"
+                                                          "mem_clk_max {}",
+                                                          heap_type, bytes, clock_mhz));
 }
 
-Route route_to_cpu(int to, const Device& device) {
+Route route_to_cpu(int to, const SimDevice& device) {
     return {to, pcie_link, 20, device.model->pcie_gt_per_s * 2000};
 }
 
-void lay_out_cpu_node(const TopologyNode& node, const Scene& scene) {
+void lay_out_cpu_node(const TopologyNode& node, const NodeAtTime& moment) {
     Routes routes;
-    for (int other = 0; other < scene.node.numa_nodes; ++other) {
+    for (int other = 0; other < moment.node.numa_nodes; ++other) {
         if (other != node.number) routes.direct.push_back({other, 1, 32});
     }
-    for (const KfdGpu& gpu : scene.kfd_gpus) {
-        const Device& device = scene.device_of(gpu);
+    for (const KfdGpu& gpu : moment.kfd_gpus) {
+        const SimDevice& device = moment.device_of(gpu);
         if (device.numa_node == node.number) routes.direct.push_back(route_to_cpu(gpu.node, device));
     }
-    const int cpus = scene.node.cpus_per_numa_node;
-    node.pen.line("gpu_id", 0);
-    node.pen.line("name", "");
+    const int cpus = moment.node.cpus_per_numa_node;
+    node.files.line("gpu_id", 0);
+    node.files.line("name", "");
     lay_out_bank(node, 0, 512 * GiB, 3200);
     lay_out_node(
         node, routes,
@@ -77,14 +78,14 @@ void lay_out_cpu_node(const TopologyNode& node, const Scene& scene) {
                     cpus, cpus * node.number));
 }
 
-Routes routes_from(const KfdGpu& gpu, const Scene& scene) {
-    const Device& device = scene.device_of(gpu);
+Routes routes_from(const KfdGpu& gpu, const NodeAtTime& moment) {
+    const SimDevice& device = moment.device_of(gpu);
     Routes routes{{route_to_cpu(device.numa_node, device)}, {}};
-    for (int other = 0; other < scene.node.numa_nodes; ++other) {
+    for (int other = 0; other < moment.node.numa_nodes; ++other) {
         if (other != device.numa_node) routes.indirect.push_back({other, pcie_link, 52});
     }
-    for (const KfdGpu& other : scene.kfd_gpus) {
-        const Device& peer = scene.device_of(other);
+    for (const KfdGpu& other : moment.kfd_gpus) {
+        const SimDevice& peer = moment.device_of(other);
         if (other.node == gpu.node) continue;
         const bool linked = device.hive_id != 0 && device.hive_id == peer.hive_id;
         if (&peer == &device) {
@@ -102,7 +103,7 @@ Routes routes_from(const KfdGpu& gpu, const Scene& scene) {
     return routes;
 }
 
-std::string gpu_properties(const KfdGpu& gpu, const Device& device) {
+std::string gpu_properties(const KfdGpu& gpu, const SimDevice& device) {
     const Model& model = *device.model;
     const bool gfx9 = model.gfx_target < 100000;
     const int simds_per_unit = gfx9 ? 4 : 2;
@@ -118,29 +119,29 @@ std::string gpu_properties(const KfdGpu& gpu, const Device& device) {
         device.unique_id, model.dies / device.partitions);
 }
 
-void lay_out_gpu_node(const TopologyNode& node, const Scene& scene, const KfdGpu& gpu) {
-    const Device& device = scene.device_of(gpu);
+void lay_out_gpu_node(const TopologyNode& node, const NodeAtTime& moment, const KfdGpu& gpu) {
+    const SimDevice& device = moment.device_of(gpu);
     const Model& model = *device.model;
-    node.pen.line("gpu_id", gpu.gpu_id);
-    node.pen.line("name", model.gfx_target == 90010 ? "aldebaran" : "ip discovery");
+    node.files.line("gpu_id", gpu.gpu_id);
+    node.files.line("name", model.gfx_target == 90010 ? "aldebaran" : "ip discovery");
     lay_out_bank(node, 1, model.compute_bytes() / device.partitions, model.memory_clock_mhz);
-    lay_out_node(node, routes_from(gpu, scene), gpu_properties(gpu, device));
+    lay_out_node(node, routes_from(gpu, moment), gpu_properties(gpu, device));
 }
 
 } // namespace
 
-void lay_out_kfd_topology(const Pen& top, const Scene& scene) {
-    const Pen kfd = top.at(std::string(kfd_path));
+void lay_out_kfd_topology(const FolderWriter& top, const NodeAtTime& moment) {
+    const FolderWriter kfd = top.at(std::string(kfd_path));
     lay_out_device_node(kfd, "kfd", "kfd", 235, 0);
     kfd.folder("proc");
-    kfd.line("topology/generation_id", 1 + scene.kfd_gpus.size());
+    kfd.line("topology/generation_id", 1 + moment.kfd_gpus.size());
     kfd.line("topology/system_properties", "platform_oem 0\nplatform_id 0\nplatform_rev 2");
     const auto node_at = [&](int number, int error) {
         return TopologyNode{kfd.folder(fmt::format("topology/nodes/{}", number)).failing_with(error), number};
     };
-    for (int number = 0; number < scene.node.numa_nodes; ++number) lay_out_cpu_node(node_at(number, 0), scene);
-    for (const KfdGpu& gpu : scene.kfd_gpus) {
-        lay_out_gpu_node(node_at(gpu.node, scene.device_of(gpu).condition.denied ? EPERM : 0), scene, gpu);
+    for (int number = 0; number < moment.node.numa_nodes; ++number) lay_out_cpu_node(node_at(number, 0), moment);
+    for (const KfdGpu& gpu : moment.kfd_gpus) {
+        lay_out_gpu_node(node_at(gpu.node, moment.device_of(gpu).condition.denied ? EPERM : 0), moment, gpu);
     }
 }
 

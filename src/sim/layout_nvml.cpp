@@ -31,12 +31,12 @@ struct Answers {
 };
 
 std::string nvidia_uuid(std::string_view kind, std::uint64_t seed) {
-    const std::uint64_t high = scramble(seed), low = scramble(high);
+    const std::uint64_t high = hash_bits(seed), low = hash_bits(high);
     return fmt::format("{}-{:08x}-{:04x}-{:04x}-{:04x}-{:012x}", kind, high >> 32, high >> 16 & 0xffff, high & 0xffff,
                        low >> 48, low & 0xffff'ffff'ffff);
 }
 
-void answer_identity(const Answers& gpu, const Device& device) {
+void answer_identity(const Answers& gpu, const SimDevice& device) {
     const Model& model = *device.model;
     const std::uint64_t ids = model.device_id << 16 | sources::pci_vendor_id(Vendor::nvidia);
     const bool old = device.condition.old_firmware;
@@ -59,7 +59,7 @@ void answer_identity(const Answers& gpu, const Device& device) {
     gpu.numbers({Topic::mig_limit}, model.dies);
 }
 
-void answer_sensors(const Answers& gpu, const Device& device, const Activity& now) {
+void answer_sensors(const Answers& gpu, const SimDevice& device, const Activity& now) {
     const Model& model = *device.model;
     const std::uint64_t used =
         model.coherent_memory ? std::min(now.vram_used_bytes + kernel_cache_bytes, model.vram_bytes - reserved_bytes)
@@ -97,7 +97,7 @@ void answer_sensors(const Answers& gpu, const Device& device, const Activity& no
             gpu.transcript.set(gpu.target, {stuck}, {nvml::never_answers});
 }
 
-void answer_health(const Answers& gpu, const Device& device) {
+void answer_health(const Answers& gpu, const SimDevice& device) {
     const Condition& condition = device.condition;
     gpu.numbers({Topic::ecc_mode}, 1, 1);
     for (const unsigned span : {abi::volatile_ecc, abi::aggregate_ecc}) {
@@ -116,7 +116,7 @@ void answer_health(const Answers& gpu, const Device& device) {
 }
 
 /// Hopper and later answer, with no state where there is no switch. Hopper gives no health.
-void answer_fabric(const Answers& gpu, const Device& device) {
+void answer_fabric(const Answers& gpu, const SimDevice& device) {
     if (device.model->gfx_target < hopper) return;
     unsigned state =
         device.condition.outside_fabric ? abi::gpu_fabric_state_not_started : abi::gpu_fabric_state_completed;
@@ -125,9 +125,9 @@ void answer_fabric(const Answers& gpu, const Device& device) {
 }
 
 /// A port with nothing on it answers too, as one that is down. So does each port of a GPU in MIG mode.
-void answer_links(const Answers& gpu, const Node& node, const Device& device) {
+void answer_links(const Answers& gpu, const SimNode& node, const SimDevice& device) {
     const Model& model = *device.model;
-    const auto partner = std::ranges::find_if(node.devices, [&](const Device& other) {
+    const auto partner = std::ranges::find_if(node.devices, [&](const SimDevice& other) {
         return &other != &device && other.hive_id == device.hive_id && !other.condition.unbound;
     });
     const bool is_wired =
@@ -153,14 +153,14 @@ void answer_links(const Answers& gpu, const Node& node, const Device& device) {
 }
 
 /// Lists the processes of the device, or of one of its MIG devices, and returns their memory.
-std::uint64_t answer_processes(const Answers& gpu, const Scene& scene, std::size_t position) {
+std::uint64_t answer_processes(const Answers& gpu, const NodeAtTime& moment, std::size_t position) {
     nvml::Answer list{nvml::status::success};
     std::uint64_t total = 0;
-    for (const Task& task : scene.node.tasks) {
+    for (const SimProcess& task : moment.node.tasks) {
         for (const Use& use : task.uses) {
             const auto slot = static_cast<unsigned>(use.place.partition);
             if (use.place.device != position || gpu.target.mig.value_or(slot) != slot) continue;
-            const std::uint64_t bytes = bytes_of(use, scene.elapsed);
+            const std::uint64_t bytes = bytes_of(use, moment.elapsed);
             list.numbers.insert(list.numbers.end(), {static_cast<std::uint64_t>(task.pid), bytes, slot + 1, 0});
             total += bytes;
         }
@@ -169,8 +169,8 @@ std::uint64_t answer_processes(const Answers& gpu, const Scene& scene, std::size
     return total;
 }
 
-void answer_mig_device(const Answers& mig, const Scene& scene, std::size_t position) {
-    const Device& device = scene.node.devices[position];
+void answer_mig_device(const Answers& mig, const NodeAtTime& moment, std::size_t position) {
+    const SimDevice& device = moment.node.devices[position];
     const int slices = device.model->dies / device.partitions;
     const std::uint64_t bytes = device.model->vram_bytes / device.partitions - 512 * MiB;
     mig.numbers({Topic::open});
@@ -179,27 +179,27 @@ void answer_mig_device(const Answers& mig, const Scene& scene, std::size_t posit
     mig.numbers({Topic::gpu_instance}, *mig.target.mig + 1);
     mig.numbers({Topic::compute_instance}, 0);
     mig.numbers({Topic::multiprocessors}, 14 * slices);
-    mig.numbers({Topic::memory}, bytes, std::min(bytes, 13 * MiB + answer_processes(mig, scene, position)), 0);
+    mig.numbers({Topic::memory}, bytes, std::min(bytes, 13 * MiB + answer_processes(mig, moment, position)), 0);
 }
 
 } // namespace
 
-void lay_out_nvml(const Pen& top, const Scene& scene) {
+void lay_out_nvml(const FolderWriter& top, const NodeAtTime& moment) {
     constexpr std::uint32_t nvidia_major = 195;
     nvml::Transcript transcript;
     unsigned count = 0;
-    for (std::size_t position = 0; position < scene.node.devices.size(); ++position) {
-        const Device& device = scene.node.devices[position];
+    for (std::size_t position = 0; position < moment.node.devices.size(); ++position) {
+        const SimDevice& device = moment.node.devices[position];
         if (device.model->vendor != Vendor::nvidia || device.condition.unbound) continue;
         const Answers gpu{transcript, {count}};
         answer_identity(gpu, device);
-        answer_sensors(gpu, device, activity_of(scene.node, position, scene.elapsed));
+        answer_sensors(gpu, device, activity_of(moment.node, position, moment.elapsed));
         answer_health(gpu, device);
         answer_fabric(gpu, device);
-        answer_links(gpu, scene.node, device);
-        answer_processes(gpu, scene, position);
+        answer_links(gpu, moment.node, device);
+        answer_processes(gpu, moment, position);
         for (int slot = 0; device.partitions > 1 && slot < device.partitions; ++slot)
-            answer_mig_device({transcript, {count, slot}}, scene, position);
+            answer_mig_device({transcript, {count, slot}}, moment, position);
         top.character_device(fmt::format("dev/nvidia{}", count), nvidia_major, count);
         ++count;
     }

@@ -22,38 +22,40 @@ struct KfdGpu {
 };
 
 /// A node at one moment.
-struct Scene {
-    const Node& node;
+struct NodeAtTime {
+    const SimNode& node;
     Seconds elapsed;
     std::vector<KfdGpu> kfd_gpus; // in KFD's order
 
-    const Device& device_of(const KfdGpu& gpu) const { return node.devices[gpu.place.device]; }
+    const SimDevice& device_of(const KfdGpu& gpu) const { return node.devices[gpu.place.device]; }
     double uptime_s() const { return uptime_at_start_s + elapsed.count(); }
 };
 
 std::string_view driver_of(const Model& model);
 /// What stands before the device's messages in the kernel's log.
-std::string log_prefix(const Node& node, const Device& device);
-std::string cpu_list(const Node& node, int numa_node);
+std::string log_prefix(const SimNode& node, const SimDevice& device);
+std::string cpu_list(const SimNode& node, int numa_node);
 
 /// The device's PCI function and the bridges above it. Returns its folder.
-Pen lay_out_pci(const Pen& top, const Node& node, const Device& device);
-void lay_out_management_display(const Pen& top, const Node& node);
+FolderWriter lay_out_pci(const FolderWriter& top, const SimNode& node, const SimDevice& device);
+void lay_out_management_display(const FolderWriter& top, const SimNode& node);
 /// Lists `folder` in /sys/class.
-void lay_out_class_member(const Pen& folder, std::string_view class_name);
+void lay_out_class_member(const FolderWriter& folder, std::string_view class_name);
 /// A class member with a node under /dev.
-void lay_out_device_node(const Pen& folder, std::string_view class_name, std::string_view node, int major, int minor);
+void lay_out_device_node(const FolderWriter& folder, std::string_view class_name, std::string_view node, int major,
+                         int minor);
 /// A cardN or renderDN of `parent`.
-void lay_out_drm_node(const Pen& parent, int minor);
+void lay_out_drm_node(const FolderWriter& parent, int minor);
 
 /// The files that amdgpu adds to a device's PCI folder. `first` is its first partition.
-void lay_out_amdgpu(const Pen& folder, const Scene& scene, const KfdGpu& first);
-void lay_out_sensors(const Pen& folder, const Scene& scene, const Device& device, const Activity& now);
-std::string metrics_table(const Scene& scene, const Device& device, const Activity& now);
+void lay_out_amdgpu(const FolderWriter& folder, const NodeAtTime& moment, const KfdGpu& first);
+void lay_out_sensors(const FolderWriter& folder, const NodeAtTime& moment, const SimDevice& device,
+                     const Activity& now);
+std::string metrics_table(const NodeAtTime& moment, const SimDevice& device, const Activity& now);
 
-void lay_out_kfd_topology(const Pen& top, const Scene& scene);
+void lay_out_kfd_topology(const FolderWriter& top, const NodeAtTime& moment);
 /// NVIDIA's driver, and a transcript of what NVML would say.
-void lay_out_nvml(const Pen& top, const Scene& scene);
-void lay_out_tasks(const Pen& top, const Scene& scene);
+void lay_out_nvml(const FolderWriter& top, const NodeAtTime& moment);
+void lay_out_tasks(const FolderWriter& top, const NodeAtTime& moment);
 
 } // namespace gpuward::sim

@@ -20,7 +20,7 @@ struct Function {
     bool asleep = false;
 };
 
-void lay_out_identity(const Pen& folder, const Function& function) {
+void lay_out_identity(const FolderWriter& folder, const Function& function) {
     for (const std::string_view prefix : {"", "subsystem_"}) {
         folder.line(fmt::format("{}vendor", prefix), fmt::format("{:#06x}", function.vendor));
         folder.line(fmt::format("{}device", prefix), fmt::format("{:#06x}", function.device));
@@ -34,9 +34,9 @@ void lay_out_identity(const Pen& folder, const Function& function) {
                             bound, function.pci_class, function.vendor, function.device, function.address.text()));
 }
 
-Pen lay_out_function(const Pen& parent, const Node& node, const Function& function) {
+FolderWriter lay_out_function(const FolderWriter& parent, const SimNode& node, const Function& function) {
     const std::string address = function.address.text();
-    Pen folder = parent.folder(address);
+    FolderWriter folder = parent.folder(address);
     lay_out_identity(folder, function);
     folder.line("numa_node", node.numa_nodes > 1 ? function.numa_node : -1);
     folder.line("local_cpulist", cpu_list(node, function.numa_node));
@@ -47,24 +47,24 @@ Pen lay_out_function(const Pen& parent, const Node& node, const Function& functi
     folder.line("power_state", function.asleep ? "D3cold" : "D0");
     folder.line("power/runtime_status", function.asleep ? "suspended" : "active");
 
-    const Pen bus = parent.at("/sys/bus/pci");
+    const FolderWriter bus = parent.at("/sys/bus/pci");
     folder.link("subsystem", bus.path());
     bus.link("devices/" + address, folder.path());
     if (!function.driver.empty()) {
-        const Pen driver = bus.folder(fmt::format("drivers/{}", function.driver));
+        const FolderWriter driver = bus.folder(fmt::format("drivers/{}", function.driver));
         folder.link("driver", driver.path());
         driver.link(address, folder.path());
     }
     return folder;
 }
 
-void lay_out_error_counts(const Pen& folder) {
+void lay_out_error_counts(const FolderWriter& folder) {
     folder.line("aer_dev_correctable", "RxErr 0\nBadTLP 0\nBadDLLP 0\nTOTAL_ERR_COR 0");
     folder.line("aer_dev_nonfatal", "DLP 0\nCmpltTO 0\nTOTAL_ERR_NONFATAL 0");
     folder.line("aer_dev_fatal", "DLP 0\nCmpltTO 0\nTOTAL_ERR_FATAL 0");
 }
 
-Pen root_complex(const Pen& top, PciAddress address) {
+FolderWriter root_complex(const FolderWriter& top, PciAddress address) {
     return top.folder(fmt::format("sys/devices/pci{:04x}:{:02x}", address.domain, address.bus));
 }
 
@@ -74,12 +74,12 @@ std::string_view driver_of(const Model& model) {
     return model.vendor == Vendor::amd ? "amdgpu" : model.vendor == Vendor::hygon ? "hycu" : "nvidia";
 }
 
-std::string cpu_list(const Node& node, int numa_node) {
+std::string cpu_list(const SimNode& node, int numa_node) {
     const int first = numa_node * node.cpus_per_numa_node;
     return fmt::format("{}-{}", first, first + node.cpus_per_numa_node - 1);
 }
 
-Pen lay_out_pci(const Pen& top, const Node& node, const Device& device) {
+FolderWriter lay_out_pci(const FolderWriter& top, const SimNode& node, const SimDevice& device) {
     const Model& model = *device.model;
     const Function function{.address = device.pci,
                             .vendor = sources::pci_vendor_id(model.vendor),
@@ -99,7 +99,7 @@ Pen lay_out_pci(const Pen& top, const Node& node, const Device& device) {
     port.pci_class = 0x060400;
     port.driver = "pcieport";
 
-    Pen folder = lay_out_function(root_complex(top, port.address), node, port);
+    FolderWriter folder = lay_out_function(root_complex(top, port.address), node, port);
     for (int inner = 0; inner < switch_ports; ++inner) {
         port.address = {device.pci.domain, static_cast<std::uint8_t>(port.address.bus + 1), 0, 0};
         port.vendor = function.vendor;
@@ -112,7 +112,7 @@ Pen lay_out_pci(const Pen& top, const Node& node, const Device& device) {
     return folder;
 }
 
-void lay_out_management_display(const Pen& top, const Node& node) {
+void lay_out_management_display(const FolderWriter& top, const SimNode& node) {
     const Function display{.address = {.bus = 0xfa},
                            .vendor = 0x1a03,
                            .device = 0x2000,
@@ -123,13 +123,14 @@ void lay_out_management_display(const Pen& top, const Node& node) {
     lay_out_drm_node(lay_out_function(root_complex(top, display.address), node, display), 0);
 }
 
-void lay_out_class_member(const Pen& folder, std::string_view class_name) {
-    const Pen members = folder.at(fmt::format("/sys/class/{}", class_name));
+void lay_out_class_member(const FolderWriter& folder, std::string_view class_name) {
+    const FolderWriter members = folder.at(fmt::format("/sys/class/{}", class_name));
     members.link(last_name(folder.path()), folder.path());
     folder.link("subsystem", members.path());
 }
 
-void lay_out_device_node(const Pen& folder, std::string_view class_name, std::string_view node, int major, int minor) {
+void lay_out_device_node(const FolderWriter& folder, std::string_view class_name, std::string_view node, int major,
+                         int minor) {
     const std::string number = fmt::format("{}:{}", major, minor);
     lay_out_class_member(folder, class_name);
     folder.line("dev", number);
@@ -138,9 +139,9 @@ void lay_out_device_node(const Pen& folder, std::string_view class_name, std::st
     folder.at("/dev").character_device(node, major, minor);
 }
 
-void lay_out_drm_node(const Pen& parent, int minor) {
+void lay_out_drm_node(const FolderWriter& parent, int minor) {
     const std::string name = fmt::format("{}{}", minor < 128 ? "card" : "renderD", minor);
-    const Pen folder = parent.folder("drm/" + name);
+    const FolderWriter folder = parent.folder("drm/" + name);
     lay_out_device_node(folder, "drm", "dri/" + name, drm_major, minor);
     folder.link("device", parent.path());
 }

@@ -7,7 +7,7 @@ constexpr std::int64_t million = 1'000'000;
 constexpr int lowest_level_mhz = 500;
 
 /// What becomes of a read that asks the power firmware.
-int firmware_error(const Node& node, const Device& device) {
+int firmware_error(const SimNode& node, const SimDevice& device) {
     if (device.condition.hung) return sources::never_returns;
     if (device.condition.firmware_hung) return EREMOTEIO;
     if (device.condition.resetting && node.driver == Driver::newest) return EBUSY;
@@ -15,7 +15,7 @@ int firmware_error(const Node& node, const Device& device) {
 }
 
 /// A sensor gives this one error for any failure of the firmware.
-int sensor_error(const Node& node, const Device& device) {
+int sensor_error(const SimNode& node, const SimDevice& device) {
     const int error = firmware_error(node, device);
     return error == EREMOTEIO ? EOPNOTSUPP : error;
 }
@@ -28,7 +28,8 @@ std::string clock_levels(int now, int top) {
     return fmt::format("0: {}Mhz \n1: {}Mhz *\n2: {}Mhz ", lowest_level_mhz, now, top);
 }
 
-void lay_out_temperatures(const Pen& hwmon, const Pen& live, const Model& model, const Activity& now) {
+void lay_out_temperatures(const FolderWriter& hwmon, const FolderWriter& live, const Model& model,
+                          const Activity& now) {
     const bool integrated = model.metrics == MetricsTable::v2_1;
     const auto sensor = [&](int number, std::string_view label, int celsius) {
         live.line(fmt::format("temp{}_input", number), celsius * 1000);
@@ -45,7 +46,7 @@ void lay_out_temperatures(const Pen& hwmon, const Pen& live, const Model& model,
     sensor(3, "mem", now.memory_c);
 }
 
-void lay_out_power(const Pen& hwmon, const Pen& live, const Device& device, const Activity& now) {
+void lay_out_power(const FolderWriter& hwmon, const FolderWriter& live, const SimDevice& device, const Activity& now) {
     const Model& model = *device.model;
     if (reports_power(device)) live.line(model.dies > 1 ? "power1_input" : "power1_average", now.watts * million);
     hwmon.line("power1_label", "PPT");
@@ -60,10 +61,10 @@ void lay_out_power(const Pen& hwmon, const Pen& live, const Device& device, cons
     hwmon.line("in0_label", "vddgfx");
 }
 
-void lay_out_hwmon(const Pen& folder, const Node& node, const Device& device, const Activity& now) {
+void lay_out_hwmon(const FolderWriter& folder, const SimNode& node, const SimDevice& device, const Activity& now) {
     const Model& model = *device.model;
-    const Pen hwmon = folder.folder(fmt::format("hwmon/hwmon{}", 2 + device.probe_rank));
-    const Pen live = hwmon.failing_with(sensor_error(node, device));
+    const FolderWriter hwmon = folder.folder(fmt::format("hwmon/hwmon{}", 2 + device.probe_rank));
+    const FolderWriter live = hwmon.failing_with(sensor_error(node, device));
     lay_out_class_member(hwmon, "hwmon");
     hwmon.link("device", folder.path());
     hwmon.line("name", driver_of(model));
@@ -83,17 +84,18 @@ void lay_out_hwmon(const Pen& folder, const Node& node, const Device& device, co
 
 } // namespace
 
-void lay_out_sensors(const Pen& folder, const Scene& scene, const Device& device, const Activity& now) {
+void lay_out_sensors(const FolderWriter& folder, const NodeAtTime& moment, const SimDevice& device,
+                     const Activity& now) {
     const Model& model = *device.model;
-    const Pen live = folder.failing_with(firmware_error(scene.node, device));
-    const Pen loads = folder.failing_with(sensor_error(scene.node, device));
+    const FolderWriter live = folder.failing_with(firmware_error(moment.node, device));
+    const FolderWriter loads = folder.failing_with(sensor_error(moment.node, device));
     loads.line("gpu_busy_percent", now.busy_percent);
     if (model.metrics != MetricsTable::v2_1) loads.line("mem_busy_percent", now.memory_busy_percent);
     live.line("power_dpm_force_performance_level", device.condition.clock_stuck ? "low" : "auto");
     live.line("pp_dpm_sclk", clock_levels(now.clock_mhz, model.top_clock_mhz));
     live.line("pp_dpm_mclk", clock_levels(model.memory_clock_mhz, model.memory_clock_mhz));
-    if (model.metrics != MetricsTable::none) live.bytes("gpu_metrics", metrics_table(scene, device, now));
-    lay_out_hwmon(folder, scene.node, device, now);
+    if (model.metrics != MetricsTable::none) live.bytes("gpu_metrics", metrics_table(moment, device, now));
+    lay_out_hwmon(folder, moment.node, device, now);
 }
 
 } // namespace gpuward::sim

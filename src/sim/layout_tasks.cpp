@@ -12,14 +12,14 @@ struct Descriptor {
     std::string details{}; // what the driver adds to fdinfo
 };
 
-int load_of(const Task& task) {
+int load_of(const SimProcess& task) {
     int load = 0;
     for (const Use& use : task.uses) load = std::max(load, use.load_percent);
     return load;
 }
 
-void lay_out_accounting(const Pen& folder, const Scene& scene, const Task& task, int pid) {
-    const double age_s = task.age_s + scene.elapsed.count();
+void lay_out_accounting(const FolderWriter& folder, const NodeAtTime& moment, const SimProcess& task, int pid) {
+    const double age_s = task.age_s + moment.elapsed.count();
     const auto cpu_ticks = static_cast<std::int64_t>(age_s * ticks_per_second * (0.002 + load_of(task) / 90.0));
     const std::uint64_t resident_kib = task.uses.empty() ? 2048 : 200'000 + task.uses.front().bytes / KiB / 16;
     const std::string pids = task.container_pid ? fmt::format("{}\t{}", pid, *task.container_pid) : std::to_string(pid);
@@ -35,10 +35,11 @@ void lay_out_accounting(const Pen& folder, const Scene& scene, const Task& task,
                             task.name, pid, task.parent_pid, task.uid, pids, resident_kib * 8, resident_kib / 4 * 4));
 }
 
-void lay_out_process(const Pen& top, const Scene& scene, const Task& task, std::vector<Descriptor> descriptors) {
+void lay_out_process(const FolderWriter& top, const NodeAtTime& moment, const SimProcess& task,
+                     std::vector<Descriptor> descriptors) {
     const int pid = task.holder_pid.value_or(task.pid);
-    const Pen folder = top.folder(fmt::format("proc/{}", pid));
-    lay_out_accounting(folder, scene, task, pid);
+    const FolderWriter folder = top.folder(fmt::format("proc/{}", pid));
+    lay_out_accounting(folder, moment, task, pid);
     folder.line("comm", task.name);
     folder.line("cgroup", "0::" + task.cgroup);
     folder.literal_link("ns/pid", fmt::format("pid:[{}]", task.container_pid ? 4026532000U + pid : 4026531836U));
@@ -61,25 +62,25 @@ void lay_out_process(const Pen& top, const Scene& scene, const Task& task, std::
 }
 
 /// Only in Linux 6.12 does KFD give a process a PASID, which its runtime's clients then share.
-bool gives_pasids(const Scene& scene, const KfdGpu& gpu) {
-    return scene.node.driver == Driver::linux_6_12 || scene.device_of(gpu).model->vendor == Vendor::hygon;
+bool gives_pasids(const NodeAtTime& moment, const KfdGpu& gpu) {
+    return moment.node.driver == Driver::linux_6_12 || moment.device_of(gpu).model->vendor == Vendor::hygon;
 }
 
-Descriptor drm_client(const Scene& scene, const Task& task, const KfdGpu& gpu, const Use& use, int pasid) {
+Descriptor drm_client(const NodeAtTime& moment, const SimProcess& task, const KfdGpu& gpu, const Use& use, int pasid) {
     // What a client holds merely for being open: its page tables, and the fence buffer that all share.
     constexpr std::uint64_t page_tables_kib = 12, fences_kib = 2048;
-    const Device& device = scene.device_of(gpu);
-    const bool graphics = task.role == Task::Role::graphics;
-    const std::uint64_t kib = bytes_of(use, scene.elapsed) / KiB;
+    const SimDevice& device = moment.device_of(gpu);
+    const bool graphics = task.role == SimProcess::ClientKind::graphics;
+    const std::uint64_t kib = bytes_of(use, moment.elapsed) / KiB;
     const bool in_gtt = device.model->is_apu() && !graphics;
     const std::uint64_t vram_kib = std::max(in_gtt ? 0 : kib, page_tables_kib);
     const std::uint64_t gtt_kib = std::max(in_gtt ? kib : 0, fences_kib);
     const int client = (pasid - 32768) * 128 + gpu.node;
-    const bool shares_pasid = gives_pasids(scene, gpu) && task.role != Task::Role::agent;
+    const bool shares_pasid = gives_pasids(moment, gpu) && task.role != SimProcess::ClientKind::agent;
     std::string details =
         fmt::format("drm-driver:\t{}\ndrm-client-id:\t{}\ndrm-pdev:\t{}\npasid:\t{}\n", driver_of(*device.model),
                     client, device.pci.text(), shares_pasid ? pasid : 100'000 + client);
-    if (!gives_pasids(scene, gpu)) {
+    if (!gives_pasids(moment, gpu)) {
         details += fmt::format(
             "drm-total-gtt:\t{0} KiB\ndrm-resident-gtt:\t{0} KiB\ndrm-total-vram:\t{1} KiB\n"
             "drm-resident-vram:\t{1} KiB\n",
@@ -91,15 +92,16 @@ Descriptor drm_client(const Scene& scene, const Task& task, const KfdGpu& gpu, c
         vram_kib, gtt_kib);
     if (graphics) {
         details +=
-            fmt::format("drm-engine-gfx:\t{:.0f} ns\n", (task.age_s + scene.elapsed.count()) * use.load_percent * 1e7);
+            fmt::format("drm-engine-gfx:\t{:.0f} ns\n", (task.age_s + moment.elapsed.count()) * use.load_percent * 1e7);
     }
     return {fmt::format("/dev/dri/renderD{}", gpu.render_minor), std::move(details)};
 }
 
 /// KFD keeps these files for each GPU that the process may reach, used or not.
-void lay_out_kfd_use(const Pen& record, const Scene& scene, const KfdGpu& gpu, const Use& use, int& queue) {
-    const Device& device = scene.device_of(gpu);
-    record.line(fmt::format("vram_{}", gpu.gpu_id), bytes_of(use, scene.elapsed));
+void lay_out_kfd_use(const FolderWriter& record, const NodeAtTime& moment, const KfdGpu& gpu, const Use& use,
+                     int& queue) {
+    const SimDevice& device = moment.device_of(gpu);
+    record.line(fmt::format("vram_{}", gpu.gpu_id), bytes_of(use, moment.elapsed));
     record.line(fmt::format("sdma_{}", gpu.gpu_id), 0);
     record.line(fmt::format("stats_{}/evicted_ms", gpu.gpu_id), 0);
     if (device.model->gfx_target < 100000) {
@@ -107,64 +109,67 @@ void lay_out_kfd_use(const Pen& record, const Scene& scene, const KfdGpu& gpu, c
                     device.model->compute_units / device.partitions * use.load_percent / 100);
     }
     for (int own = 0; own < use.queues; ++own) {
-        const Pen folder = record.folder(fmt::format("queues/{}", queue++));
+        const FolderWriter folder = record.folder(fmt::format("queues/{}", queue++));
         folder.bytes("gpuid", std::to_string(gpu.gpu_id)); // these three have no newline
         folder.bytes("size", std::to_string(MiB));
         folder.bytes("type", own == 2 ? "1" : "0");
     }
 }
 
-bool reaches(const Task& task, const KfdGpu& gpu) {
-    if (task.role == Task::Role::graphics) return std::ranges::count(task.uses, gpu.place, &Use::place) > 0;
+bool reaches(const SimProcess& task, const KfdGpu& gpu) {
+    if (task.role == SimProcess::ClientKind::graphics) return std::ranges::count(task.uses, gpu.place, &Use::place) > 0;
     return task.permitted.empty() || std::ranges::count(task.permitted, gpu.place) > 0;
 }
 
-std::vector<Descriptor> open_gpus(const Pen& top, const Scene& scene, const Task& task, int pasid) {
-    if (task.role == Task::Role::bystander) return {{"socket:[31007]"}, {"pipe:[31008]"}};
+std::vector<Descriptor> open_gpus(const FolderWriter& top, const NodeAtTime& moment, const SimProcess& task,
+                                  int pasid) {
+    if (task.role == SimProcess::ClientKind::bystander) return {{"socket:[31007]"}, {"pipe:[31008]"}};
     const auto on_nvidia = [&](const Use& use) {
-        return scene.node.devices[use.place.device].model->vendor == Vendor::nvidia;
+        return moment.node.devices[use.place.device].model->vendor == Vendor::nvidia;
     };
     if (std::ranges::any_of(task.uses, on_nvidia)) return {{"/dev/nvidiactl"}, {"/dev/nvidia-uvm"}};
     std::vector<Descriptor> descriptors;
     int queue = 0;
-    for (const KfdGpu& gpu : scene.kfd_gpus) {
+    for (const KfdGpu& gpu : moment.kfd_gpus) {
         if (!reaches(task, gpu)) continue;
         const auto found = std::ranges::find(task.uses, gpu.place, &Use::place);
         const Use use = found == task.uses.end() ? Use{} : *found;
-        if (task.role == Task::Role::compute) {
-            const Pen record = top.at(fmt::format("{}/proc/{}", kfd_path, task.pid));
+        if (task.role == SimProcess::ClientKind::compute) {
+            const FolderWriter record = top.at(fmt::format("{}/proc/{}", kfd_path, task.pid));
             if (descriptors.empty()) descriptors.push_back({"/dev/kfd"});
-            record.line("pasid", gives_pasids(scene, gpu) ? pasid : 0);
+            record.line("pasid", gives_pasids(moment, gpu) ? pasid : 0);
             record.folder("queues");
-            lay_out_kfd_use(record, scene, gpu, use, queue);
+            lay_out_kfd_use(record, moment, gpu, use, queue);
         }
-        descriptors.push_back(drm_client(scene, task, gpu, use, pasid));
+        descriptors.push_back(drm_client(moment, task, gpu, use, pasid));
     }
     // Graphics libraries duplicate their descriptor, and both name one client.
-    if (task.role == Task::Role::graphics && !descriptors.empty()) descriptors.push_back(descriptors.front());
+    if (task.role == SimProcess::ClientKind::graphics && !descriptors.empty())
+        descriptors.push_back(descriptors.front());
     return descriptors;
 }
 
 } // namespace
 
-void lay_out_tasks(const Pen& top, const Scene& scene) {
-    const Task init{.pid = 1,
-                    .parent_pid = 0,
-                    .name = "systemd",
-                    .arguments = {"/sbin/init"},
-                    .cgroup = "/init.scope",
-                    .age_s = uptime_at_start_s};
-    lay_out_process(top, scene, init, {});
+void lay_out_tasks(const FolderWriter& top, const NodeAtTime& moment) {
+    const SimProcess init{.pid = 1,
+                          .parent_pid = 0,
+                          .name = "systemd",
+                          .arguments = {"/sbin/init"},
+                          .cgroup = "/init.scope",
+                          .age_s = uptime_at_start_s};
+    lay_out_process(top, moment, init, {});
     int pasid = 32769;
-    for (const Task& task : scene.node.tasks) lay_out_process(top, scene, task, open_gpus(top, scene, task, pasid++));
-    if (!scene.node.has_monitoring_agent) return;
-    const Task agent{.pid = 2417,
-                     .role = Task::Role::agent,
-                     .name = "site-exporter",
-                     .arguments = {"/usr/local/bin/site-exporter"},
-                     .cgroup = "/system.slice/site-exporter.service",
-                     .age_s = uptime_at_start_s - 30};
-    lay_out_process(top, scene, agent, open_gpus(top, scene, agent, pasid));
+    for (const SimProcess& task : moment.node.tasks)
+        lay_out_process(top, moment, task, open_gpus(top, moment, task, pasid++));
+    if (!moment.node.has_monitoring_agent) return;
+    const SimProcess agent{.pid = 2417,
+                           .role = SimProcess::ClientKind::agent,
+                           .name = "site-exporter",
+                           .arguments = {"/usr/local/bin/site-exporter"},
+                           .cgroup = "/system.slice/site-exporter.service",
+                           .age_s = uptime_at_start_s - 30};
+    lay_out_process(top, moment, agent, open_gpus(top, moment, agent, pasid));
 }
 
 } // namespace gpuward::sim

@@ -75,7 +75,7 @@ struct Condition {
     std::uint64_t leaked_bytes = 0;
 };
 
-struct Device {
+struct SimDevice {
     const Model* model = nullptr;
     PciAddress pci;
     int probe_rank = 0; // the order in which the driver found it, which is the runtime's
@@ -87,7 +87,7 @@ struct Device {
     Condition condition{};
 };
 
-/// One GPU: a position in Node::devices, and a partition of that device.
+/// One GPU: a position in SimNode::devices, and a partition of that device.
 struct Place {
     std::size_t device = 0;
     int partition = 0;
@@ -102,13 +102,13 @@ struct Use {
     int load_percent = 0;
 };
 
-struct Task {
-    enum class Role : std::uint8_t { bystander, compute, graphics, agent };
+struct SimProcess {
+    enum class ClientKind : std::uint8_t { bystander, compute, graphics, agent };
 
     int pid = 0;
     int parent_pid = 1;
     std::uint32_t uid = 0;
-    Role role = Role::compute;
+    ClientKind role = ClientKind::compute;
     std::string name;
     std::vector<std::string> arguments;
     std::string cgroup;
@@ -120,36 +120,36 @@ struct Task {
     std::optional<int> holder_pid{}; // it has died, and this child keeps its descriptors
 };
 
-struct LogLine {
+struct SimLogLine {
     int level = 6;
     double uptime_s = 0;
     std::string text;
 };
 
-struct Node {
+struct SimNode {
     std::string host;
     int numa_nodes = 2;
     int cpus_per_numa_node = 64;
     bool has_management_display = true; // which takes card0
     Driver driver = Driver::linux_6_12;
     bool has_monitoring_agent = false; // which keeps every render node open, and uses none
-    std::vector<Device> devices;       // in PCI order
-    std::vector<Task> tasks;
-    std::vector<LogLine> log; // after the drivers' lines at boot
+    std::vector<SimDevice> devices;    // in PCI order
+    std::vector<SimProcess> tasks;
+    std::vector<SimLogLine> log; // after the drivers' lines at boot
 };
 
 constexpr int uptime_at_start_s = 12 * 24 * 3600;
 
 /// The GPUs that a driver reports, in index order.
-std::vector<Place> places_of(const Node& node);
+std::vector<Place> places_of(const SimNode& node);
 
 /// The version of gpu_metrics that the node's driver writes for this device.
-MetricsTable metrics_of(const Node& node, const Device& device);
-bool reports_power(const Device& device);
+MetricsTable metrics_of(const SimNode& node, const SimDevice& device);
+bool reports_power(const SimDevice& device);
 /// How many XGMI links lie between two members of a hive.
-int hops_between(const Device& one, const Device& other);
+int hops_between(const SimDevice& one, const SimDevice& other);
 
 /// Bits that look random and depend only on `seed`.
-std::uint64_t scramble(std::uint64_t seed);
+std::uint64_t hash_bits(std::uint64_t seed);
 
 } // namespace gpuward::sim

@@ -2,31 +2,31 @@
 
 namespace gpuward::sim {
 
-Pen::Pen(Tree& tree, std::string path) : tree_(&tree), path_(std::move(path)) {
+FolderWriter::FolderWriter(Tree& tree, std::string path) : tree_(&tree), path_(std::move(path)) {
     if (!path_.empty()) tree.files->add_folder(path_);
 }
 
-std::string Pen::path_to(std::string_view name) const {
+std::string FolderWriter::path_to(std::string_view name) const {
     return (path_ + '/').append(name);
 }
 
-Pen Pen::failing_with(int error) const {
-    Pen failing = *this;
+FolderWriter FolderWriter::failing_with(int error) const {
+    FolderWriter failing = *this;
     failing.error_ = error;
     return failing;
 }
 
-void Pen::bytes(std::string_view name, std::string content) const {
+void FolderWriter::bytes(std::string_view name, std::string content) const {
     const std::string path = path_to(name);
     tree_->files->add_file(path, std::move(content));
     if (error_ != 0) tree_->manifest.failures[{sources::Access::read, path}] = error_;
 }
 
-void Pen::line(std::string_view name, std::string_view text) const {
+void FolderWriter::line(std::string_view name, std::string_view text) const {
     bytes(name, std::string(text) + '\n');
 }
 
-void Pen::link(std::string_view name, std::string_view absolute_target) const {
+void FolderWriter::link(std::string_view name, std::string_view absolute_target) const {
     const std::string path = path_to(name);
     std::size_t shared = 0; // the length of the folders that both paths start with
     for (std::size_t at = 0; at < path.size() && at < absolute_target.size() && path[at] == absolute_target[at]; ++at) {
@@ -39,11 +39,11 @@ void Pen::link(std::string_view name, std::string_view absolute_target) const {
     tree_->files->add_link(path, way.append(absolute_target.substr(shared)));
 }
 
-void Pen::literal_link(std::string_view name, std::string target) const {
+void FolderWriter::literal_link(std::string_view name, std::string target) const {
     tree_->files->add_link(path_to(name), std::move(target));
 }
 
-void Pen::character_device(std::string_view name, std::uint32_t major, std::uint32_t minor) const {
+void FolderWriter::character_device(std::string_view name, std::uint32_t major, std::uint32_t minor) const {
     const os::FileStatus status{
         .kind = os::FileKind::character_device, .mode = 0666, .device_major = major, .device_minor = minor};
     tree_->files->add(path_to(name), {.status = status});

@@ -16,15 +16,15 @@ struct Tree {
 };
 
 /// Writes into one folder of a tree, as the kernel would.
-class Pen {
+class FolderWriter {
 public:
-    Pen(Tree& tree, std::string path);
+    FolderWriter(Tree& tree, std::string path);
 
     const std::string& path() const { return path_; }
-    Pen folder(std::string_view name) const { return {*tree_, path_to(name)}; }
-    Pen at(std::string absolute_path) const { return {*tree_, std::move(absolute_path)}; }
+    FolderWriter folder(std::string_view name) const { return {*tree_, path_to(name)}; }
+    FolderWriter at(std::string absolute_path) const { return {*tree_, std::move(absolute_path)}; }
     /// The same folder, where each file that is written fails to read with `error`; 0 for none.
-    Pen failing_with(int error) const;
+    FolderWriter failing_with(int error) const;
 
     void bytes(std::string_view name, std::string content) const;
     void line(std::string_view name, std::string_view text) const;

@@ -13,7 +13,7 @@ constexpr std::size_t longest_reason_finding = 110;
 constexpr std::uint64_t seconds_in_a_day = 86'400;
 
 /// Process names get into reasons, and from there into terminals, accounting's `|` lists and sites' shell scripts.
-std::string inert_reason(std::string text) {
+std::string with_safe_characters(std::string text) {
     for (char& c : text) {
         if (c < ' ' || c > '~' || contains("\"'`\\|$<>&;[]", std::string_view(&c, 1))) c = c == ';' ? ',' : '_';
     }
@@ -49,7 +49,7 @@ std::string drain_reason(const std::vector<Finding>& findings, std::string_view 
     const std::size_t more = failures.size() - 1;
     if (more > 0) text += fmt::format(", and {} more", more);
     if (!job.empty()) text += fmt::format(" (job {})", job.substr(0, 20));
-    return std::string(our_reason_prefix) + inert_reason(std::move(text));
+    return std::string(our_reason_prefix) + with_safe_characters(std::move(text));
 }
 
 bool is_our_reason(std::string_view reason) {

@@ -68,7 +68,7 @@ checks::Report run_hook(const HookRequest& request, const HookLog& log) {
     if (report.verdict() == Verdict::fail) {
         drain_node(request, report.findings, log);
     } else if (request.hook == Hook::health && request.settings.slurm.resume) {
-        resume_node_if_mended(request, report.findings, checks, log);
+        resume_node_if_healthy(request, report.findings, checks, log);
     }
     return report;
 }

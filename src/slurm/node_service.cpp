@@ -91,8 +91,8 @@ void drain_node(const HookRequest& request, const std::vector<Finding>& findings
     }
 }
 
-void resume_node_if_mended(const HookRequest& request, std::vector<Finding> findings, NodeChecks& checks,
-                           const HookLog& log) {
+void resume_node_if_healthy(const HookRequest& request, std::vector<Finding> findings, NodeChecks& checks,
+                            const HookLog& log) {
     if (!request.origin.root.is_machine()) return;
     if (const auto tried = try_to_resume(request, std::move(findings), checks, log); !tried) {
         log.problem(fmt::format("not resuming the node: {}", tried.error().message));

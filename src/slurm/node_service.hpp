@@ -8,7 +8,7 @@ namespace gpuward::slurm {
 void drain_node(const HookRequest& request, const std::vector<Finding>& findings, const HookLog& log);
 
 /// `findings` are those of the default checks, just now.
-void resume_node_if_mended(const HookRequest& request, std::vector<Finding> findings, NodeChecks& checks,
-                           const HookLog& log);
+void resume_node_if_healthy(const HookRequest& request, std::vector<Finding> findings, NodeChecks& checks,
+                            const HookLog& log);
 
 } // namespace gpuward::slurm

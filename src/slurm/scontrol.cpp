@@ -22,7 +22,7 @@ constexpr std::array<std::string_view, 7> usual_slurm_folders{"/usr/bin",
                                                               "/cm/local/apps/slurm/current/bin"};
 
 /// Less the " [root@2026-01-02T03:04:05]" that scontrol adds.
-std::string_view reason_alone(std::string_view text) {
+std::string_view without_stamp(std::string_view text) {
     const std::size_t stamp = text.rfind(" [");
     return text.ends_with(']') && stamp != std::string_view::npos && contains(text.substr(stamp), "@")
                ? text.substr(0, stamp)
@@ -40,7 +40,7 @@ Result<NodeState> parse_node_state(std::string_view text) {
     while (!text.empty()) {
         std::string_view value = trim(take_line(text));
         const std::string_view key = take_until(value, '=');
-        if (key == "Reason" && state.reason.empty()) state.reason = reason_alone(value);
+        if (key == "Reason" && state.reason.empty()) state.reason = without_stamp(value);
         if (key != "State" || !state.flags.empty()) continue;
         // Older versions mark a state with a sign, as in "DOWN*".
         for (const std::string_view flag : split(take_word(value), '+'))

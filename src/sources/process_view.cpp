@@ -89,12 +89,12 @@ struct ProcessAccess {
     bool has_opened_driver = false;
 
     visibility::DeviceFile operator()(const std::string& path) const {
-        using visibility::Access;
-        const Access ours = own_access(root, its_root + path).access;
-        if (ours == Access::absent || (ours == Access::forbidden && shares_our_cgroup)) return {path, ours};
+        using visibility::FileAccess;
+        const FileAccess ours = own_access(root, its_root + path).access;
+        if (ours == FileAccess::absent || (ours == FileAccess::forbidden && shares_our_cgroup)) return {path, ours};
         const auto facts = root.status((its_root + path).substr(1));
         if (!facts || has_opened_driver || credentials.may_open(*facts)) return {path};
-        return {path, Access::no_permission, group_name(root, facts->gid)};
+        return {path, FileAccess::no_permission, group_name(root, facts->gid)};
     }
 };
 
@@ -109,10 +109,10 @@ std::vector<std::string> kfd_memory_files(const os::Folder& root, const Process*
 
 void forbid_unlisted(visibility::Machine& machine, const Snapshot& snapshot, const std::vector<std::string>& files) {
     for (const Gpu& gpu : snapshot.gpus) {
-        visibility::Access& access = machine.devices[gpu.index].file.access;
-        if (!gpu.kfd_gpu_id || access != visibility::Access::open) continue;
+        visibility::FileAccess& access = machine.devices[gpu.index].file.access;
+        if (!gpu.kfd_gpu_id || access != visibility::FileAccess::open) continue;
         const std::string name = fmt::format("vram_{}", *gpu.kfd_gpu_id);
-        if (std::find(files.begin(), files.end(), name) == files.end()) access = visibility::Access::forbidden;
+        if (std::find(files.begin(), files.end(), name) == files.end()) access = visibility::FileAccess::forbidden;
     }
 }
 

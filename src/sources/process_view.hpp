@@ -6,7 +6,7 @@
 
 #include "base/result.hpp"
 #include "sources/runtime_view.hpp"
-#include "visibility/view.hpp"
+#include "visibility/explanation.hpp"
 
 namespace gpuward::sources {
 
@@ -14,7 +14,7 @@ namespace gpuward::sources {
 struct ProcessView {
     int pid = 0;
     Reading<std::string> name;
-    visibility::View view;
+    visibility::Explanation view;
     Reading<std::vector<GpuUse>> uses;
 };
 

@@ -30,19 +30,20 @@ int access_error(const os::Folder& root, const std::string& path, int mode) {
 
 DeviceFile file_of(const Gpu& gpu, const JudgeAccess& judge) {
     if (gpu.vendor == Vendor::nvidia) {
-        if (!gpu.partition && gpu.compute_partition.value_or("") == "MIG") return {"", visibility::Access::no_compute};
+        if (!gpu.partition && gpu.compute_partition.value_or("") == "MIG")
+            return {"", visibility::FileAccess::no_compute};
         if (gpu.nvidia_minor) return judge(fmt::format("/dev/nvidia{}", *gpu.nvidia_minor));
-        return {"", gpu.state == GpuState::denied ? visibility::Access::forbidden : visibility::Access::open};
+        return {"", gpu.state == GpuState::denied ? visibility::FileAccess::forbidden : visibility::FileAccess::open};
     }
     if (gpu.source != GpuSource::sysfs) return {};
     const std::string path = gpu.render_minor ? fmt::format("/dev/dri/renderD{}", *gpu.render_minor) : "";
     // A device cgroup also hides the GPU's topology files.
-    if (gpu.state == GpuState::denied) return {path, visibility::Access::forbidden};
-    if (!gpu.kfd_node && gpu.vendor == Vendor::amd) return {path, visibility::Access::no_compute};
+    if (gpu.state == GpuState::denied) return {path, visibility::FileAccess::forbidden};
+    if (!gpu.kfd_node && gpu.vendor == Vendor::amd) return {path, visibility::FileAccess::no_compute};
     return path.empty() ? DeviceFile() : judge(path);
 }
 
-visibility::Device device_of(const Gpu& gpu, const JudgeAccess& judge) {
+visibility::RuntimeGpu device_of(const Gpu& gpu, const JudgeAccess& judge) {
     return {.stack = gpu.vendor == Vendor::nvidia ? Stack::cuda : Stack::rocm,
             .hygon = gpu.vendor == Vendor::hygon,
             .id = gpu.id(),
@@ -67,7 +68,7 @@ void add_controls(visibility::Machine& machine, const std::vector<Gpu>& gpus, co
     }
     if (any([](const Gpu& gpu) { return gpu.vendor == Vendor::hygon; })) {
         DeviceFile file = judge("/dev/mkfd");
-        if (file.access == visibility::Access::absent) {
+        if (file.access == visibility::FileAccess::absent) {
             machine.lacks_mkfd = true;
         } else {
             machine.rocm_controls.push_back(std::move(file));
@@ -75,9 +76,9 @@ void add_controls(visibility::Machine& machine, const std::vector<Gpu>& gpus, co
     }
     if (!any([](const Gpu& gpu) { return gpu.nvidia_minor.known(); })) return;
     DeviceFile control = judge("/dev/nvidiactl");
-    if (control.access != visibility::Access::absent) return machine.cuda_controls.push_back(std::move(control));
-    for (visibility::Device& device : machine.devices) {
-        if (device.stack == Stack::cuda && device.file.access == visibility::Access::absent) device.file = {};
+    if (control.access != visibility::FileAccess::absent) return machine.cuda_controls.push_back(std::move(control));
+    for (visibility::RuntimeGpu& device : machine.devices) {
+        if (device.stack == Stack::cuda && device.file.access == visibility::FileAccess::absent) device.file = {};
     }
 }
 
@@ -87,14 +88,15 @@ DeviceFile own_access(const os::Folder& root, const std::string& path) {
     const int error = access_error(root, path, R_OK | W_OK);
     if (error == ENOENT || error == ENOTDIR) {
         // A saved tree with no /dev at all says nothing about access.
-        return {path, root.is_machine() || root.exists("dev") ? visibility::Access::absent : visibility::Access::open};
+        return {path, root.is_machine() || root.exists("dev") ? visibility::FileAccess::absent
+                                                              : visibility::FileAccess::open};
     }
     if (error != EACCES && error != EPERM) return {path};
     const auto facts = root.status(path.substr(1));
     // In a copied tree a plain file stands in for the device, and is writable only by whoever made the copy.
     if (facts && facts->kind == os::FileKind::regular && access_error(root, path, R_OK) == 0) return {path};
-    if (error == EPERM) return {path, visibility::Access::forbidden};
-    return {path, visibility::Access::no_permission, facts ? group_name(root, facts->gid) : ""};
+    if (error == EPERM) return {path, visibility::FileAccess::forbidden};
+    return {path, visibility::FileAccess::no_permission, facts ? group_name(root, facts->gid) : ""};
 }
 
 std::string group_name(const os::Folder& root, std::uint32_t gid) {
@@ -127,8 +129,9 @@ void number_for_runtimes(Snapshot& snapshot, const os::Folder& root, const Envir
     const visibility::Machine machine = describe_machine(snapshot, root);
     const visibility::Layers layers = visibility::work_out_layers(machine, environment);
     for (Gpu& gpu : snapshot.gpus) {
-        const visibility::Access access = machine[gpu.index].file.access;
-        const bool denied = access == visibility::Access::forbidden || access == visibility::Access::no_permission;
+        const visibility::FileAccess access = machine[gpu.index].file.access;
+        const bool denied =
+            access == visibility::FileAccess::forbidden || access == visibility::FileAccess::no_permission;
         const Missing hidden = denied ? Missing::denied : Missing::unsupported;
         if (gpu.vendor != Vendor::nvidia) {
             gpu.hip_index = Reading<int>::from(visibility::position_in(layers.hip, gpu.index), hidden);

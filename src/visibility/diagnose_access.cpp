@@ -8,14 +8,14 @@
 namespace gpuward::visibility {
 namespace {
 
-Gpus with_access(const Machine& machine, Stack stack, Access access) {
+Gpus with_access(const Machine& machine, Stack stack, FileAccess access) {
     Gpus gpus = machine.all_of(stack);
     std::erase_if(gpus, [&](int gpu) { return machine[gpu].file.access != access; });
     std::sort(gpus.begin(), gpus.end());
     return gpus;
 }
 
-Remark missing_group(const DeviceFile& file, std::string_view consequence) {
+Advice missing_group(const DeviceFile& file, std::string_view consequence) {
     const std::string message = fmt::format("Permission to open {} is denied, {}.", file.path, consequence);
     if (file.group.empty() || file.group == "root") {
         return {"", message + " Such files usually belong to the group render or video, which the user must be in.",
@@ -29,12 +29,12 @@ Remark missing_group(const DeviceFile& file, std::string_view consequence) {
             fmt::format("sudo usermod -aG {} \"$USER\"", shell_word(file.group))};
 }
 
-void diagnose_control(const Diagnosis& diagnosis, const DeviceFile& file) {
-    if (file.access == Access::no_permission) {
+void diagnose_control(const DiagnosisContext& diagnosis, const DeviceFile& file) {
+    if (file.access == FileAccess::no_permission) {
         diagnosis.problems.push_back(missing_group(file, "so no GPU can be used"));
-    } else if (file.access == Access::forbidden) {
+    } else if (file.access == FileAccess::forbidden) {
         diagnosis.problem("", fmt::format("The device cgroup forbids {}, so no GPU can be used.", file.path));
-    } else if (file.access == Access::absent) {
+    } else if (file.access == FileAccess::absent) {
         diagnosis.problems.push_back(
             {"",
              fmt::format("{} does not exist, so no GPU can be used. A container must be given it with --device.",
@@ -44,37 +44,37 @@ void diagnose_control(const Diagnosis& diagnosis, const DeviceFile& file) {
 }
 
 /// Losing some GPUs to a container or a job is as intended. Losing all is a problem.
-void diagnose_devices(const Diagnosis& diagnosis, Stack stack) {
+void diagnose_devices(const DiagnosisContext& diagnosis, Stack stack) {
     const Machine& machine = diagnosis.machine;
     const bool all_lost = machine.reachable(stack).empty();
-    auto& remarks = all_lost ? diagnosis.problems : diagnosis.notes;
-    const auto tell = [&](Access access, std::string_view why, std::string_view fix) {
+    auto& target = all_lost ? diagnosis.problems : diagnosis.notes;
+    const auto tell = [&](FileAccess access, std::string_view why, std::string_view fix) {
         const Gpus gpus = with_access(machine, stack, access);
         if (gpus.empty()) return;
-        remarks.push_back({"", fmt::format("{} {}", gpus_text(gpus), why), std::string(all_lost ? fix : "")});
+        target.push_back({"", fmt::format("{} {}", gpus_text(gpus), why), std::string(all_lost ? fix : "")});
     };
-    tell(Access::absent, "cannot be opened: the device file is missing, as in a container that was not given it.",
+    tell(FileAccess::absent, "cannot be opened: the device file is missing, as in a container that was not given it.",
          "gpuward env --format docker # on the host");
-    tell(Access::forbidden, "cannot be opened: the device cgroup of this job or container forbids it.", "");
-    tell(Access::no_compute,
+    tell(FileAccess::forbidden, "cannot be opened: the device cgroup of this job or container forbids it.", "");
+    tell(FileAccess::no_compute,
          stack == Stack::rocm ? "cannot run compute work: KFD, the compute driver, has no node for it."
                               : "cannot run compute work: MIG is on, and no instance has been made.",
          "");
 
-    const Gpus refused = with_access(machine, stack, Access::no_permission);
+    const Gpus refused = with_access(machine, stack, FileAccess::no_permission);
     if (refused.empty()) return;
-    Remark remark =
+    Advice advice =
         missing_group(machine[refused.front()].file,
                       stack == Stack::rocm ? "and one such render node makes ROCr fail for every GPU, hidden or not"
                                            : "so that GPU cannot be used");
-    if (refused.size() > 1) remark.message += fmt::format(" This holds for {}.", gpus_text(refused));
+    if (refused.size() > 1) advice.message += fmt::format(" This holds for {}.", gpus_text(refused));
     if (stack == Stack::rocm && !all_lost) {
-        remark.message += " `gpuward run --isolate` hides such nodes from a command.";
+        advice.message += " `gpuward run --isolate` hides such nodes from a command.";
     }
-    diagnosis.problems.push_back(std::move(remark));
+    diagnosis.problems.push_back(std::move(advice));
 }
 
-void diagnose_rocm_devices(const Diagnosis& diagnosis) {
+void diagnose_rocm_devices(const DiagnosisContext& diagnosis) {
     const Machine& machine = diagnosis.machine;
     const Gpus& gpus = diagnosis.layers.rocm_access;
     if (machine.lacks_mkfd) {
@@ -97,7 +97,7 @@ void diagnose_rocm_devices(const Diagnosis& diagnosis) {
 
 } // namespace
 
-void diagnose_access(const Diagnosis& diagnosis) {
+void diagnose_access(const DiagnosisContext& diagnosis) {
     for (const DeviceFile& file : diagnosis.machine.rocm_controls) diagnose_control(diagnosis, file);
     for (const DeviceFile& file : diagnosis.machine.cuda_controls) diagnose_control(diagnosis, file);
     diagnose_devices(diagnosis, Stack::rocm);

@@ -7,7 +7,7 @@
 namespace gpuward::visibility {
 namespace {
 
-void diagnose_cuda_list(const Diagnosis& diagnosis, std::string_view value) {
+void diagnose_cuda_list(const DiagnosisContext& diagnosis, std::string_view value) {
     const Machine& machine = diagnosis.machine;
     const Gpus& offered = diagnosis.layers.cuda_access;
     if (value.empty()) {
@@ -32,7 +32,7 @@ void diagnose_cuda_list(const Diagnosis& diagnosis, std::string_view value) {
 
 } // namespace
 
-void diagnose_cuda(const Diagnosis& diagnosis) {
+void diagnose_cuda(const DiagnosisContext& diagnosis) {
     const Layers& layers = diagnosis.layers;
     if (layers.cuda_access.empty()) return;
     if (const auto value = diagnosis.value_of(cuda_variable)) diagnose_cuda_list(diagnosis, *value);

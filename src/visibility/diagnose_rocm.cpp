@@ -15,7 +15,7 @@ std::size_t entry_count(std::string_view list) {
 /// Goes through the variables in the runtimes' order. Their faults interact, so all of them share one fix.
 class RocmDiagnosis {
 public:
-    explicit RocmDiagnosis(const Diagnosis& diagnosis)
+    explicit RocmDiagnosis(const DiagnosisContext& diagnosis)
         : diagnosis_(diagnosis),
           machine_(diagnosis.machine),
           reachable_(machine_.reachable(Stack::rocm)),
@@ -224,7 +224,7 @@ private:
                         {{name, positions_text(meant, reachable_)}});
     }
 
-    const Diagnosis& diagnosis_;
+    const DiagnosisContext& diagnosis_;
     const Machine& machine_;
     const Gpus reachable_;
     const bool has_nvidia_;
@@ -237,7 +237,7 @@ private:
 
 } // namespace
 
-void diagnose_rocm(const Diagnosis& diagnosis) {
+void diagnose_rocm(const DiagnosisContext& diagnosis) {
     RocmDiagnosis(diagnosis).run();
 }
 

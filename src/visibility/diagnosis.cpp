@@ -32,21 +32,21 @@ std::string why_malformed(std::string_view entry, std::string_view runtime) {
 
 std::string why_dropped(const FaultyEntry& entry, std::string_view runtime, std::size_t offered) {
     switch (entry.fault) {
-    case Fault::empty: return "is empty";
-    case Fault::malformed: return why_malformed(entry.text, runtime);
-    case Fault::out_of_range:
+    case EntryFault::empty: return "is empty";
+    case EntryFault::malformed: return why_malformed(entry.text, runtime);
+    case EntryFault::out_of_range:
         return fmt::format("is out of range: {} has {} to choose from, numbered {}", runtime, counted(offered, "GPU"),
                            offered > 1 ? fmt::format("0 to {}", offered - 1) : "0");
-    case Fault::repeated: return "repeats a GPU";
-    case Fault::unknown_uuid:
+    case EntryFault::repeated: return "repeats a GPU";
+    case EntryFault::unknown_uuid:
         return fmt::format("is not the UUID of any GPU that {} has{}", runtime,
                            runtime == "ROCr" ? "" : " (letter case counts)");
-    case Fault::ambiguous_uuid: return "is ambiguous: several GPUs or partitions have that UUID or prefix";
-    case Fault::other_kind: return "is not of the first entry's kind: indexes, GPU- and MIG- UUIDs do not mix";
-    case Fault::surplus:
+    case EntryFault::ambiguous_uuid: return "is ambiguous: several GPUs or partitions have that UUID or prefix";
+    case EntryFault::other_kind: return "is not of the first entry's kind: indexes, GPU- and MIG- UUIDs do not mix";
+    case EntryFault::surplus:
         return fmt::format("is not read: {} has only {}, and reads no more entries", runtime, counted(offered, "GPU"));
-    case Fault::first_of_several: return "fits several GPUs or partitions, and only the first is taken";
-    case Fault::odd_number:
+    case EntryFault::first_of_several: return "fits several GPUs or partitions, and only the first is taken";
+    case EntryFault::odd_number:
         return runtime == "CUDA" ? "counts only as far as its digits go"
                                  : "is read as a 32-bit C literal, in which a leading 0 means octal";
     }
@@ -55,11 +55,11 @@ std::string why_dropped(const FaultyEntry& entry, std::string_view runtime, std:
 
 } // namespace
 
-void Diagnosis::problem(std::string_view variable, std::string message, const Changes& fix) const {
+void DiagnosisContext::problem(std::string_view variable, std::string message, const Changes& fix) const {
     problems.push_back({std::string(variable), std::move(message), join(shell_commands(fix), "; ")});
 }
 
-void Diagnosis::note(std::string_view variable, std::string message, const Changes& fix) const {
+void DiagnosisContext::note(std::string_view variable, std::string message, const Changes& fix) const {
     notes.push_back({std::string(variable), std::move(message), join(shell_commands(fix), "; ")});
 }
 
@@ -68,14 +68,14 @@ std::string in_quotes(std::string_view text) {
 }
 
 std::string label_of(const Machine& machine, int gpu) {
-    const Device& device = machine[gpu];
+    const RuntimeGpu& device = machine[gpu];
     return fmt::format("GPU {} ({})", gpu, device.name.empty() ? device.id : device.name);
 }
 
 std::string describe_faults(const Filtered& list, std::string_view runtime, std::size_t offered) {
     std::vector<std::string> sentences;
     for (const FaultyEntry& entry : list.faults) {
-        const bool skipped = entry.fault == Fault::repeated && (!list.stopped || &entry != &list.faults.back());
+        const bool skipped = entry.fault == EntryFault::repeated && (!list.stopped || &entry != &list.faults.back());
         sentences.push_back(fmt::format("{} {}{}.", entry.text.empty() ? "An entry" : "Entry " + in_quotes(entry.text),
                                         why_dropped(entry, runtime, offered), skipped ? " and is skipped" : ""));
     }
@@ -95,7 +95,7 @@ std::string describe_miscount(const Machine& machine, const Intent& intent, cons
                        one ? "index is" : "indexes are", positions_text(intent.gpus, offered));
 }
 
-void diagnose_unread_variables(const Diagnosis& diagnosis) {
+void diagnose_unread_variables(const DiagnosisContext& diagnosis) {
     const bool has_rocm = !diagnosis.machine.all_of(Stack::rocm).empty();
     const std::string_view real = has_rocm ? rocr_variable : cuda_variable;
     const auto tell_unread = [&](std::string_view name, std::string message) {

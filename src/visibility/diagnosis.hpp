@@ -1,30 +1,30 @@
 #pragma once
 
+#include "visibility/explanation.hpp"
 #include "visibility/intent.hpp"
 #include "visibility/layers.hpp"
 #include "visibility/lists.hpp"
 #include "visibility/variables.hpp"
-#include "visibility/view.hpp"
 
 // The parts of `explain` that put faults into words.
 namespace gpuward::visibility {
 
-struct Diagnosis {
+struct DiagnosisContext {
     const Machine& machine;
     const Environment& environment;
     const Layers& layers;
-    std::vector<Remark>& problems;
-    std::vector<Remark>& notes;
+    std::vector<Advice>& problems;
+    std::vector<Advice>& notes;
 
     std::optional<std::string_view> value_of(std::string_view name) const { return find_variable(environment, name); }
     void problem(std::string_view variable, std::string message, const Changes& fix = {}) const;
     void note(std::string_view variable, std::string message, const Changes& fix = {}) const;
 };
 
-void diagnose_access(const Diagnosis& diagnosis);
-void diagnose_rocm(const Diagnosis& diagnosis);
-void diagnose_cuda(const Diagnosis& diagnosis);
-void diagnose_unread_variables(const Diagnosis& diagnosis);
+void diagnose_access(const DiagnosisContext& diagnosis);
+void diagnose_rocm(const DiagnosisContext& diagnosis);
+void diagnose_cuda(const DiagnosisContext& diagnosis);
+void diagnose_unread_variables(const DiagnosisContext& diagnosis);
 
 /// In single quotes, and cut short where it is long.
 std::string in_quotes(std::string_view text);

@@ -10,17 +10,17 @@
 namespace gpuward::visibility {
 namespace {
 
-constexpr std::size_t most_wishes = 2048;
+constexpr std::size_t most_entries = 2048;
 
 /// One entry, understood: a number whose numbering is still open, or GPUs named outright.
-struct Wish {
+struct TypedEntry {
     std::optional<int> number{};
     Gpus named{};
 };
 
 using NumberOf = std::function<std::optional<int>(int gpu)>;
 
-bool is_named_by(const Device& device, std::string_view word) {
+bool is_named_by(const RuntimeGpu& device, std::string_view word) {
     if (word == "all") return true;
     if (const auto address = PciAddress::parse(word)) return device.pci == address->text();
     if (device.render_minor && word.ends_with("renderd" + std::to_string(*device.render_minor))) return true;
@@ -31,39 +31,40 @@ bool is_named_by(const Device& device, std::string_view word) {
     return (word.size() > 4 && uuid.starts_with(word)) || (word.size() >= 8 && uuid.substr(4).starts_with(word));
 }
 
-void add_wishes(std::vector<Wish>& wishes, std::string_view word, const Machine& machine, const Gpus& offered) {
+void add_entries(std::vector<TypedEntry>& entries, std::string_view word, const Machine& machine, const Gpus& offered) {
     for (const std::string_view prefix : {"cuda:", "hip:", "+"}) {
         if (word.starts_with(prefix)) word.remove_prefix(prefix.size());
     }
     Gpus named = offered;
     std::erase_if(named, [&](int gpu) { return !is_named_by(machine[gpu], word); });
-    if (!named.empty()) return wishes.push_back({std::nullopt, std::move(named)});
+    if (!named.empty()) return entries.push_back({std::nullopt, std::move(named)});
     for (const int number : parse_number_list(word).value_or(std::vector<int>())) {
-        if (wishes.size() < most_wishes) wishes.push_back({number});
+        if (entries.size() < most_entries) entries.push_back({number});
     }
 }
 
-std::vector<Wish> read_wishes(std::string_view value, const Machine& machine, const Gpus& offered) {
+std::vector<TypedEntry> read_entries(std::string_view value, const Machine& machine, const Gpus& offered) {
     std::string plain = to_lower(value);
     std::replace_if(
         plain.begin(), plain.end(), [](char letter) { return contains(",;\"'[](){}", std::string_view(&letter, 1)); },
         ' ');
     std::vector<std::string_view> words = split_words(plain);
-    words.resize(std::min(words.size(), most_wishes));
-    std::vector<Wish> wishes;
-    for (const std::string_view word : words) add_wishes(wishes, word, machine, offered);
-    return wishes;
+    words.resize(std::min(words.size(), most_entries));
+    std::vector<TypedEntry> entries;
+    for (const std::string_view word : words) add_entries(entries, word, machine, offered);
+    return entries;
 }
 
 /// With `whole`, a number that names nothing spoils the reading.
-Gpus grant(const std::vector<Wish>& wishes, const Gpus& offered, const NumberOf& number_of, bool whole) {
+Gpus resolve_entries(const std::vector<TypedEntry>& entries, const Gpus& offered, const NumberOf& number_of,
+                     bool require_all) {
     Gpus gpus;
-    for (const Wish& wish : wishes) {
-        Gpus named = wish.named;
-        if (wish.number) {
+    for (const TypedEntry& entry : entries) {
+        Gpus named = entry.named;
+        if (entry.number) {
             const auto found =
-                std::find_if(offered.begin(), offered.end(), [&](int gpu) { return number_of(gpu) == wish.number; });
-            if (found == offered.end() && whole) return {};
+                std::find_if(offered.begin(), offered.end(), [&](int gpu) { return number_of(gpu) == entry.number; });
+            if (found == offered.end() && require_all) return {};
             if (found != offered.end()) named = {*found};
         }
         for (const int gpu : named) {
@@ -92,17 +93,18 @@ Intent guess_intent(std::string_view value, const Machine& machine, const Gpus& 
         {"render node numbers", [&](int gpu) { return machine[gpu].render_minor; }},
         {"counting from 1", [&](int gpu) { return *position_in(offered, gpu) + 1; }},
     };
-    const std::vector<Wish> wishes = read_wishes(value, machine, offered);
+    const std::vector<TypedEntry> entries = read_entries(value, machine, offered);
     for (const auto& [name, number_of] : numberings) {
-        if (Gpus gpus = grant(wishes, offered, number_of, true); !gpus.empty()) return {std::move(gpus), name};
+        if (Gpus gpus = resolve_entries(entries, offered, number_of, true); !gpus.empty())
+            return {std::move(gpus), name};
     }
-    return {grant(wishes, offered, as_offered, false)};
+    return {resolve_entries(entries, offered, as_offered, false)};
 }
 
 Gpus read_as_smi_numbers(std::string_view value, const Machine& machine, const Gpus& offered) {
-    const std::vector<Wish> wishes = read_wishes(value, machine, offered);
-    if (!std::all_of(wishes.begin(), wishes.end(), [](const Wish& wish) { return wish.number; })) return {};
-    return grant(wishes, offered, [&](int gpu) { return machine[gpu].smi_index; }, true);
+    const std::vector<TypedEntry> entries = read_entries(value, machine, offered);
+    if (!std::all_of(entries.begin(), entries.end(), [](const TypedEntry& entry) { return entry.number; })) return {};
+    return resolve_entries(entries, offered, [&](int gpu) { return machine[gpu].smi_index; }, true);
 }
 
 } // namespace gpuward::visibility

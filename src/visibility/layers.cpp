@@ -19,8 +19,8 @@ Gpus after_hip_list(const Machine& machine, const Environment& environment, std:
 void add_rocm_layers(Layers& layers, const Machine& machine, const Environment& environment) {
     if (!machine.controls_open(Stack::rocm)) return;
     layers.rocm_access = machine.reachable(Stack::rocm);
-    const auto stops_rocr = [](const Device& device) {
-        return device.stack == Stack::rocm && device.file.access == Access::no_permission;
+    const auto stops_rocr = [](const RuntimeGpu& device) {
+        return device.stack == Stack::rocm && device.file.access == FileAccess::no_permission;
     };
     if (std::any_of(machine.devices.begin(), machine.devices.end(), stops_rocr)) return;
     if (override_is_malformed(environment)) return;
@@ -37,7 +37,7 @@ Gpus within_mig_limit(const Machine& machine, const Gpus& listed) {
     if (machine.nvidia_driver && *machine.nvidia_driver < first_driver_with_several_instances) return {*first};
     Gpus kept;
     for (const int gpu : listed) {
-        const Device& device = machine[gpu];
+        const RuntimeGpu& device = machine[gpu];
         const auto same_instance = [&](int other) {
             return device.gpu_instance && machine[other].pci == device.pci &&
                    machine[other].gpu_instance == device.gpu_instance;

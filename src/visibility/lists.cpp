@@ -15,21 +15,21 @@ constexpr std::size_t most_faults = 8;
 /// What one entry names. With a GPU, a fault is only a remark.
 struct Match {
     std::optional<int> gpu{};
-    std::optional<Fault> fault{};
+    std::optional<EntryFault> fault{};
     bool by_index = false;
 };
 
-Match refused(Fault fault) {
+Match refused(EntryFault fault) {
     return {std::nullopt, fault};
 }
 
 Match match_position(std::int64_t position, const Gpus& offered) {
-    if (position < 0 || position >= std::ssize(offered)) return {std::nullopt, Fault::out_of_range, true};
+    if (position < 0 || position >= std::ssize(offered)) return {std::nullopt, EntryFault::out_of_range, true};
     return {offered[static_cast<std::size_t>(position)], std::nullopt, true};
 }
 
 template <class Fits>
-Gpus those_that(const Machine& machine, const Gpus& offered, Fits fits) {
+Gpus gpus_matching(const Machine& machine, const Gpus& offered, Fits fits) {
     Gpus found = offered;
     std::erase_if(found, [&](int gpu) { return !fits(machine[gpu]); });
     return found;
@@ -37,7 +37,7 @@ Gpus those_that(const Machine& machine, const Gpus& offered, Fits fits) {
 
 Match match_only(const Gpus& found) {
     if (found.size() == 1) return {found.front()};
-    return refused(found.empty() ? Fault::unknown_uuid : Fault::ambiguous_uuid);
+    return refused(found.empty() ? EntryFault::unknown_uuid : EntryFault::ambiguous_uuid);
 }
 
 std::string_view without_outer_spaces(std::string_view text) {
@@ -48,49 +48,49 @@ std::string_view without_outer_spaces(std::string_view text) {
 
 Match match_as_rocr(std::string_view written, const Machine& machine, const Gpus& offered) {
     const std::string entry = to_lower(trim(written));
-    if (entry.empty()) return refused(Fault::empty);
+    if (entry.empty()) return refused(EntryFault::empty);
     if (entry.front() == 'g') {
-        if (entry.size() < 5 || entry.size() > 20) return refused(Fault::malformed);
-        return match_only(those_that(machine, offered,
-                                     [&](const Device& device) { return to_lower(device.uuid).starts_with(entry); }));
+        if (entry.size() < 5 || entry.size() > 20) return refused(EntryFault::malformed);
+        return match_only(gpus_matching(
+            machine, offered, [&](const RuntimeGpu& device) { return to_lower(device.uuid).starts_with(entry); }));
     }
     char* end = nullptr;
     const long long number = std::strtoll(entry.c_str(), &end, 0);
-    if (*end != '\0') return refused(Fault::malformed);
+    if (*end != '\0') return refused(EntryFault::malformed);
     const auto position = static_cast<std::int32_t>(number);
     Match match = match_position(position, offered);
     const bool looks_decimal = !contains(entry, "x");
     if (match.gpu && looks_decimal && std::strtoll(entry.c_str(), nullptr, 10) != position) {
-        match.fault = Fault::odd_number;
+        match.fault = EntryFault::odd_number;
     }
     return match;
 }
 
 Match match_as_hip(std::string_view entry, const Machine& machine, const Gpus& offered) {
-    if (entry.empty()) return refused(Fault::empty);
+    if (entry.empty()) return refused(EntryFault::empty);
     if (entry.starts_with("GPU-")) {
-        const Gpus found = those_that(machine, offered, [&](const Device& device) {
+        const Gpus found = gpus_matching(machine, offered, [&](const RuntimeGpu& device) {
             return (device.uuid.empty() ? std::string_view("GPU-XX") : device.uuid).starts_with(entry);
         });
-        if (found.size() > 1) return {found.front(), Fault::first_of_several};
+        if (found.size() > 1) return {found.front(), EntryFault::first_of_several};
         return match_only(found);
     }
     const auto number = parse_signed(entry);
-    if (!number || std::to_string(*number) != entry) return refused(Fault::malformed);
+    if (!number || std::to_string(*number) != entry) return refused(EntryFault::malformed);
     return match_position(*number, offered);
 }
 
 Match match_as_cuda(std::string_view written, const Machine& machine, const Gpus& offered) {
     const std::string entry(trim(written));
-    if (entry.empty()) return refused(Fault::empty);
+    if (entry.empty()) return refused(EntryFault::empty);
     const Gpus numbered = cuda_numbered(machine, offered);
     if (entry.starts_with("GPU-")) {
-        return match_only(those_that(machine, numbered, [&](const Device& device) {
+        return match_only(gpus_matching(machine, numbered, [&](const RuntimeGpu& device) {
             return (device.is_mig() ? device.parent_uuid : device.uuid).starts_with(entry);
         }));
     }
     if (entry.starts_with("MIG-")) {
-        return match_only(those_that(machine, offered, [&](const Device& device) {
+        return match_only(gpus_matching(machine, offered, [&](const RuntimeGpu& device) {
             return device.uuid.starts_with(entry) ||
                    entry == fmt::format("MIG-{}/{}/{}", device.parent_uuid, device.gpu_instance.value_or(-1),
                                         device.compute_instance.value_or(-1));
@@ -98,15 +98,15 @@ Match match_as_cuda(std::string_view written, const Machine& machine, const Gpus
     }
     char* end = nullptr;
     const long long number = std::strtoll(entry.c_str(), &end, 10);
-    if (end == entry.c_str()) return refused(Fault::malformed);
+    if (end == entry.c_str()) return refused(EntryFault::malformed);
     Match match = match_position(number, numbered);
-    if (match.gpu && *end != '\0') match.fault = Fault::odd_number;
+    if (match.gpu && *end != '\0') match.fault = EntryFault::odd_number;
     return match;
 }
 
 enum class OnRepeat : std::uint8_t { stop, skip, lose_all };
 
-void remark(Filtered& list, std::string_view entry, Fault fault) {
+void add_fault(Filtered& list, std::string_view entry, EntryFault fault) {
     if (list.faults.size() < most_faults) list.faults.push_back({std::string(entry), fault});
 }
 
@@ -118,15 +118,15 @@ Filtered read_list(std::string_view rest, OnRepeat on_repeat, MatchEntry match_e
         const std::string_view entry = take_until(rest, ',');
         Match match = match_entry(entry, list);
         list.by_index |= match.by_index;
-        if (match.gpu && position_in(list.kept, *match.gpu)) match = refused(Fault::repeated);
-        if (match.gpu || (match.fault == Fault::repeated && on_repeat == OnRepeat::skip)) {
+        if (match.gpu && position_in(list.kept, *match.gpu)) match = refused(EntryFault::repeated);
+        if (match.gpu || (match.fault == EntryFault::repeated && on_repeat == OnRepeat::skip)) {
             if (match.gpu) list.kept.push_back(*match.gpu);
-            if (match.fault) remark(list, entry, *match.fault);
+            if (match.fault) add_fault(list, entry, *match.fault);
             continue;
         }
         list.faults.push_back({std::string(entry), *match.fault});
         list.stopped = true;
-        list.fatal = match.fault == Fault::repeated && on_repeat == OnRepeat::lose_all;
+        list.fatal = match.fault == EntryFault::repeated && on_repeat == OnRepeat::lose_all;
         list.unread = rest;
         break;
     }
@@ -137,9 +137,10 @@ Filtered read_list(std::string_view rest, OnRepeat on_repeat, MatchEntry match_e
 
 Filtered filter_as_rocr(std::string_view value, const Machine& machine, const Gpus& offered) {
     Filtered list = read_list(value, OnRepeat::stop, [&](std::string_view entry, const Filtered& so_far) {
-        return so_far.kept.size() == offered.size() ? refused(Fault::surplus) : match_as_rocr(entry, machine, offered);
+        return so_far.kept.size() == offered.size() ? refused(EntryFault::surplus)
+                                                    : match_as_rocr(entry, machine, offered);
     });
-    list.fatal = list.stopped && list.faults.back().fault == Fault::empty;
+    list.fatal = list.stopped && list.faults.back().fault == EntryFault::empty;
     if (list.fatal) list.kept.clear();
     return list;
 }
@@ -166,7 +167,7 @@ Filtered filter_as_cuda(std::string_view value, const Machine& machine, const Gp
     };
     Filtered list = read_list(value, OnRepeat::lose_all, [&](std::string_view entry, const Filtered&) {
         const Match match = match_as_cuda(entry, machine, offered);
-        return match.gpu && kind_of(entry) != kind_of(value) ? refused(Fault::other_kind) : match;
+        return match.gpu && kind_of(entry) != kind_of(value) ? refused(EntryFault::other_kind) : match;
     });
     if (list.fatal) list.kept.clear();
     return list;

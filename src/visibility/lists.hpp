@@ -11,7 +11,7 @@
 // Each runtime parses its list in its own way. These follow them, oddities included.
 namespace gpuward::visibility {
 
-enum class Fault : std::uint8_t {
+enum class EntryFault : std::uint8_t {
     empty,
     malformed,
     out_of_range,
@@ -26,7 +26,7 @@ enum class Fault : std::uint8_t {
 
 struct FaultyEntry {
     std::string text;
-    Fault fault;
+    EntryFault fault;
 };
 
 struct Filtered {

@@ -19,13 +19,14 @@ Gpus Machine::all_of(Stack stack) const {
 
 Gpus Machine::reachable(Stack stack) const {
     Gpus gpus = all_of(stack);
-    std::erase_if(gpus, [&](int gpu) { return (*this)[gpu].file.access != Access::open; });
+    std::erase_if(gpus, [&](int gpu) { return (*this)[gpu].file.access != FileAccess::open; });
     return gpus;
 }
 
 bool Machine::controls_open(Stack stack) const {
     const auto& controls = stack == Stack::rocm ? rocm_controls : cuda_controls;
-    return std::all_of(controls.begin(), controls.end(), [](const auto& file) { return file.access == Access::open; });
+    return std::all_of(controls.begin(), controls.end(),
+                       [](const auto& file) { return file.access == FileAccess::open; });
 }
 
 std::optional<int> position_in(const Gpus& gpus, int gpu) {

@@ -13,7 +13,7 @@ using Gpus = std::vector<int>;
 /// Hygon's runtime descends from ROCm and reads the same variables.
 enum class Stack : std::uint8_t { rocm, cuda };
 
-enum class Access : std::uint8_t {
+enum class FileAccess : std::uint8_t {
     open,
     absent,        // ENOENT: not passed into the container
     forbidden,     // EPERM: the device cgroup
@@ -23,11 +23,11 @@ enum class Access : std::uint8_t {
 
 struct DeviceFile {
     std::string path; // empty where it is not known
-    Access access = Access::open;
+    FileAccess access = FileAccess::open;
     std::string group{}; // who owns it, where its mode keeps the process out
 };
 
-struct Device {
+struct RuntimeGpu {
     Stack stack = Stack::rocm;
     bool hygon = false;
     std::string id;
@@ -48,13 +48,13 @@ struct Device {
 
 /// The GPUs of a node and what one process may open.
 struct Machine {
-    std::vector<Device> devices;
+    std::vector<RuntimeGpu> devices;
     std::vector<DeviceFile> rocm_controls; // /dev/kfd, and Hygon's /dev/mkfd
     std::vector<DeviceFile> cuda_controls; // /dev/nvidiactl
     std::optional<int> nvidia_driver;      // its major version
     bool lacks_mkfd = false;
 
-    const Device& operator[](int gpu) const { return devices[static_cast<std::size_t>(gpu)]; }
+    const RuntimeGpu& operator[](int gpu) const { return devices[static_cast<std::size_t>(gpu)]; }
     /// In the order that the stack's runtime finds them: by KFD node, or by PCI address.
     Gpus all_of(Stack stack) const;
     /// Those whose device file can be opened.

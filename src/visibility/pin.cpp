@@ -67,7 +67,7 @@ std::string cuda_list(const Machine& machine, const Gpus& chosen, bool prefer_nu
 Machine keeping_only(Machine machine, const Gpus& kept, Stack stack) {
     for (const int gpu : machine.all_of(stack)) {
         machine.devices[static_cast<std::size_t>(gpu)].file.access =
-            position_in(kept, gpu) ? Access::open : Access::absent;
+            position_in(kept, gpu) ? FileAccess::open : FileAccess::absent;
     }
     return machine;
 }

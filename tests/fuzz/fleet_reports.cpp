@@ -13,7 +13,7 @@ void fuzz_fleet_reports(std::string_view input) {
             fmt::format("\n{{\"host\":\"{0}\",\"verdict\":\"pass\",\"{0}\":[{1}],\"results\":[]}}", part, input));
     }
     stream.finish();
-    fleet.doubt_old_reports(Seconds(1), WallTime(std::chrono::hours(500'000)));
+    fleet.flag_old_reports(Seconds(1), WallTime(std::chrono::hours(500'000)));
     const fleet::FleetSummary summary = fleet::summarise(fleet);
     if (!parse_json(fleet::fleet_json(summary))) __builtin_trap();
     if (fleet::fleet_text(summary, {}).find('\x1b') != std::string::npos) __builtin_trap();

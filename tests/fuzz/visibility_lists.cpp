@@ -39,7 +39,7 @@ void fuzz_visibility_lists(std::string_view input) {
     }
     (void)pin::find_local_rank(environment);
     for (const bool with_nvidia : {false, true}) {
-        const View view = explain(machine_of_every_kind(with_nvidia), environment);
+        const Explanation view = explain(machine_of_every_kind(with_nvidia), environment);
         for (const Layer& layer : view.layers) {
             for (const int gpu : *layer.gpus) {
                 const bool exists = gpu >= 0 && gpu < std::ssize(view.machine.devices);

@@ -7,13 +7,13 @@
 #include "base/text.hpp"
 #include "model/selector.hpp"
 #include "sources/collector.hpp"
+#include "visibility/explanation.hpp"
 #include "visibility/layers.hpp"
-#include "visibility/view.hpp"
 
 namespace gpuward::pin {
 namespace {
 
-using visibility::Access;
+using visibility::FileAccess;
 using visibility::gpus_text;
 using visibility::position_in;
 
@@ -30,10 +30,10 @@ std::string sorted_text(Gpus gpus) {
 }
 
 Failure no_own_gpu(const visibility::Machine& machine, const Environment& environment) {
-    const visibility::View view = visibility::explain(machine, environment);
+    const visibility::Explanation view = visibility::explain(machine, environment);
     std::string cause;
     if (!view.problems.empty()) {
-        const visibility::Remark& first = view.problems.front();
+        const visibility::Advice& first = view.problems.front();
         cause = fmt::format("{}{}{} ", first.variable, first.variable.empty() ? "" : ": ", first.message);
     }
     return fail("no GPU is available to this process. {}`gpuward visible` has the details.", cause);
@@ -44,10 +44,10 @@ Result<Gpus> own_gpus(const Request& request, const visibility::Machine& machine
     // One render node that may not be opened stops ROCr, but not where it is going to be hidden.
     visibility::Machine lenient = machine;
     const auto allow = [](visibility::DeviceFile& file) {
-        if (file.access == Access::no_permission) file.access = Access::open;
+        if (file.access == FileAccess::no_permission) file.access = FileAccess::open;
     };
     if (request.isolate || request.for_container) {
-        for (visibility::Device& device : lenient.devices) allow(device.file);
+        for (visibility::RuntimeGpu& device : lenient.devices) allow(device.file);
     }
     if (request.for_container) std::for_each(lenient.rocm_controls.begin(), lenient.rocm_controls.end(), allow);
 
@@ -58,7 +58,8 @@ Result<Gpus> own_gpus(const Request& request, const visibility::Machine& machine
             "cannot be known; set CUDA_DEVICE_ORDER=PCI_BUS_ID, or use UUIDs");
     }
     Gpus own = layers.own_set();
-    if (!request.for_container) std::erase_if(own, [&](int gpu) { return machine[gpu].file.access != Access::open; });
+    if (!request.for_container)
+        std::erase_if(own, [&](int gpu) { return machine[gpu].file.access != FileAccess::open; });
     if (own.empty()) return no_own_gpu(machine, environment);
     return own;
 }

@@ -27,7 +27,7 @@ void plan_isolation(Plan& plan, const Gpus& visible, const visibility::Machine& 
     for (const int gpu : machine.all_of(Stack::rocm)) {
         const visibility::DeviceFile& file = machine[gpu].file;
         if (visibility::position_in(visible, gpu) || file.path.empty()) continue;
-        if (file.access != visibility::Access::absent) plan.hidden_files.push_back(file.path);
+        if (file.access != visibility::FileAccess::absent) plan.hidden_files.push_back(file.path);
     }
     if (!machine.all_of(Stack::cuda).empty()) {
         plan.warnings.emplace_back("--isolate hides render nodes; NVIDIA's GPUs are hidden by the variables alone");

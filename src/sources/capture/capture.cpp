@@ -103,7 +103,7 @@ private:
     void note_forbidden_devices(Recording& recording) const {
         for (const auto& [path, entry] : recording.files.entries()) {
             if (path.starts_with("/dev/nvidia") && entry.status.kind == os::FileKind::character_device &&
-                own_access(origin_.root, path).access == visibility::Access::forbidden) {
+                own_access(origin_.root, path).access == visibility::FileAccess::forbidden) {
                 recording.failures[{Access::status, path}] = EPERM;
             }
         }

@@ -20,9 +20,9 @@ struct DeviceFiles {
     bool is_the_hosts = false; // there a file that is absent hides nothing
 };
 
-std::vector<visibility::Access> access_to_numbered(const os::Folder& root, std::string_view folder,
-                                                   std::string_view stem) {
-    std::vector<visibility::Access> found;
+std::vector<visibility::FileAccess> access_to_numbered(const os::Folder& root, std::string_view folder,
+                                                       std::string_view stem) {
+    std::vector<visibility::FileAccess> found;
     for (const std::string& name : root.list(folder).value_or(std::vector<std::string>{})) {
         if (name.starts_with(stem) && parse_unsigned(std::string_view(name).substr(stem.size())))
             found.push_back(own_access(root, fmt::format("/{}/{}", folder, name)).access);
@@ -34,10 +34,10 @@ DeviceFiles look_at_device_files(const os::Folder& root) {
     DeviceFiles files{.is_own_view = root.is_machine()};
     // A container that is given only some devices is not given the kernel's log.
     files.is_the_hosts = root.is_machine() && root.exists("dev/kmsg") && look_at_proc(root).shows_host_pids;
-    for (const visibility::Access access : access_to_numbered(root, "dev", "nvidia"))
-        ++(access == visibility::Access::open ? files.open : files.denied);
+    for (const visibility::FileAccess access : access_to_numbered(root, "dev", "nvidia"))
+        ++(access == visibility::FileAccess::open ? files.open : files.denied);
     files.denies_mig_device = std::ranges::count(access_to_numbered(root, "dev/nvidia-caps", "nvidia-cap"),
-                                                 visibility::Access::forbidden) > 0;
+                                                 visibility::FileAccess::forbidden) > 0;
     return files;
 }
 

@@ -26,9 +26,9 @@ struct SimulatedFabric {
             const auto fault = faults.find(host);
             if (fault == faults.end()) continue;
             if (fault->second == Planted::slow) *result.average *= 0.6;
-            if (fault->second == Planted::wrong) result.outcome = Outcome::wrong_data;
-            if (fault->second == Planted::hang) result.outcome = Outcome::hung;
-            if (fault->second == Planted::crash) result.outcome = Outcome::crashed;
+            if (fault->second == Planted::wrong) result.outcome = RunOutcome::wrong_data;
+            if (fault->second == Planted::hang) result.outcome = RunOutcome::hung;
+            if (fault->second == Planted::crash) result.outcome = RunOutcome::crashed;
         }
         return result;
     }

@@ -25,15 +25,15 @@ constexpr std::size_t devices_kept = 3;
 constexpr std::size_t seeded_damages = 60;
 constexpr std::size_t seeded_hangs = 1;
 
-sim::Node node_with_faults(std::string_view kind) {
-    sim::Node node = *sim::make_node(kind);
+sim::SimNode node_with_faults(std::string_view kind) {
+    sim::SimNode node = *sim::make_node(kind);
     node.devices.resize(std::min(node.devices.size(), devices_kept));
     const auto is_cut = [&](sim::Place place) { return place.device >= devices_kept || place.partition >= 2; };
-    for (sim::Device& device : node.devices) device.partitions = std::min(device.partitions, 2);
-    std::erase_if(node.tasks, [&](const sim::Task& task) {
+    for (sim::SimDevice& device : node.devices) device.partitions = std::min(device.partitions, 2);
+    std::erase_if(node.tasks, [&](const sim::SimProcess& task) {
         return std::any_of(task.uses.begin(), task.uses.end(), [&](const sim::Use& use) { return is_cut(use.place); });
     });
-    for (sim::Task& task : node.tasks) std::erase_if(task.permitted, is_cut);
+    for (sim::SimProcess& task : node.tasks) std::erase_if(task.permitted, is_cut);
     std::vector<std::string> names;
     for (const checks::Check* check : checks::all_checks()) {
         const bool hides_others = check->name == "gpu-count" || check->name == "responsive";

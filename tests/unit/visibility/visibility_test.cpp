@@ -3,9 +3,9 @@
 #include <rapidcheck/gtest.h>
 
 #include "base/text.hpp"
+#include "visibility/explanation.hpp"
 #include "visibility/layers.hpp"
 #include "visibility/pin.hpp"
-#include "visibility/view.hpp"
 
 namespace gpuward::visibility {
 namespace {
@@ -88,7 +88,8 @@ Environment after_fix(Environment environment, std::string_view fix) {
 RC_GTEST_PROP(Pin, ShowsExactlyTheChosenGpusWhateverWasInherited, ()) {
     Machine machine = with_nvidia(four_amd_gpus(),
                                   any_below(2) == 0 ? std::vector<std::string>{"A", "B"} : std::vector<std::string>());
-    machine.devices[any_below(machine.devices.size())].file.access = any_below(2) == 0 ? Access::absent : Access::open;
+    machine.devices[any_below(machine.devices.size())].file.access =
+        any_below(2) == 0 ? FileAccess::absent : FileAccess::open;
     Gpus chosen;
     for (const Stack stack : {Stack::rocm, Stack::cuda}) {
         Gpus left = machine.reachable(stack);
@@ -106,7 +107,7 @@ RC_GTEST_PROP(Pin, ShowsExactlyTheChosenGpusWhateverWasInherited, ()) {
 TEST(Explain, OneFixCuresEveryProblem) {
     for (std::size_t number = 0; number < environments; number += 251) {
         const Environment environment = environment_number(number);
-        const View view = explain(four_amd_gpus(), environment);
+        const Explanation view = explain(four_amd_gpus(), environment);
         ASSERT_TRUE(!view.usable.empty() || !view.problems.empty());
         if (view.problems.empty()) continue;
         const Environment repaired = after_fix(environment, view.problems.front().fix);
@@ -125,7 +126,7 @@ TEST(Cuda, UnlikeGpusHaveNoKnownOrderUnlessByBusOrUuid) {
     EXPECT_TRUE(work_out_layers(machine, cuda_set_to("GPU-1")).cuda_order_known);
     EXPECT_TRUE(work_out_layers(with_nvidia({}, {"T4", "T4"}), {}).cuda_order_known);
 
-    const View view = explain(machine, cuda_set_to("1"));
+    const Explanation view = explain(machine, cuda_set_to("1"));
     ASSERT_EQ(view.problems.size(), 1U);
     EXPECT_THAT(explain(machine, after_fix(cuda_set_to("1"), view.problems[0].fix)).problems, ElementsAre());
 }

@@ -13,8 +13,8 @@ namespace gpuward::collectives {
 
 enum class Launcher : std::uint8_t { mpirun, srun, none };
 
-/// How one test is started.
-struct Recipe {
+/// How each test is started.
+struct TestSetup {
     std::string tests_folder;
     Launcher launcher = Launcher::mpirun;
     std::string launcher_program{}; // in place of the one on PATH
@@ -26,7 +26,7 @@ struct Recipe {
     Seconds time_limit{300};
 };
 
-os::Launch launch_of(const Recipe& recipe, const Hosts& hosts, std::string_view operation);
+os::Launch launch_of(const TestSetup& setup, const Hosts& hosts, std::string_view operation);
 
 /// "AllReduce", "all-reduce" and "all_reduce_perf" are all_reduce. The error offers the nearest name.
 Result<std::string> operation_named(std::string_view typed);

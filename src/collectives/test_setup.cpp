@@ -1,4 +1,4 @@
-#include "collectives/recipe.hpp"
+#include "collectives/test_setup.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -6,14 +6,13 @@
 #include <algorithm>
 #include <array>
 
+#include "base/command_words.hpp"
 #include "base/text.hpp"
 #include "os/fd.hpp"
 #include "slurm/srun.hpp"
 
 namespace gpuward::collectives {
 namespace {
-
-using Words = std::vector<std::string>;
 
 constexpr std::array<std::string_view, 12> known_operations{
     "all_reduce", "all_gather", "alltoall", "alltoallv", "reduce_scatter", "broadcast",
@@ -40,39 +39,39 @@ std::optional<int> count_option(std::span<const std::string> words, std::string_
     return count;
 }
 
-bool has_option(const Words& words, std::string_view name) {
+bool has_option(const CommandWords& words, std::string_view name) {
     return std::any_of(words.begin(), words.end(),
                        [&](const std::string& word) { return word.starts_with('-') && contains(word, name); });
 }
 
-Words mpirun_options(const Recipe& recipe, const Hosts& hosts, int processes) {
-    Words slots;
+CommandWords mpirun_options(const TestSetup& setup, const Hosts& hosts, int processes) {
+    CommandWords slots;
     for (const std::string& host : hosts) slots.push_back(fmt::format("{}:{}", host, processes));
-    Words words{"--host", join(slots, ","), "-np", std::to_string(processes * hosts.size())};
+    CommandWords words{"--host", join(slots, ","), "-np", std::to_string(processes * hosts.size())};
     // The library moves each rank next to its GPU, but only within the CPUs that it is given.
-    if (!has_option(recipe.launcher_arguments, "-bind-to")) words.insert(words.end(), {"--bind-to", "none"});
-    for (const auto& [name, value] : recipe.exports) {
-        const bool inherited = find_variable(recipe.caller, name) == value;
+    if (!has_option(setup.launcher_arguments, "-bind-to")) words.insert(words.end(), {"--bind-to", "none"});
+    for (const auto& [name, value] : setup.exports) {
+        const bool inherited = find_variable(setup.caller, name) == value;
         words.insert(words.end(), {"-x", inherited ? name : fmt::format("{}={}", name, value)});
     }
     return words;
 }
 
-Words srun_options(const Recipe& recipe, const Hosts& hosts, int processes) {
-    Words words{fmt::format("--nodelist={}", join(hosts, ",")),
-                fmt::format("--nodes={}", hosts.size()),
-                fmt::format("--ntasks={}", processes * hosts.size()),
-                fmt::format("--ntasks-per-node={}", processes),
-                slurm::srun_time_option(recipe.time_limit),
-                "--kill-on-bad-exit=1",
-                "--export=ALL",
-                "--job-name=gpuward-collectives"};
-    const Words& own = recipe.launcher_arguments;
-    if (!has_option(own, "--mpi") && !recipe.caller.contains("SLURM_MPI_TYPE")) words.emplace_back("--mpi=pmix");
-    if (config::allocation_of(recipe.caller)) {
+CommandWords srun_options(const TestSetup& setup, const Hosts& hosts, int processes) {
+    CommandWords words{fmt::format("--nodelist={}", join(hosts, ",")),
+                       fmt::format("--nodes={}", hosts.size()),
+                       fmt::format("--ntasks={}", processes * hosts.size()),
+                       fmt::format("--ntasks-per-node={}", processes),
+                       slurm::srun_time_option(setup.time_limit),
+                       "--kill-on-bad-exit=1",
+                       "--export=ALL",
+                       "--job-name=gpuward-collectives"};
+    const CommandWords& own = setup.launcher_arguments;
+    if (!has_option(own, "--mpi") && !setup.caller.contains("SLURM_MPI_TYPE")) words.emplace_back("--mpi=pmix");
+    if (config::allocation_of(setup.caller)) {
         if (!has_option(own, "--exclusive")) words.emplace_back("--overlap");
     } else if (!has_option(own, "--gpus") && !has_option(own, "--gres")) {
-        words.push_back(fmt::format("--gpus-per-node={}", recipe.gpus_per_node));
+        words.push_back(fmt::format("--gpus-per-node={}", setup.gpus_per_node));
     }
     return words;
 }
@@ -101,22 +100,22 @@ std::string test_program(const std::string& folder, std::string_view operation) 
 
 } // namespace
 
-os::Launch launch_of(const Recipe& recipe, const Hosts& hosts, std::string_view operation) {
-    os::Launch launch{{}, recipe.time_limit, recipe.caller};
-    for (const auto& [name, value] : recipe.exports) (*launch.environment)[name] = value;
-    Words& words = launch.command;
-    if (recipe.launcher != Launcher::none) {
-        const bool srun = recipe.launcher == Launcher::srun;
-        const int processes = std::max(1, recipe.gpus_per_node / gpus_per_process(recipe.test_arguments));
-        words = srun ? srun_options(recipe, hosts, processes) : mpirun_options(recipe, hosts, processes);
+os::Launch launch_of(const TestSetup& setup, const Hosts& hosts, std::string_view operation) {
+    os::Launch launch{{}, setup.time_limit, setup.caller};
+    for (const auto& [name, value] : setup.exports) (*launch.environment)[name] = value;
+    CommandWords& words = launch.command;
+    if (setup.launcher != Launcher::none) {
+        const bool srun = setup.launcher == Launcher::srun;
+        const int processes = std::max(1, setup.gpus_per_node / gpus_per_process(setup.test_arguments));
+        words = srun ? srun_options(setup, hosts, processes) : mpirun_options(setup, hosts, processes);
         const std::string on_path = srun ? "srun" : "mpirun";
-        words.insert(words.begin(), recipe.launcher_program.empty() ? on_path : recipe.launcher_program);
-        words.insert(words.end(), recipe.launcher_arguments.begin(), recipe.launcher_arguments.end());
+        words.insert(words.begin(), setup.launcher_program.empty() ? on_path : setup.launcher_program);
+        words.insert(words.end(), setup.launcher_arguments.begin(), setup.launcher_arguments.end());
     }
-    words.push_back(test_program(recipe.tests_folder, operation));
-    words.insert(words.end(), recipe.test_arguments.begin(), recipe.test_arguments.end());
-    if (recipe.launcher == Launcher::none && gpus_per_process(recipe.test_arguments) == 1) {
-        words.insert(words.end(), {"-g", std::to_string(recipe.gpus_per_node)});
+    words.push_back(test_program(setup.tests_folder, operation));
+    words.insert(words.end(), setup.test_arguments.begin(), setup.test_arguments.end());
+    if (setup.launcher == Launcher::none && gpus_per_process(setup.test_arguments) == 1) {
+        words.insert(words.end(), {"-g", std::to_string(setup.gpus_per_node)});
     }
     return launch;
 }

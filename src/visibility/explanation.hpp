@@ -16,24 +16,24 @@ struct Layer {
     bool order_known = true;
 };
 
-struct Remark {
+struct Advice {
     std::string variable; // empty where none is at fault
     std::string message;
     std::string fix{}; // a shell command; empty where there is none
 };
 
 /// Which GPUs a process gets, and why.
-struct View {
+struct Explanation {
     Machine machine;
     std::optional<Environment> variables; // only those about GPUs
     std::vector<Layer> layers;
-    std::vector<Remark> problems; // something was dropped, ignored or will be refused
-    std::vector<Remark> notes;    // it works, but may not be what was meant
+    std::vector<Advice> problems; // something was dropped, ignored or will be refused
+    std::vector<Advice> notes;    // it works, but may not be what was meant
     Gpus usable;                  // HIP's GPUs, then CUDA's
 };
 
-View explain(Machine machine, const Environment& environment);
+Explanation explain(Machine machine, const Environment& environment);
 /// For a process whose environment cannot be read: device access alone.
-View explain_access(Machine machine);
+Explanation explain_access(Machine machine);
 
 } // namespace gpuward::visibility

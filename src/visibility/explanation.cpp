@@ -1,4 +1,4 @@
-#include "visibility/view.hpp"
+#include "visibility/explanation.hpp"
 
 #include "visibility/diagnosis.hpp"
 
@@ -24,31 +24,32 @@ std::vector<Layer> named_layers(const Machine& machine, const Environment& envir
 
 } // namespace
 
-View explain(Machine machine, const Environment& environment) {
-    View view{std::move(machine), keep_visibility_variables(environment)};
-    const Layers layers = work_out_layers(view.machine, *view.variables);
-    view.layers = named_layers(view.machine, *view.variables, layers);
-    view.usable = layers.hip;
-    view.usable.insert(view.usable.end(), layers.cuda.begin(), layers.cuda.end());
+Explanation explain(Machine machine, const Environment& environment) {
+    Explanation explanation{std::move(machine), keep_visibility_variables(environment)};
+    const Layers layers = work_out_layers(explanation.machine, *explanation.variables);
+    explanation.layers = named_layers(explanation.machine, *explanation.variables, layers);
+    explanation.usable = layers.hip;
+    explanation.usable.insert(explanation.usable.end(), layers.cuda.begin(), layers.cuda.end());
 
-    const Diagnosis diagnosis{view.machine, *view.variables, layers, view.problems, view.notes};
+    const DiagnosisContext diagnosis{explanation.machine, *explanation.variables, layers, explanation.problems,
+                                     explanation.notes};
     diagnose_access(diagnosis);
     diagnose_rocm(diagnosis);
     diagnose_cuda(diagnosis);
     diagnose_unread_variables(diagnosis);
-    return view;
+    return explanation;
 }
 
-View explain_access(Machine machine) {
-    View view{std::move(machine)};
+Explanation explain_access(Machine machine) {
+    Explanation explanation{std::move(machine)};
     const Environment none;
-    const Layers layers = work_out_layers(view.machine, none);
-    view.layers = named_layers(view.machine, none, layers);
-    for (Layer& layer : view.layers) {
+    const Layers layers = work_out_layers(explanation.machine, none);
+    explanation.layers = named_layers(explanation.machine, none, layers);
+    for (Layer& layer : explanation.layers) {
         if (layer.name != "access") layer.gpus.reset();
     }
-    diagnose_access({view.machine, none, layers, view.problems, view.notes});
-    return view;
+    diagnose_access({explanation.machine, none, layers, explanation.problems, explanation.notes});
+    return explanation;
 }
 
 } // namespace gpuward::visibility
