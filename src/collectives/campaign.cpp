@@ -11,7 +11,7 @@ constexpr int most_retry_rounds = 16;
 constexpr int most_rounds_without_a_complete_run = 3;
 constexpr int hangs_before_exclusion = 4;
 
-/// A fault outranks a launch that told nothing, and wrong data outranks other faults.
+/// A fault is worse than a launch that gave no result, and wrong data is the worst fault.
 auto severity_of(const Run& run) {
     const Verdict verdict = run.judgement.verdict;
     return std::tuple(is_fault(verdict), verdict, run.outcome == RunOutcome::wrong_data);
@@ -91,7 +91,7 @@ private:
         }
     }
 
-    /// From the start each time, since new figures move the median.
+    /// Judges every run again, because new figures move the median.
     void assess() {
         std::vector<Run>& runs = campaign_.runs;
         judge_runs(runs, plan_.thresholds, survey_rounds_);
@@ -112,7 +112,7 @@ private:
     int host_count_;
     int survey_rounds_ = 0;
     bool any_complete_ = false;
-    std::vector<int> hangs_; // by host; -1 once a run of its did not hang
+    std::vector<int> hangs_; // by host; -1 once any of its runs has ended without a hang
     std::vector<PairingRuns> finished_;
     Campaign campaign_;
 };

@@ -5,7 +5,7 @@
 #include "collectives/diagnosis.hpp"
 #include "collectives/judge.hpp"
 
-// A survey of the fabric, then retries until each fault is placed. How a round is run is the caller's affair.
+// Tests the planned pairs, then retries until each fault is traced to a node or a link. The caller runs each round.
 namespace gpuward::collectives {
 
 struct CampaignPlan {
@@ -18,7 +18,7 @@ struct CampaignPlan {
 struct RoundOrder {
     PairingRound pairings;
     int number = 0;       // from 1
-    int rounds_ahead = 0; // planned after this one
+    int rounds_ahead = 0; // how many are planned after this one
     bool is_retry = false;
 };
 
@@ -32,7 +32,7 @@ using RoundRunner = std::function<RoundResult(const RoundOrder&)>;
 struct Campaign {
     Hosts hosts;
     std::vector<Run> runs; // judged
-    Diagnosis diagnosis;   // its trials point into `runs`
+    Diagnosis diagnosis;   // its trials hold indexes into `runs`
     int rounds = 0;
     bool interrupted = false;
 };

@@ -60,7 +60,7 @@ std::optional<Finding> warning_about_median(std::span<const Run> runs) {
     return warning;
 }
 
-/// A warning for a run that passed with no limit given, far below the published figure.
+/// Warns of a run that passed only because no limit was given, and is far below the published figure.
 std::optional<Judgement> far_below_judgement(const Run& run) {
     const Judgement& own = run.judgement;
     if (!run.far_below || own.verdict != Verdict::pass || own.basis == Basis::thresholds) return std::nullopt;
@@ -85,7 +85,7 @@ std::optional<Finding> warning_about_speed(std::span<const Run> runs) {
     return warning;
 }
 
-/// The operations of the passing runs whose speed was held against `basis`.
+/// Lists the operations whose runs passed when their speed was compared with `basis`.
 std::string operations_passed_by(Basis basis, std::span<const Run> runs) {
     std::set<std::string> operations;
     for (const Run& run : runs) {
@@ -94,7 +94,7 @@ std::string operations_passed_by(Basis basis, std::span<const Run> runs) {
     return join(std::vector(operations.begin(), operations.end()), ", ");
 }
 
-/// A pass with no limit behind it would be the same on a fabric that is slow throughout.
+/// Without a limit, a fabric that is slow throughout would pass too, so the message says what was compared.
 void add_caveats_to_pass(std::span<const Run> runs, Finding& pass) {
     const std::string by_median = operations_passed_by(Basis::median, runs);
     const std::string by_nothing = operations_passed_by(Basis::none, runs);
@@ -144,7 +144,7 @@ private:
             finding_about(report_.runs[trial.run], std::move(check), std::move(hosts), circumstance));
     }
 
-    /// Those of `partners` with which the host's latest result is a fault.
+    /// Returns the partners with which the host's latest result is a fault.
     std::vector<int> at_fault_with(int host, std::vector<int> partners) const {
         std::erase_if(partners, [&](int partner) { return !is_at_fault({host, partner}); });
         return partners;
@@ -164,7 +164,7 @@ private:
     void blame_node(int host) {
         const bool alone = is_at_fault({host});
         std::vector<int> good_partners = at_fault_with(host, diagnosis_.good_partners_of(host));
-        // The partners that it was blamed by may have been found faulty since.
+        // The partners that showed its fault may have been found faulty since, so any partner will do.
         if (!alone && good_partners.empty()) good_partners = at_fault_with(host, diagnosis_.partners[host]);
         const Trial* worst = alone ? &diagnosis_.history_of({host})->worst : nullptr;
         for (const int partner : good_partners) {
@@ -176,7 +176,7 @@ private:
         report_.suspects.push_back(report_.hosts[host]);
     }
 
-    /// No pairing passed, and running alone did not tell the hosts apart.
+    /// True if no pairing passed, and running each host alone did not tell them apart.
     bool nothing_worked() const {
         return !diagnosis_.history.empty() && report_.suspects.empty() &&
                diagnosis_.hosts_that_are(HostStatus::good).empty();
@@ -218,7 +218,7 @@ private:
         }
     }
 
-    /// What went wrong between two hosts of which neither is at fault.
+    /// Reports what went wrong between two hosts when neither was found faulty.
     void explain_pairing(const Pairing& pairing, const PairingHistory& history) {
         if (pairing.alone() || diagnosis_.is(pairing.first, HostStatus::faulty) ||
             diagnosis_.is(pairing.second, HostStatus::faulty))
@@ -299,7 +299,7 @@ CollectivesReport conclude_campaign(Campaign campaign) {
 CollectivesReport conclude_saved_runs(std::vector<Run> runs, const Thresholds& thresholds) {
     CollectivesReport report;
     for (Run& run : runs) {
-        // Saved runs may differ in sizes and hardware, so they are no peers of each other.
+        // Saved runs may differ in sizes and hardware, so they are not compared with each other.
         run.judgement = judge_run(run, thresholds);
         if (auto slow = far_below_judgement(run)) run.judgement = std::move(*slow);
         Finding& finding = report.findings.emplace_back(finding_about(run, "run", run.hosts, ""));

@@ -9,7 +9,7 @@ struct CollectivesReport {
     Hosts hosts;
     std::vector<Run> runs;
     std::vector<Finding> findings; // the worst first
-    Hosts suspects;                // the nodes that a fault was put on
+    Hosts suspects;                // the nodes that were found faulty
     std::vector<Hosts> bad_links;
     int rounds = 0; // 0 for saved outputs
     bool interrupted = false;
@@ -19,7 +19,7 @@ struct CollectivesReport {
 
 CollectivesReport conclude_campaign(Campaign campaign);
 
-/// For runs that cannot be retried: judges them, and has a finding for each.
+/// Saved runs cannot be retried, so each is judged by itself and gets one finding.
 CollectivesReport conclude_saved_runs(std::vector<Run> runs, const Thresholds& thresholds);
 
 } // namespace gpuward::collectives

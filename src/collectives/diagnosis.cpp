@@ -15,7 +15,7 @@ void record_trial(Diagnosis& diagnosis, const Trial& trial) {
             diagnosis.partners[pairing.second].push_back(pairing.first);
         }
     }
-    // A launch that was refused takes nothing away from an earlier result.
+    // A launch that was refused says nothing about the hosts, so the earlier result stands.
     if (trial.verdict != Verdict::unknown) history.latest = trial;
     if (is_fault(trial.verdict) && history.worst.verdict != Verdict::fail) history.worst = trial;
 
@@ -27,8 +27,7 @@ void record_trial(Diagnosis& diagnosis, const Trial& trial) {
     diagnosis.any_pair_passed |= trial.verdict == Verdict::pass && !pairing.alone();
 }
 
-/// By how many its faults with good partners outnumber its passes. One fault could be the link's, and counts for
-/// nothing.
+/// Returns the host's faults with good partners, less its passes. A single fault gives 0, as it could be the link's.
 int excess_faults(const Diagnosis& diagnosis, int host) {
     int faults = 0;
     int passes = 0;
@@ -52,7 +51,7 @@ void blame_by_partners(Diagnosis& diagnosis) {
     }
 }
 
-/// A fault that every host has alone is the setup's, and blames none.
+/// If every host fails when run alone, the setup is the likelier cause, so no host is blamed.
 void blame_by_runs_alone(Diagnosis& diagnosis) {
     std::vector<int> failed;
     bool any_passed = false;

@@ -7,14 +7,14 @@
 #include "collectives/survey.hpp"
 #include "model/finding.hpp"
 
-// From the verdicts of pairings to the nodes and links at fault. It runs nothing.
+// Works out from the pairings' verdicts which nodes and links are at fault. It runs nothing.
 namespace gpuward::collectives {
 
 /// One pairing's runs in one round.
 struct Trial {
     Pairing pairing;
     Verdict verdict = Verdict::pass;
-    std::size_t run = 0; // the caller's number for the worst of them
+    std::size_t run = 0; // the index of the worst of these runs
 };
 
 inline bool is_fault(Verdict verdict) {
@@ -44,7 +44,6 @@ struct Diagnosis {
     const PairingHistory* history_of(Pairing pairing) const;
     bool is(int host, HostStatus status) const { return statuses[host] == status; }
     std::vector<int> hosts_that_are(HostStatus status) const;
-    /// Its partners that are good.
     std::vector<int> good_partners_of(int host) const;
 };
 

@@ -2,7 +2,7 @@
 
 #include "collectives/runner.hpp"
 
-// The launches of the survey, on standard output. Retries depend on results, and are not among them.
+// These print the planned launches on standard output. Retries depend on results, so they are not shown.
 namespace gpuward::collectives {
 
 void print_plan(const CampaignPlan& plan, const RunnerSettings& settings);

@@ -15,8 +15,8 @@ double upper_quantile(std::vector<double>& figures, std::size_t quarters) {
     return *place;
 }
 
-/// The median host. One bad node slows every run that it is in, which in a small fleet is most of them, so each host
-/// counts once, with the upper quartile of its runs.
+/// Returns the median over hosts. One bad node slows every run that it is in, which in a small fleet is most of them,
+/// so each host counts once, with the upper quartile of its runs.
 std::map<RunKind, double> fleet_medians(std::span<const Run> runs, int last_round) {
     std::map<RunKind, std::map<std::string_view, std::vector<double>>> figures;
     std::map<RunKind, std::size_t> counts;

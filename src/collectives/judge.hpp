@@ -16,7 +16,7 @@ struct Thresholds {
 constexpr double warn_share_of_median = 0.9;
 constexpr double fail_share_of_median = 0.8;
 
-/// Speed is held against the thresholds; without any, against a published figure; else against `median`.
+/// Compares speed with the first of these that exists: the thresholds, a published figure, `median`.
 Judgement judge_run(const Run& run, const Thresholds& thresholds, std::optional<double> median = {});
 
 /// Judges them all, with a median for each operation and number of hosts.

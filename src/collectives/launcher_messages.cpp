@@ -19,7 +19,7 @@ bool is_separator(std::string_view line) {
     return line.find_first_not_of("-=*") == std::string_view::npos;
 }
 
-/// Open MPI says this after any rank's failure, whose own message is the better one.
+/// Open MPI prints these after any rank fails. The rank's own message explains more, so they are skipped.
 bool is_follow_up_message(std::string_view line) {
     return line.starts_with("Primary job") || line.starts_with("a non-zero exit code") ||
            line.starts_with("Warning: Permanently added");

@@ -7,7 +7,7 @@
 // What mpirun and srun say about a test that printed no result.
 namespace gpuward::collectives {
 
-/// The launcher's word that a rank was started and then died of a signal.
+/// Finds the line in which the launcher says that a rank died of a signal.
 std::optional<std::string> rank_crash_in(std::string_view output);
 
 /// The first sentence that may explain why nothing ran.

@@ -22,11 +22,11 @@ struct PublishedComparison {
     double measured = 0; // the in-place bus bandwidth at the figure's size, or the run's best
 };
 
-/// Nothing where no figure fits the run.
+/// Returns nothing if no figure fits the run.
 std::optional<PublishedComparison> compare_with_published(const TestOutput& output, std::string_view model, int hosts);
 
-/// The model's lowest figure, of any shape, where the run's best is a small part of it: too small for another number
-/// of GPUs, size or operation to explain. Every figure counts for a run that names no model.
+/// Returns the model's lowest figure if the run is so far below it that a different number of GPUs, size or operation
+/// cannot be the reason. A run that names no model is compared with every model's figures.
 std::optional<PublishedComparison> far_below_published(const TestOutput& output, std::string_view model);
 
 } // namespace gpuward::collectives

@@ -45,7 +45,7 @@ std::vector<int> undecided_hosts(const Diagnosis& diagnosis) {
     return hosts;
 }
 
-/// With no host known to be good: other partners first, and then each host alone.
+/// While no host is known to be good, tries other partners first, and then each host alone.
 void seek_a_good_pair(const Diagnosis& diagnosis, RoundBuilder& builder) {
     const std::vector<int> hosts = undecided_hosts(diagnosis);
     const auto& history = diagnosis.history;
@@ -60,7 +60,7 @@ void seek_a_good_pair(const Diagnosis& diagnosis, RoundBuilder& builder) {
     }
 }
 
-/// Two good partners settle it, unless one showed a fault and the other's launch told nothing.
+/// Two good partners are enough, unless one showed a fault and the other's launch gave no result.
 bool is_worth_another_try(const Diagnosis& diagnosis, int host) {
     const std::vector<int> good_partners = diagnosis.good_partners_of(host);
     const bool any_fault = std::any_of(good_partners.begin(), good_partners.end(), [&](int partner) {
@@ -70,7 +70,7 @@ bool is_worth_another_try(const Diagnosis& diagnosis, int host) {
 }
 
 void retry_against_good_hosts(const Diagnosis& diagnosis, RoundBuilder& builder) {
-    // Two good hosts that did not pass together get a second try, which tells a bad link from a passing mishap.
+    // Two good hosts that did not pass together get a second try, to tell a bad link from a one-off failure.
     for (const auto& [pairing, history] : diagnosis.history) {
         if (pairing.alone() || history.trials > 1 || history.latest.verdict == Verdict::pass) continue;
         if (diagnosis.is(pairing.first, HostStatus::good) && diagnosis.is(pairing.second, HostStatus::good))

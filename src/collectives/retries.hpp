@@ -4,10 +4,10 @@
 
 namespace gpuward::collectives {
 
-/// The next round that could put a fault on a node or a link. Empty when there is no more to learn.
+/// Plans the next round that could trace a fault to a node or a link. It is empty when there is no more to learn.
 PairingRound plan_retries(const Diagnosis& diagnosis);
 
-/// Where hosts are tested alone: a second try for those whose launch told nothing, if it worked for others.
+/// For hosts that are tested alone, retries each launch that gave no result, provided that some other host passed.
 PairingRound plan_retries_alone(const Diagnosis& diagnosis);
 
 } // namespace gpuward::collectives

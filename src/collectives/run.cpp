@@ -59,7 +59,7 @@ Run figures_of(TestOutput& output, const Expectation& expected) {
     return run;
 }
 
-/// What the text alone proves, however the program ended.
+/// Sets the outcome if the output shows a fault, however the program ended. Returns whether it did.
 bool conclude_from_faults(Run& run, const TestOutput& output) {
     if (output.wrong_data) {
         conclude(run, RunOutcome::wrong_data, "wrong data: results differ from what they should be");
@@ -121,7 +121,7 @@ std::string_view name_of(Basis basis) {
 
 Run read_launched_run(const os::LaunchResult& result, const Expectation& expected, Seconds took) {
     std::vector<TestOutput> outputs = parse_test_output(result ? std::string_view(result->output) : "");
-    // Several are the one-rank runs of a build without MPI. The gravest, or else a whole one, speaks for them.
+    // A build without MPI prints one run for each rank. The worst of them is taken, or else one that is complete.
     TestOutput& output = *std::max_element(outputs.begin(), outputs.end(), [](const auto& left, const auto& right) {
         return std::tuple(left.wrong_data, !left.failures.empty(), left.average.has_value(), left.listed_ranks) <
                std::tuple(right.wrong_data, !right.failures.empty(), right.average.has_value(), right.listed_ranks);

@@ -26,7 +26,7 @@ enum class RunOutcome : std::uint8_t {
 
 std::string_view name_of(RunOutcome outcome);
 
-/// What a run's speed was held against.
+/// What a run's speed was compared with.
 enum class Basis : std::uint8_t { none, thresholds, published, median };
 
 std::string_view name_of(Basis basis);
@@ -67,7 +67,7 @@ struct Expectation {
     std::string model{}; // for outputs that do not name their GPUs
 };
 
-/// Not yet judged.
+/// The run is not judged yet.
 Run read_launched_run(const os::LaunchResult& result, const Expectation& expected, Seconds took);
 /// A saved output can hold several runs.
 std::vector<Run> read_saved_runs(std::string_view text, const Expectation& expected);

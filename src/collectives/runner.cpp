@@ -29,7 +29,7 @@ public:
     }
 
 private:
-    /// The next operation of one pairing.
+    /// Queues the next operation of one pairing.
     void queue(std::size_t place) {
         const Hosts hosts = hosts_of(order_->pairings[place], hosts_);
         const std::string& operation = settings_.operations[result_.runs[place].size()];

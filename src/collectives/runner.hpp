@@ -11,7 +11,7 @@ struct RunnerSettings {
     std::size_t parallel = 256;
     std::string model{};                               // for outputs that do not name their GPUs
     std::string output_folder{};                       // gets every run's whole output
-    std::function<void(std::string_view)> on_output{}; // and so does this
+    std::function<void(std::string_view)> on_output{}; // is called with every run's whole output
 };
 
 /// Runs the campaign with real launches, and shows its progress on standard error.

@@ -5,7 +5,7 @@
 namespace gpuward::collectives {
 namespace {
 
-/// A round-robin tournament: host 0 stays put, and the others face each other around a turning circle.
+/// Uses the circle method for round-robin schedules: host 0 is fixed, and the others move one place each round.
 PairingRound round_robin_round(int hosts, int round) {
     const int circle = hosts - 1 + hosts % 2;
     const auto seat = [&](int step) { return 1 + (round + step + circle) % circle; };

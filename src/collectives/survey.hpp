@@ -26,7 +26,7 @@ enum class Coverage : std::uint8_t {
     all_pairs,
 };
 
-/// All pairs of more hosts would be millions of runs.
+/// Testing all pairs of more hosts than this would take millions of runs.
 constexpr int most_hosts_for_all_pairs = 2048;
 
 int survey_round_count(Coverage coverage, int hosts);

@@ -12,7 +12,7 @@ namespace gpuward::collectives {
 struct SizeRow {
     std::uint64_t bytes = 0;
     double algbw = 0;      // in place, which is measured last
-    double busbw = 0;      // likewise
+    double busbw = 0;      // in place too
     double best_busbw = 0; // the better of out of place and in place
 };
 
@@ -31,15 +31,15 @@ struct TestOutput {
     bool wrong_data = false;
     bool below_own_minimum = false; // NCCL_TESTS_MIN_BW
     std::vector<SizeRow> rows;
-    std::optional<double> average; // the footer's, so a run without one stopped short
+    std::optional<double> average; // from the footer; a run without one stopped short
     std::vector<LibraryFailure> failures;
 
     std::optional<double> peak() const;
-    /// The listed ranks, or more where busbw / algbw proves it. 0 where nothing tells.
+    /// Returns the number of listed ranks, or more if busbw / algbw proves it. It is 0 if the output does not tell.
     int ranks() const;
 };
 
-/// One for each run in the text, and at least one.
+/// Returns one entry for each run in the text, and always at least one.
 std::vector<TestOutput> parse_test_output(std::string_view text);
 
 } // namespace gpuward::collectives

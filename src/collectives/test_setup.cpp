@@ -81,7 +81,7 @@ bool is_variable_name(std::string_view name) {
     return !name.empty() && name.find_first_not_of(allowed) == std::string_view::npos;
 }
 
-/// mpirun hands these to local ranks only, and ranks whose settings differ hang.
+/// These must be exported: mpirun passes them only to local ranks, and ranks whose settings differ hang.
 bool is_library_setting(std::string_view name) {
     constexpr std::array prefixes{"NCCL_", "RCCL_", "HSA_", "UCX_", "FI_", "LD_LIBRARY_PATH", "CUDA_DEVICE_ORDER"};
     return std::any_of(prefixes.begin(), prefixes.end(), [&](const char* prefix) { return name.starts_with(prefix); });
@@ -92,7 +92,7 @@ std::optional<Vendor> vendor_mentioned_in(std::string_view text, std::string_vie
     return contains(text, nvidia) ? std::optional(Vendor::nvidia) : std::nullopt;
 }
 
-/// nccl-tests suggests the suffix for a build with MPI, beside which the plain program is one without.
+/// nccl-tests suggests the suffix _mpi for a build with MPI. Where both programs exist, the plain one lacks MPI.
 std::string test_program(const std::string& folder, std::string_view operation) {
     const std::string plain = fmt::format("{}/{}_perf", folder, operation);
     return ::access((plain + "_mpi").c_str(), X_OK) == 0 ? plain + "_mpi" : plain;

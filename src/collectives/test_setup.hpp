@@ -31,13 +31,13 @@ os::Launch launch_of(const TestSetup& setup, const Hosts& hosts, std::string_vie
 /// "AllReduce", "all-reduce" and "all_reduce_perf" are all_reduce. The error offers the nearest name.
 Result<std::string> operation_named(std::string_view typed);
 
-/// By the library that the test program is linked with, or else by the folder's name.
+/// Tells the vendor by the library that the test program is linked with, or else by the folder's name.
 std::optional<Vendor> vendor_of_tests(const std::string& folder, std::string_view operation);
 
-/// Sizes that end at the one for which the vendor's figures are published.
+/// The largest size is the one for which the vendor's figures are published, so that they can be compared.
 std::vector<std::string> default_test_arguments(std::optional<Vendor> vendor);
 
-/// The vendor's defaults, under the caller's own library settings, under `requested` ("NAME=VALUE" or "NAME").
+/// The caller's library settings override the vendor's defaults, and `requested` (NAME=VALUE or NAME) overrides both.
 Result<Environment> exports_for(std::optional<Vendor> vendor, const Environment& caller,
                                 std::span<const std::string> requested);
 

@@ -8,7 +8,7 @@
 namespace gpuward::collectives {
 namespace {
 
-/// Without what a launcher puts first: "[1,0]<stdout>:", " 0: ", "[0] ", "node01: ".
+/// Splits a line, dropping the label that a launcher puts first: "[1,0]<stdout>:", " 0: ", "[0] ", "node01: ".
 std::vector<std::string_view> unlabelled_words(std::string_view line) {
     for (const std::string_view tag : {"<stdout>:", "<stderr>:"}) {
         if (const std::size_t at = line.find(tag); at != std::string_view::npos) line.remove_prefix(at + tag.size());
@@ -27,13 +27,13 @@ std::vector<std::string_view> unlabelled_words(std::string_view line) {
     return words;
 }
 
-/// A size, a count and a data type.
+/// A row starts with a size, a count and a data type.
 bool starts_row(std::span<const std::string_view> words) {
     return words.size() >= 3 && parse_unsigned(words[0]) && parse_unsigned(words[1]) && words[2][0] >= 'a' &&
            words[2][0] <= 'z';
 }
 
-/// A time and two bandwidths.
+/// The rest of an interrupted row starts with a time and two bandwidths.
 bool continues_row(std::span<const std::string_view> words) {
     return words.size() >= 3 && parse_decimal(words[0]) && parse_decimal(words[1]) && parse_decimal(words[2]);
 }

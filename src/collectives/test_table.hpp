@@ -13,7 +13,7 @@ class TestTable {
 public:
     static bool is_heading(std::string_view line);
 
-    /// Any line of the output: what is neither the heading nor part of a row is passed over.
+    /// Takes any line of the output, and ignores those that are neither the heading nor part of a row.
     void read(std::string_view line);
     bool began() const { return !columns_.empty(); }
     double mean_busbw() const { return busbw_cells_ == 0 ? 0 : busbw_sum_ / static_cast<double>(busbw_cells_); }

@@ -47,7 +47,7 @@ Cell matrix_cell(const Run& run) {
             render::verdict_tone(verdict)};
 }
 
-/// Where most pairs were run and every host gets a column.
+/// A matrix is used if most pairs were run and the display has room for a column for each host.
 bool suits_matrix(const CollectivesReport& report, const Display& display) {
     std::size_t longest = 0;
     for (const std::string& host : report.hosts) longest = std::max(longest, host.size());
@@ -92,7 +92,7 @@ std::string matrices_of(const CollectivesReport& report, const Display& display)
     return text;
 }
 
-/// Every run, or the worst of many.
+/// Shows every run, or only the worst if there are many.
 std::string table_of(const CollectivesReport& report, const Display& display) {
     std::vector<const Run*> runs;
     runs.reserve(report.runs.size());
@@ -127,7 +127,7 @@ std::string table_of(const CollectivesReport& report, const Display& display) {
     return table.text(display) + (note.empty() ? "" : render::paint(note, Tone::dim, display) + "\n");
 }
 
-/// The last lines of the first run that went wrong in each way.
+/// For each kind of failure, shows the last lines of the first run that had it.
 std::string output_ends_of(const CollectivesReport& report, const Display& display) {
     std::string text;
     std::set<RunOutcome> shown;

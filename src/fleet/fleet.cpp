@@ -14,7 +14,7 @@ bool is_host_label(std::string_view label) {
     return !label.empty() && !parse_unsigned(label);
 }
 
-/// Many machines call themselves localhost.
+/// Many machines call themselves localhost, so that name does not show that two reports come from one machine.
 bool is_newer_from_same_machine(const Fleet::ReportRecord& one, const Fleet::ReportRecord& other) {
     const bool is_anonymous = one.label.empty() && one.own_name.starts_with("localhost");
     return one.time > other.time && one.label == other.label && one.own_name == other.own_name && !is_anonymous;
@@ -24,7 +24,7 @@ bool covers(const JudgedGpus& coverage, const Finding& problem) {
     if (problem.check == "report") return !coverage.empty();
     const auto judged = coverage.find(problem.check);
     if (judged == coverage.end()) return false;
-    // A result for the node as a whole speaks for the GPUs that the report's other results name.
+    // A result for the whole node covers only the GPUs that the report's other results name.
     return std::ranges::all_of(problem.gpus, [&](int gpu) {
         if (!judged->second.empty()) return judged->second.contains(gpu);
         return std::ranges::any_of(coverage, [&](const auto& check) { return check.second.contains(gpu); });
@@ -45,7 +45,7 @@ void update_verdict(Fleet::NodeRecord& node) {
     }
 }
 
-/// Bounds the work for a host with very many reports. Problems that are moved to the last account stay a problem.
+/// Bounds the work for a host with very many reports. The dropped report's problems move to the last one.
 void forget_one_report(std::vector<Fleet::ReportRecord>& accounts) {
     auto least = std::ranges::min_element(accounts, {}, [](const Fleet::ReportRecord& record) {
         return std::pair(!record.problems.empty(), std::string_view(record.time));

@@ -9,7 +9,7 @@
 
 namespace gpuward::fleet {
 
-/// What many nodes said. Whatever they have in common is held once.
+/// The reports of many nodes. Findings and profiles that they share are stored once, to save memory.
 class Fleet {
 public:
     /// One report's problems, less those that a later report has looked at again.
@@ -30,8 +30,8 @@ public:
         std::vector<ReportRecord> accounts;
     };
 
-    /// A label that is a host's name names the node. A problem stays until a newer report from the same machine has
-    /// run that check on those GPUs.
+    /// A report's label names the node, unless it is empty or a number. A problem stays until a newer report from the
+    /// same machine has run that check on those GPUs.
     void add(NodeReport report);
     /// A node whose newest report is older than this, or has no time, is at best unknown.
     void flag_old_reports(Seconds max_age, WallTime now);
@@ -41,7 +41,7 @@ public:
 
     const std::map<std::string, NodeRecord>& nodes() const { return nodes_; }
     const std::map<std::string, Hosts>& silent_by_reason() const { return silent_; }
-    /// The first few.
+    /// Only the first few are kept.
     const std::vector<std::string>& garbled() const { return garbled_; }
     std::size_t garbled_count() const { return garbled_count_; }
     std::size_t superseded_count() const { return superseded_count_; }

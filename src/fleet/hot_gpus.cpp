@@ -6,7 +6,7 @@
 namespace gpuward::fleet {
 namespace {
 
-// A GPU's place in the airflow alone makes some 10 C of difference.
+// A GPU's place in the airflow can make it some 10 C hotter than its peers, so the margin is twice that.
 constexpr float least_excess_c = 20;
 constexpr float least_excess_in_deviations = 4;
 constexpr std::size_t fewest_peers = 4;

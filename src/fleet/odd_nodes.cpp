@@ -31,7 +31,7 @@ using HostsByProfile = std::map<const NodeProfile*, Hosts>;
 using ValueGroups = std::map<std::string_view, ValueGroup>;
 using Differences = std::map<std::pair<const NodeProfile*, OddKind>, std::vector<std::string>>;
 
-/// A node that shows no GPU has no model, and is held against the commonest one.
+/// A node that shows no GPU has no model, so it is compared with the commonest model.
 std::map<std::pair<std::string_view, std::string_view>, ValueGroups> group_by_model_and_trait(
     const HostsByProfile& profiles) {
     std::map<std::string_view, std::size_t> nodes_by_model{{"", 0}};
@@ -53,7 +53,7 @@ std::map<std::pair<std::string_view, std::string_view>, ValueGroups> group_by_mo
 }
 
 void note_differences(std::string_view trait, const ValueGroups& values, Differences& differences) {
-    // Between two GPU counts that are as common as each other, the higher is the whole one.
+    // If two GPU counts are equally common, the higher is taken as normal, because GPUs get lost and never gained.
     const auto rank = [&](const auto& entry) {
         return std::pair(entry.second.nodes, trait == gpu_count_trait ? parse_unsigned(entry.first).value_or(0) : 0);
     };

@@ -20,7 +20,7 @@ struct RemoteChecks {
     Seconds time_limit{60};
 };
 
-/// One for each host, in order.
+/// Returns one command for each host, in order.
 Result<std::vector<std::vector<std::string>>> remote_commands(const RemoteChecks& checks);
 
 /// Afterwards every host is in `fleet`, with a report or as silent. Shows its progress on standard error.

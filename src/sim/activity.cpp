@@ -8,7 +8,7 @@
 namespace gpuward::sim {
 namespace {
 
-/// By its series, which keeps libm out of the program.
+/// Sums the Taylor series, so that the program need not load libm.
 double sine(double radians) {
     constexpr double turn = 2 * std::numbers::pi;
     const double angle = radians - turn * rounded(radians / turn);

@@ -18,7 +18,7 @@ bool uses_kfd(const SimNode&, const SimDevice& device) {
     return device.model->vendor != Vendor::nvidia;
 }
 
-/// The same tables count throttled time.
+/// The versions of gpu_metrics that have link status also count throttled time.
 bool has_link_status(const SimNode& node, const SimDevice& device) {
     return metrics_of(node, device) == MetricsTable::v1_7 || metrics_of(node, device) == MetricsTable::v1_9;
 }
@@ -98,7 +98,7 @@ void narrow_link(SimNode& node, Place gpu) {
 void break_link(SimNode& node, Place gpu) {
     SimDevice& device = node.devices[gpu.device];
     device.condition.link_down = true;
-    // Where no file gives a port's state, what shows is a GPU whose links did not train, and which joined no hive.
+    // If no file gives a port's state, a broken link shows only as a GPU that joined no hive.
     if (uses_kfd(node, device) && !has_link_status(node, device)) device.hive_id = 0;
 }
 

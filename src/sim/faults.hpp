@@ -17,7 +17,7 @@ struct Requirement {
 struct Fault {
     std::string_view name;
     std::string_view summary;
-    std::size_t device; // in PCI order; on a smaller node the count wraps around the devices that can have the fault
+    std::size_t device; // counted in PCI order among the devices that can have the fault, wrapping around
     Requirement requirement;
     void (*apply)(SimNode&, Place);
 };
@@ -27,10 +27,10 @@ std::span<const Fault> faults();
 /// Ignores case. An unknown name is a usage error that lists the faults.
 Result<const Fault*> find_fault(std::string_view name);
 
-/// Where the fault would strike. A node that cannot have it is a usage error that says why.
+/// Returns the GPU that the fault would affect. A node that cannot have it is a usage error that says why.
 Result<Place> place_of(const Fault& fault, const SimNode& node);
 
-/// Applies each named fault once, where it would strike on the healthy node.
+/// Applies each named fault once, to the GPU that `place_of` chooses on the healthy node.
 Result<> apply_faults(SimNode& node, std::span<const std::string> names);
 
 } // namespace gpuward::sim

@@ -115,7 +115,7 @@ void answer_health(const Answers& gpu, const SimDevice& device) {
     gpu.numbers({Topic::sram_threshold}, 0);
 }
 
-/// Hopper and later answer, with no state where there is no switch. Hopper gives no health.
+/// Only Hopper and later answer. Without a switch the state is "not supported", and Hopper reports no fabric health.
 void answer_fabric(const Answers& gpu, const SimDevice& device) {
     if (device.model->gfx_target < hopper) return;
     unsigned state =
@@ -124,7 +124,7 @@ void answer_fabric(const Answers& gpu, const SimDevice& device) {
     gpu.numbers({Topic::fabric}, state, nvml::status::success, 0);
 }
 
-/// A port with nothing on it answers too, as one that is down. So does each port of a GPU in MIG mode.
+/// NVML reports an unconnected port as down, and so every port of a GPU in MIG mode.
 void answer_links(const Answers& gpu, const SimNode& node, const SimDevice& device) {
     const Model& model = *device.model;
     const auto partner = std::ranges::find_if(node.devices, [&](const SimDevice& other) {

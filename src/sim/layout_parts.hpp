@@ -32,11 +32,11 @@ struct NodeAtTime {
 };
 
 std::string_view driver_of(const Model& model);
-/// What stands before the device's messages in the kernel's log.
+/// Returns the prefix of the device's messages in the kernel's log.
 std::string log_prefix(const SimNode& node, const SimDevice& device);
 std::string cpu_list(const SimNode& node, int numa_node);
 
-/// The device's PCI function and the bridges above it. Returns its folder.
+/// Writes the device's PCI function and the bridges above it, and returns its folder.
 FolderWriter lay_out_pci(const FolderWriter& top, const SimNode& node, const SimDevice& device);
 void lay_out_management_display(const FolderWriter& top, const SimNode& node);
 /// Lists `folder` in /sys/class.

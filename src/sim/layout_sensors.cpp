@@ -6,7 +6,7 @@ namespace {
 constexpr std::int64_t million = 1'000'000;
 constexpr int lowest_level_mhz = 500;
 
-/// What becomes of a read that asks the power firmware.
+/// Returns the error of a read that asks the power firmware, or 0.
 int firmware_error(const SimNode& node, const SimDevice& device) {
     if (device.condition.hung) return sources::never_returns;
     if (device.condition.firmware_hung) return EREMOTEIO;

@@ -3,7 +3,7 @@
 
 #include "sim/layout_parts.hpp"
 
-// The offsets are written out here, apart from the reader's, so that a slip in either shows as a disagreement.
+// The offsets are written out here, apart from the reader's, so that a mistake in either fails a test.
 namespace gpuward::sim {
 namespace {
 
@@ -153,7 +153,7 @@ std::string table_1_7(const NodeAtTime& moment, const SimDevice& device, const A
     return table.finish();
 }
 
-/// The driver has a number for the count of partitions, and does not send it.
+/// The driver defines an attribute for the number of partitions but never sends it, so neither does this.
 std::string table_1_9(const NodeAtTime& moment, const SimDevice& device, const Activity& now) {
     const Model& model = *device.model;
     BinaryTable table(8, 1, 9);

@@ -140,7 +140,7 @@ inline constexpr Model radeon780m{
     .metrics = MetricsTable::v2_1,
 };
 
-/// A guest that has a whole GPU keeps the sensors.
+/// A guest that has a whole GPU can read its sensors.
 inline constexpr Model mi300x_guest = [] {
     Model guest = mi300x;
     guest.name = "AMD Instinct MI300X VF";
@@ -150,7 +150,7 @@ inline constexpr Model mi300x_guest = [] {
     return guest;
 }();
 
-/// A guest that shares its GPU with others has none.
+/// A guest that shares its GPU with others has no sensors.
 inline constexpr Model v620_guest{
     .name = "AMD Radeon PRO V620 MxGPU",
     .device_id = 0x73ae,

@@ -14,7 +14,6 @@ std::vector<Place> places_of(const SimNode& node) {
     return places;
 }
 
-// SplitMix64.
 MetricsTable metrics_of(const SimNode& node, const SimDevice& device) {
     if (device.model->metrics != MetricsTable::v1_7 || node.driver == Driver::packaged) return device.model->metrics;
     return node.driver == Driver::newest ? MetricsTable::v1_9 : MetricsTable::v1_5;

@@ -9,7 +9,7 @@
 #include "base/units.hpp"
 #include "model/gpu.hpp"
 
-// A simulated node as plain data. kinds.cpp makes one, faults.cpp spoils it, and layout.cpp turns it into files.
+// A simulated node as plain data. kinds.cpp makes one, faults.cpp adds faults, and layout.cpp turns it into files.
 namespace gpuward::sim {
 
 enum class MetricsTable : std::uint8_t { none, v1_3, v1_5, v1_7, v1_9, v2_1 };
@@ -40,14 +40,14 @@ struct Model {
     Driver oldest_driver = Driver::linux_6_12;
     bool has_sensors = true;
     bool has_ecc = false;
-    bool memory_errors_go_to_cpu = false; // as machine checks, so that amdgpu does not count them
-    bool has_two_devices = false;         // on one module, of which only the first reports power
+    bool memory_errors_go_to_cpu = false; // they become machine checks, which amdgpu does not count
+    bool has_two_devices = false;         // two devices share a module, and only the first reports power
     bool has_own_switch = false;          // a PCIe switch, between the slot and the GPU
     bool has_eeprom = false;              // product name, part number and serial
     bool has_fan = false;
     bool virtual_function = false;
     int nvlink_ports = 0;
-    int bridged_nvlinks = 0;      // how many of those bridges connect; 0 where they end at an NVSwitch
+    int bridged_nvlinks = 0;      // how many ports the bridges connect; 0 with an NVSwitch
     bool coherent_memory = false; // its memory is a NUMA node, which the kernel manages
 
     bool has_nvswitch() const { return nvlink_ports > 0 && bridged_nvlinks == 0; }
@@ -116,8 +116,8 @@ struct SimProcess {
     std::optional<int> container_pid{};
     int age_s = 0;
     std::vector<Use> uses{};
-    std::vector<Place> permitted{};  // by its device cgroup; empty for all
-    std::optional<int> holder_pid{}; // it has died, and this child keeps its descriptors
+    std::vector<Place> permitted{};  // the GPUs that its device cgroup allows; empty for all
+    std::optional<int> holder_pid{}; // set if it has died, and this child keeps its descriptors
 };
 
 struct SimLogLine {
@@ -149,7 +149,7 @@ bool reports_power(const SimDevice& device);
 /// How many XGMI links lie between two members of a hive.
 int hops_between(const SimDevice& one, const SimDevice& other);
 
-/// Bits that look random and depend only on `seed`.
+/// Returns bits that look random and depend only on `seed`, by SplitMix64.
 std::uint64_t hash_bits(std::uint64_t seed);
 
 } // namespace gpuward::sim

@@ -23,7 +23,7 @@ Result<> make_empty_folder(const std::string& folder) {
     return {};
 }
 
-/// Makes only what is new, so that nothing another user puts in the way is followed or overwritten.
+/// Fails if the name exists, so that nothing that another user put there is followed or overwritten.
 Result<> write_entry(int folder, const char* name, const os::MemoryFileSystem::Entry& entry) {
     const auto outcome = [](bool done) { return done ? Result<>() : fail_system(errno, "cannot make it"); };
     if (entry.status.kind == os::FileKind::folder) return outcome(::mkdirat(folder, name, 0755) == 0);
@@ -46,7 +46,7 @@ Result<> write_tree(const Tree& tree, const std::string& folder) {
         if (!written) return fail("{}{}: {}", folder, path, written.error().message);
         return {};
     };
-    // The label comes first, so that even a part of a tree says that it is simulated.
+    // The manifest is written first, so that even an unfinished tree is marked as simulated.
     if (auto written = write(sources::manifest_path, {.content = to_json(tree.manifest)}); !written) return written;
     for (const auto& [path, entry] : tree.files->entries()) {
         if (path.size() <= 1) continue;

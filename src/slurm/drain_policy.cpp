@@ -12,7 +12,7 @@ constexpr std::string_view our_reason_prefix = "gpuward: ";
 constexpr std::size_t longest_reason_finding = 110;
 constexpr std::uint64_t seconds_in_a_day = 86'400;
 
-/// Process names get into reasons, and from there into terminals, accounting's `|` lists and sites' shell scripts.
+/// Users choose process names, and a reason that holds one reaches terminals, sacct's `|` lists and shell scripts.
 std::string with_safe_characters(std::string text) {
     for (char& c : text) {
         if (c < ' ' || c > '~' || contains("\"'`\\|$<>&;[]", std::string_view(&c, 1))) c = c == ';' ? ',' : '_';

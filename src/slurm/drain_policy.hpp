@@ -15,14 +15,14 @@ std::string drain_reason(const std::vector<Finding>& findings, std::string_view 
 
 bool is_our_reason(std::string_view reason);
 
-/// The reason to drain with. Nothing where the node is out of service already; another's reason is kept.
+/// Returns the reason to drain with, or nothing if the node is out of service already. Somebody else's reason is kept.
 std::optional<std::string> reason_to_set(const NodeState& state, const std::string& ours);
 
-/// What still speaks against resuming, going by the checks and by how often it was resumed; nothing if all is well.
+/// Says why the node may not be resumed yet, from the checks and the daily limit. Returns nothing if it may be.
 std::optional<std::string> obstacle_to_resuming(const DrainRecord& record, const std::vector<Finding>& findings,
                                                 std::int64_t most_per_day, std::uint64_t now);
 
-/// The times of the last day.
+/// Returns the times of the resumes in the last day.
 std::vector<std::uint64_t> recent_resumes(const DrainRecord& record, std::uint64_t now);
 
 } // namespace gpuward::slurm

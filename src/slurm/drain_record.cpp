@@ -63,7 +63,7 @@ Result<DrainRecordFile> DrainRecordFile::open(const std::string& state_folder, s
     if (!is_host_name(node)) return fail("\"{}\" is not the name of one node", node);
     if (::mkdir(state_folder.c_str(), 0755) == 0) ::chmod(state_folder.c_str(), 0755); // whatever slurmd's umask is
     const std::string stem = fmt::format("{}/slurm-{}", state_folder, node);
-    // Nobody else may open it, or any user could hold the lock.
+    // The lock file is private, because any user who could open it could hold the lock.
     os::Fd lock(::open((stem + ".lock").c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
     if (!lock) return fail_system(errno, fmt::format("cannot open {}.lock", stem));
     for (const Deadline deadline = deadline_after(record_lock_wait); ::flock(lock.get(), LOCK_EX | LOCK_NB) != 0;

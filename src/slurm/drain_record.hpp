@@ -35,7 +35,7 @@ class DrainRecordFile {
 public:
     static Result<DrainRecordFile> open(const std::string& state_folder, std::string_view node);
 
-    /// An empty record where there is no file.
+    /// Returns an empty record if there is no file.
     Result<DrainRecord> load() const;
     Result<> store(const DrainRecord& record) const;
 

@@ -16,7 +16,7 @@ bool is_mig(const Gpu& gpu) {
     return gpu.vendor == Vendor::nvidia && gpu.partition;
 }
 
-/// The name that Slurm's plugins give it.
+/// Returns the device file by which Slurm's plugins know the GPU.
 std::string device_file_of(const Gpu& gpu) {
     if (gpu.vendor == Vendor::nvidia) return gpu.nvidia_minor ? fmt::format("/dev/nvidia{}", *gpu.nvidia_minor) : "";
     return gpu.render_minor ? fmt::format("/dev/dri/renderD{}", *gpu.render_minor) : "";
@@ -52,7 +52,7 @@ SlurmGpus sorted_by_file(SlurmGpus gpus) {
     return gpus;
 }
 
-/// Whole GPUs in PCI order, then MIG devices by their files, whose numbers rise with those of the instances.
+/// Whole GPUs come first, in PCI order. MIG devices follow by file, whose numbers rise with those of the instances.
 SlurmGpus in_library_order(SlurmGpus gpus) {
     std::ranges::stable_sort(gpus, {}, [](const SlurmGpu& one) {
         const Gpu& gpu = *one.gpus.front();
@@ -176,7 +176,7 @@ Result<SlurmOrder> detected_order(const SlurmSetup& setup, const std::vector<con
     return order;
 }
 
-/// With nothing to go by, PCI order is the likeliest, and surer where the device files are in that order too.
+/// Without a gres.conf, PCI order is assumed. It is doubted unless the device files are in that order too.
 SlurmOrder assumed_order(const std::vector<Gpu>& gpus) {
     SlurmOrder order{.gpus = {}, .by_position = true};
     for (const Gpu& gpu : gpus) order.gpus.push_back({device_file_of(gpu), {&gpu}});

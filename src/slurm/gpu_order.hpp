@@ -15,7 +15,7 @@ namespace gpuward::slurm {
 struct SlurmSetup {
     config::Gres gres;
     Result<std::vector<config::NodeResource>> resources; // slurm.conf's
-    bool detection_may_have_failed = false;              // as it does where Slurm lacks the vendor's library
+    bool detection_may_have_failed = false;              // it fails where Slurm lacks the vendor's library
     bool old_rocm = false;                               // before 6.0, its library did not sort by PCI address
 };
 
@@ -33,7 +33,7 @@ struct SlurmOrder {
     bool by_position = false; // found by counting, which goes wrong once a GPU has left the bus
 };
 
-/// Fails where it is not even sure which GPUs Slurm has.
+/// Fails if it is unclear which GPUs Slurm has. If only their order is unclear, `doubt` says why.
 Result<SlurmOrder> slurm_order(const SlurmSetup& setup, const std::vector<Gpu>& gpus);
 
 } // namespace gpuward::slurm

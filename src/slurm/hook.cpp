@@ -44,7 +44,7 @@ std::optional<Hook> hook_in(const Environment& environment) {
 bool is_started_by_slurmd() {
     if (!own_variable("SLURMD_NODENAME") && !own_variable("SLURM_SCRIPT_CONTEXT")) return false;
     if (!hook_in(own_environment())) return false;
-    // A site's own prolog script may call plain `gpuward` for its table. Every shell sets PWD.
+    // A site's own prolog script may call plain `gpuward` for its table. Every shell sets PWD, and slurmd does not.
     const auto parent = os::Folder::machine().read_text(fmt::format("proc/{}/comm", ::getppid()));
     return parent.value_or("").starts_with("slurm") || (own_variable("SLURM_SCRIPT_CONTEXT") && !own_variable("PWD"));
 }

@@ -16,7 +16,7 @@ enum class Hook : std::uint8_t { prolog, epilog, health };
 std::string_view name_of(Hook hook);
 std::optional<Hook> parse_hook(std::string_view name);
 
-/// Which hook slurmd means, going by the environment that it gave.
+/// Tells from the environment which hook slurmd is running.
 std::optional<Hook> hook_in(const Environment& environment);
 /// Whether slurmd itself started us as a hook, with no script in between.
 bool is_started_by_slurmd();

@@ -58,7 +58,7 @@ Result<> try_to_resume(const HookRequest& request, std::vector<Finding> findings
         return fail("{}", *obstacle);
     }
     if (request.acts()) {
-        // Counted first: a resume that could not be counted could be repeated without end.
+        // The resume is recorded before it is made. Otherwise a failure to record it would defeat the daily limit.
         record->resumed_at.push_back(now);
         closed.resumed_at.push_back(now);
         if (auto done = file->store(*record).and_then([&] { return scontrol.resume(); }); !done) return done;

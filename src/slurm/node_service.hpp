@@ -7,7 +7,7 @@ namespace gpuward::slurm {
 
 void drain_node(const HookRequest& request, const std::vector<Finding>& findings, const HookLog& log);
 
-/// `findings` are those of the default checks, just now.
+/// `findings` must be fresh results of the default checks.
 void resume_node_if_healthy(const HookRequest& request, std::vector<Finding> findings, NodeChecks& checks,
                             const HookLog& log);
 

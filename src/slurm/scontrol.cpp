@@ -10,7 +10,7 @@
 namespace gpuward::slurm {
 namespace {
 
-// Slurm kills a health check after 60 s, and ours can take two calls.
+// Slurm kills a health check after 60 s, and ours may call scontrol twice.
 constexpr Seconds scontrol_time_limit{20};
 
 constexpr std::array<std::string_view, 7> usual_slurm_folders{"/usr/bin",
@@ -21,7 +21,7 @@ constexpr std::array<std::string_view, 7> usual_slurm_folders{"/usr/bin",
                                                               "/cm/shared/apps/slurm/current/bin",
                                                               "/cm/local/apps/slurm/current/bin"};
 
-/// Less the " [root@2026-01-02T03:04:05]" that scontrol adds.
+/// Removes the " [root@2026-01-02T03:04:05]" that scontrol adds.
 std::string_view without_stamp(std::string_view text) {
     const std::size_t stamp = text.rfind(" [");
     return text.ends_with(']') && stamp != std::string_view::npos && contains(text.substr(stamp), "@")

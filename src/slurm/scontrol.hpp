@@ -20,7 +20,7 @@ Result<NodeState> parse_node_state(std::string_view text);
 
 class Scontrol {
 public:
-    /// With no `program`, it is looked for on PATH, which a hook lacks, and in the usual folders.
+    /// An empty `program` means to look for scontrol on PATH, and in the usual folders because a hook has no PATH.
     Scontrol(std::string program, std::string node) : program_(std::move(program)), node_(std::move(node)) {}
 
     Result<NodeState> state() const;

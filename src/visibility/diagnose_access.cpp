@@ -43,7 +43,7 @@ void diagnose_control(const DiagnosisContext& diagnosis, const DeviceFile& file)
     }
 }
 
-/// Losing some GPUs to a container or a job is as intended. Losing all is a problem.
+/// A container or a job is expected to hide some GPUs, so it is a problem only if all are hidden.
 void diagnose_devices(const DiagnosisContext& diagnosis, Stack stack) {
     const Machine& machine = diagnosis.machine;
     const bool all_lost = machine.reachable(stack).empty();

@@ -28,7 +28,7 @@ public:
         if (reachable_.empty()) return;
         check_override();
         if (rocr_value_) check_rocr();
-        if (rocr_value_ != "") check_after_rocr(); // behind a list that hides everything, nothing else matters
+        if (rocr_value_ != "") check_after_rocr(); // an empty list hides every GPU, so the rest have no effect
         for (auto& [variable, message] : found_) diagnosis_.problem(variable, std::move(message), fix_);
         if (found_.empty() && !diagnosis_.layers.hip.empty()) add_notes();
     }
@@ -118,7 +118,7 @@ private:
         if (!list.faults.empty()) sentences.push_back(describe_faults(list, "HIP", offered.size()));
         report(hip_name_, join(sentences, " ") + describe_miscount(machine_, intent, rocr_meant_));
         if (doubled && fix_.empty())
-            change(rocr_variable, positions_text(rocr_meant_, reachable_)); // says which of the two stays
+            change(rocr_variable, positions_text(rocr_meant_, reachable_)); // the fix shows which list is kept
         change_hip_list(intent.gpus);
     }
 
@@ -162,7 +162,7 @@ private:
         change(ordinal_variable, std::nullopt);
     }
 
-    /// PyTorch counts the entries for itself.
+    /// PyTorch counts the entries itself, so it can refuse a list that the runtimes accept.
     void check_pytorch() {
         if (!rocr_value_) return;
         const auto hip = diagnosis_.value_of(hip_variable);
@@ -178,7 +178,7 @@ private:
         }
     }
 
-    /// A list of HIP's that works today may not suit ROCr's corrected one.
+    /// HIP's list may work today and break once ROCr's is corrected, so it is checked again with the fix applied.
     void complete_fix() {
         const Environment repaired = with_changes(diagnosis_.environment, fix_);
         const std::string_view name = variable_for_hip(repaired);
@@ -212,7 +212,7 @@ private:
         }
     }
 
-    /// A number in range cannot be told from a mistake, so this only says what the other reading would be.
+    /// A number in range may be intended, so this only notes which GPUs it would mean in rocm-smi's order.
     void note_smi_numbers(std::string_view name, std::string_view value, const Gpus& got) const {
         if (reachable_.size() != machine_.all_of(Stack::rocm).size() || got.size() == reachable_.size()) return;
         const Gpus meant = read_as_smi_numbers(value, machine_, reachable_);

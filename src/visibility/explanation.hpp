@@ -33,7 +33,7 @@ struct Explanation {
 };
 
 Explanation explain(Machine machine, const Environment& environment);
-/// For a process whose environment cannot be read: device access alone.
+/// Explains only device access, for a process whose environment cannot be read.
 Explanation explain_access(Machine machine);
 
 } // namespace gpuward::visibility

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t most_entries = 2048;
 
-/// One entry, understood: a number whose numbering is still open, or GPUs named outright.
+/// One entry of the user's list: a number in a numbering that is not known yet, or the GPUs that it names.
 struct TypedEntry {
     std::optional<int> number{};
     Gpus named{};
@@ -55,7 +55,7 @@ std::vector<TypedEntry> read_entries(std::string_view value, const Machine& mach
     return entries;
 }
 
-/// With `whole`, a number that names nothing spoils the reading.
+/// With `require_all`, the result is empty if any number names no GPU.
 Gpus resolve_entries(const std::vector<TypedEntry>& entries, const Gpus& offered, const NumberOf& number_of,
                      bool require_all) {
     Gpus gpus;

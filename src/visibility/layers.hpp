@@ -19,7 +19,7 @@ struct Layers {
     Gpus cuda;
     /// False where CUDA ranks unlike GPUs by its own guess at their speed.
     bool cuda_order_known = true;
-    /// False where, on top of that, some are picked by number.
+    /// False where that order is unknown and the list picks some of the GPUs by number.
     bool cuda_set_known = true;
 
     /// The process's own set: HIP's GPUs, then CUDA's.

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t most_faults = 8;
 
-/// What one entry names. With a GPU, a fault is only a remark.
+/// What one entry names. If both a GPU and a fault are set, the entry is accepted and the fault only noted.
 struct Match {
     std::optional<int> gpu{};
     std::optional<EntryFault> fault{};

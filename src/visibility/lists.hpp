@@ -34,7 +34,7 @@ struct Filtered {
     std::vector<FaultyEntry> faults; // the first few
     std::string unread;              // what follows the entry that ended the list
     bool stopped = false;            // the last of `faults` ended the list
-    bool fatal = false;              // and cost the entries before it too
+    bool fatal = false;              // the entries before it are lost too
     bool by_index = false;           // some entry is a number
 };
 

@@ -20,7 +20,7 @@ std::string uuid_list(const Machine& machine, const Gpus& chosen) {
 }
 
 /// UUIDs stay right if the child's device access changes, so they are used wherever ROCr can tell them apart.
-/// That Hygon's runtime accepts them is not known.
+/// Hygon's GPUs get numbers, because it is not known whether their runtime accepts UUIDs.
 std::string rocr_list(const Machine& machine, const Gpus& chosen, bool prefer_numbers) {
     const Gpus reachable = machine.reachable(Stack::rocm);
     const auto known_by_uuid = [&](int gpu) {

@@ -12,11 +12,11 @@ enum class PinStyle : std::uint8_t {
     index, // as `rocr`, with numbers in place of UUIDs, which vLLM needs on CUDA
 };
 
-/// What makes the runtimes show exactly `chosen`, in that order, whatever was inherited.
+/// Returns the changes that make the runtimes show exactly `chosen`, in that order, whatever was inherited.
 /// `machine` is as the child will find it.
 Changes pin(const Machine& machine, const Gpus& chosen, PinStyle style);
 
-/// A value for CUDA_VISIBLE_DEVICES. Numbers hold under PCI_BUS_ID, and cannot name MIG instances.
+/// A value for CUDA_VISIBLE_DEVICES. Numbers are right only with PCI_BUS_ID, and cannot name MIG instances.
 std::string cuda_list(const Machine& machine, const Gpus& chosen, bool prefer_numbers);
 
 /// The machine as it looks where only the device files of `kept` exist.

@@ -21,11 +21,11 @@ constexpr std::string_view override_variable = "HSA_OVERRIDE_GFX_VERSION";
 constexpr std::array<std::string_view, 6> misspelt_variables{"ROCM_VISIBLE_DEVICES", "HSA_VISIBLE_DEVICES",
                                                              "GPU_VISIBLE_DEVICES",  "ROCR_VISIBLE_DEVICE",
                                                              "HIP_VISIBLE_DEVICE",   "CUDA_VISIBLE_DEVICE"};
-/// These instruct a container runtime.
+/// Only a container runtime reads these.
 constexpr std::array<std::string_view, 4> container_variables{"AMD_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES",
                                                               "DCU_VISIBLE_DEVICES", "HCU_VISIBLE_DEVICES"};
 
-/// Only the variables above. The rest of an environment may hold secrets.
+/// Keeps only the variables above, because the rest of an environment may hold secrets.
 Environment keep_visibility_variables(const Environment& environment);
 
 struct Change {
