@@ -69,8 +69,15 @@ std::vector<std::uint64_t> recent_resumes(const DrainRecord& record, std::uint64
     return times;
 }
 
-std::optional<std::string> obstacle_to_resuming(const DrainRecord& record, const std::vector<Finding>& findings,
-                                                std::int64_t most_per_day, std::uint64_t now) {
+bool is_still_our_drain(const DrainRecord& record, const NodeState& state) {
+    return state.has("DRAIN") && state.reason == record.reason;
+}
+
+std::optional<std::string> obstacle_to_resuming(const DrainRecord& record, const NodeState& state,
+                                                const std::vector<Finding>& findings, std::int64_t most_per_day,
+                                                std::uint64_t now) {
+    if (state.has("DOWN") || state.has("REBOOT_REQUESTED") || state.has("REBOOT_ISSUED"))
+        return "it is down, or due to reboot";
     if (record.causes.empty()) return "there is no record of what drained it";
     for (const DrainCause& cause : record.causes) {
         if (!passes_now(cause, findings))

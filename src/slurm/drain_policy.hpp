@@ -18,9 +18,13 @@ bool is_our_reason(std::string_view reason);
 /// Returns the reason to drain with, or nothing if the node is out of service already. Somebody else's reason is kept.
 std::optional<std::string> reason_to_set(const NodeState& state, const std::string& ours);
 
+/// False once somebody has resumed the node, or has taken it over with a reason of their own.
+bool is_still_our_drain(const DrainRecord& record, const NodeState& state);
+
 /// Says why the node may not be resumed yet, from the checks and the daily limit. Returns nothing if it may be.
-std::optional<std::string> obstacle_to_resuming(const DrainRecord& record, const std::vector<Finding>& findings,
-                                                std::int64_t most_per_day, std::uint64_t now);
+std::optional<std::string> obstacle_to_resuming(const DrainRecord& record, const NodeState& state,
+                                                const std::vector<Finding>& findings, std::int64_t most_per_day,
+                                                std::uint64_t now);
 
 /// Returns the times of the resumes in the last day.
 std::vector<std::uint64_t> recent_resumes(const DrainRecord& record, std::uint64_t now);

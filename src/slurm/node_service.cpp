@@ -49,12 +49,9 @@ Result<> try_to_resume(const HookRequest& request, std::vector<Finding> findings
     if (!state) return pass_on(state);
     const auto now = static_cast<std::uint64_t>(std::time(nullptr));
     DrainRecord closed{{}, {}, recent_resumes(*record, now)};
-    // Somebody has resumed it, or has taken it over with a reason of their own.
-    if (!state->has("DRAIN") || state->reason != record->reason) return file->store(closed);
-    if (state->has("DOWN") || state->has("REBOOT_REQUESTED") || state->has("REBOOT_ISSUED"))
-        return fail("it is down, or due to reboot");
+    if (!is_still_our_drain(*record, *state)) return file->store(closed);
     if (const auto obstacle =
-            obstacle_to_resuming(*record, findings, request.settings.slurm.max_resumes_per_day, now)) {
+            obstacle_to_resuming(*record, *state, findings, request.settings.slurm.max_resumes_per_day, now)) {
         return fail("{}", *obstacle);
     }
     if (request.acts()) {

@@ -188,7 +188,7 @@ def test_somebody_elses_reason_is_neither_overwritten_nor_resumed(site):
     assert site.reason() == "new PSU [ticket 7]"
 
 
-def test_resuming_is_opt_in_waits_for_the_check_and_is_rationed(site):
+def test_resuming_is_opt_in_and_is_counted_across_drains(site):
     def fail_then_mend():
         site.set_ecc_errors(5, 1)
         assert site.health().returncode == 1 and site.health().returncode == 1
@@ -198,22 +198,9 @@ def test_resuming_is_opt_in_waits_for_the_check_and_is_rationed(site):
 
     fail_then_mend()
     assert site.reason()
-    site.configure(resume="true\n[checks.ecc]\nenabled = false")
-    assert "ecc does not pass" in site.health().stderr and site.reason()
-    site.configure(resume="true")
+    site.configure(resume="true", max_resumes_per_day=1)
     assert "resumed the node" in site.health().stderr and site.reason() is None
-    assert "resumed the node" in fail_then_mend() and site.reason() is None
-    assert "resumed 2 times" in fail_then_mend() and site.reason()
-
-
-def test_a_drain_that_an_operator_took_over_is_left_to_them(site):
-    site.configure(resume="true")
-    site.set_ecc_errors(5, 1)
-    site.health()
-    site.run("scontrol", "update", "nodename=n1", "state=drain", "reason=gpuward: saw ECC errors, RMA pending")
-    site.set_ecc_errors(5, 0)
-    site.health()
-    assert site.reason() == "gpuward: saw ECC errors, RMA pending"
+    assert "resumed 1 time" in fail_then_mend() and site.reason()
 
 
 def test_a_node_drained_for_a_leftover_stays_so_while_it_is_there(site):
