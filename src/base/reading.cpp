@@ -11,6 +11,7 @@ std::string_view name_of(Missing reason) {
     case Missing::timeout: return "timeout";
     case Missing::invalid: return "invalid";
     case Missing::gone: return "gone";
+    case Missing::unread: return "unread";
     }
     return "invalid";
 }

@@ -9,8 +9,8 @@
 
 namespace gpuward {
 
-/// Why there is no value.
-enum class Missing : std::uint8_t { unsupported, denied, asleep, resetting, timeout, invalid, gone };
+/// Why there is no value. `unread` is for the GPUs that a request did not choose.
+enum class Missing : std::uint8_t { unsupported, denied, asleep, resetting, timeout, invalid, gone, unread };
 
 std::string_view name_of(Missing reason);
 

@@ -88,6 +88,7 @@ void Subject::lacks(Missing reason, std::string_view rule, std::string_view what
     case Missing::timeout: return cannot_read("no answer in time");
     case Missing::invalid: return cannot_read("the driver's answer makes no sense");
     case Missing::gone: return cannot_read("the device is gone");
+    case Missing::unread: return cannot_read("it was not among the GPUs asked for");
     }
 }
 

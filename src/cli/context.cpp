@@ -22,6 +22,12 @@ sources::Request Context::request(Needs needs) const {
     return {.needs = needs, .timeout = read_timeout.value_or(sources::Request().timeout)};
 }
 
+sources::Request Context::request(Needs needs, const args::Arguments& arguments) const {
+    sources::Request narrowed = request(needs | selection_needs(arguments));
+    narrowed.gpus = join(arguments.all("gpus"), ",");
+    return narrowed;
+}
+
 Result<Snapshot> Context::collect(Needs needs) const {
     return sources::Collector(origin).collect(request(needs), true);
 }

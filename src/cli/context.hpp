@@ -28,6 +28,8 @@ struct Context {
     std::optional<std::string> state_folder() const;
 
     sources::Request request(Needs needs) const;
+    /// For only the GPUs that --gpus selects.
+    sources::Request request(Needs needs, const args::Arguments& arguments) const;
     /// One snapshot, possibly with no GPU.
     Result<Snapshot> collect(Needs needs) const;
 };

@@ -98,7 +98,7 @@ Result<int> run(Context& context, const args::Arguments& typed) {
         if (format->table) return query->table(snapshot, gpus, format->with_heading, output_display(context));
         return query->csv(snapshot, gpus, std::exchange(format->with_heading, false));
     };
-    return sample_repeatedly(context, context.request(query->needs() | selection_needs(arguments)), *repetition,
+    return sample_repeatedly(context, context.request(query->needs(), arguments), *repetition,
                              [&](Snapshot snapshot) { return show(context, arguments, std::move(snapshot), view); });
 }
 

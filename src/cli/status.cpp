@@ -24,7 +24,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
                             : render::status_view(snapshot, gpus, output_display(context));
     };
     const Needs needs = context.json ? all_gpu_needs | usual_process_needs : render::status_view_needs;
-    return sample_repeatedly(context, context.request(needs | selection_needs(arguments)), {}, [&](Snapshot snapshot) {
+    return sample_repeatedly(context, context.request(needs, arguments), {}, [&](Snapshot snapshot) {
         pin::add_leases(snapshot, context.origin);
         return show(context, arguments, std::move(snapshot), view);
     });

@@ -30,7 +30,7 @@ Result<int> show(const Context& context, const args::Arguments& arguments, Snaps
 }
 
 Result<int> collect_and_show(const Context& context, const args::Arguments& arguments, Needs needs, const View& view) {
-    return sample_repeatedly(context, context.request(needs | selection_needs(arguments)), {},
+    return sample_repeatedly(context, context.request(needs, arguments), {},
                              [&](Snapshot snapshot) { return show(context, arguments, std::move(snapshot), view); });
 }
 

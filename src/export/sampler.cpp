@@ -44,7 +44,8 @@ Result<Snapshot> Sampler::take(const Plan& plan) {
 }
 
 Result<Snapshot> Sampler::read(const Plan& plan, Needs needs) {
-    return collector_.collect({.needs = needs, .timeout = plan.timeout, .remember_for = process_identities_last});
+    return collector_.collect(
+        {.needs = needs, .timeout = plan.timeout, .cache_lifetime = process_identities_last, .single_thread = true});
 }
 
 Result<Snapshot> Sampler::read_everything(const Plan& plan) {

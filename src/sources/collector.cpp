@@ -1,8 +1,5 @@
 #include "sources/collector.hpp"
 
-#include <cerrno>
-#include <cstring>
-
 #include "base/text.hpp"
 #include "model/wire.hpp"
 #include "os/worker.hpp"
@@ -41,9 +38,7 @@ struct Collector::State {
 
     Result<> start_worker() {
         const auto answer = [this](std::string_view question) {
-            Request request;
-            std::memcpy(&request, question.data(), sizeof request);
-            return encode_snapshot(read_here(request));
+            return encode_snapshot(read_here(decode_request(question)));
         };
         auto started = os::Worker::start(answer, {origin.root.tree_descriptor()});
         if (!started) return pass_on(started);
@@ -53,7 +48,7 @@ struct Collector::State {
 
     Result<Snapshot> read_in_worker(const Request& request, bool last) {
         if (const auto started = worker ? Result<>() : start_worker(); !started) return pass_on(started);
-        const std::string_view question(reinterpret_cast<const char*>(&request), sizeof request);
+        const std::string question = encode_request(request);
         const auto answer = worker->ask(question, deadline_after(request.timeout + os::reply_allowance), last);
         if (answer) return decode_snapshot(*answer);
         worker.reset();

@@ -10,6 +10,22 @@
 #include "sources/smi/smi_source.hpp"
 
 namespace gpuward::sources {
+namespace {
+
+/// A process's total, its stray uses and the clients that it shares depend on every GPU. The memory in use on a
+/// partition depends only on that partition's file in each process's record.
+void read_kernel_processes(Round& round, const std::shared_ptr<ProcessReader>& reader, std::vector<GpuIdentity> gpus) {
+    if (round.wants(all_process_needs)) return reader->read_kernel(round, gpus);
+    round.once_chosen([reader, all = std::move(gpus)](Round& running, const GpuNeeds& needs) {
+        std::vector<GpuIdentity> summed = all;
+        std::erase_if(summed, [&](const auto& gpu) { return !wants_any(needs.of(gpu), Needs::partition_use); });
+        if (std::ranges::any_of(summed, [](const auto& gpu) { return gpu.partition.has_value(); })) {
+            reader->read_kernel(running, summed);
+        }
+    });
+}
+
+} // namespace
 
 struct Reader::Sources {
     SourceChoice choice = SourceChoice::automatic;
@@ -22,10 +38,7 @@ struct Reader::Sources {
         if (choice == SourceChoice::nvidia_smi) round.run("NVIDIA's devices", nvml::account_for_bound_devices);
         if (choice > SourceChoice::sysfs) return programs.read(round, choice, processes);
         const bool has_gpus = amdgpu.read(round, [reader = processes](Round& running, const auto& gpus) {
-            const bool partitioned = std::ranges::any_of(gpus, [](auto& gpu) { return gpu.partition.has_value(); });
-            if (running.wants(all_process_needs) || (partitioned && running.wants(Needs::partition_use))) {
-                reader->read_kernel(running, gpus);
-            }
+            read_kernel_processes(running, reader, gpus);
         });
         const bool may_fall_back = choice == SourceChoice::automatic && !has_gpus && round.root().is_machine();
         nvml->read(round, processes, has_gpus, may_fall_back ? fallback() : Round::Task());

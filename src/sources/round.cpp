@@ -5,12 +5,13 @@
 #include <tuple>
 
 #include "model/gpu_fields.hpp"
-#include "os/eager_lock.hpp"
 #include "os/task_pool.hpp"
 #include "os/worker.hpp"
 
 namespace gpuward::sources {
 namespace {
+
+constexpr Seconds follow_up_interval{0.05};
 
 void add_once(std::vector<std::string>& messages, std::string message) {
     if (std::find(messages.begin(), messages.end(), message) == messages.end()) messages.push_back(std::move(message));
@@ -54,17 +55,19 @@ std::vector<Gpu> in_index_order(std::vector<std::vector<Gpu>>& devices) {
 Round::Round(os::TaskPool& pool, os::Folder root, Request request)
     : pool_(pool),
       root_(std::move(root)),
-      request_(request),
-      deadline_(deadline_after(request.timeout)),
-      start_deadline_(deadline_after(request.start_timeout())) {
-    snapshot_.needs = request.needs;
-    // Nobody waits for one sample of a long run, but its cost adds up.
-    pool_.begin(request.remember_for > Seconds(0));
+      request_(std::move(request)),
+      deadline_(deadline_after(request_.timeout)),
+      start_deadline_(deadline_after(request_.start_timeout())),
+      choice_deadline_(deadline_after(request_.timeout / 2)) {
+    snapshot_.needs = request_.needs;
+    if (request_.gpus.empty()) gpu_needs_.emplace(request_.needs);
+    pool_.begin(request_.single_thread);
 }
 
 void Round::run(std::string key, Task task, Edit if_late) {
-    const auto lock = os::lock_eagerly(mutex_);
+    const std::lock_guard lock(mutex_);
     if (over_) return;
+    ++tasks_started_;
     const std::optional<std::size_t> slot = if_late ? std::optional(if_late_.size()) : std::nullopt;
     if (slot) if_late_.push_back(std::move(if_late));
     pool_.submit(std::move(key), [self = shared_from_this(), task = std::move(task), slot] {
@@ -90,12 +93,26 @@ void Round::read_device(std::vector<Gpu> announced, DeviceRead read, std::string
         slot = devices_.size();
         devices_.push_back(std::move(announced));
     });
-    const auto task = [slot, read = std::move(read)](Round& round) {
+    if (request_.gpus.empty()) return start_read(slot, std::move(key), std::move(read), GpuNeeds(request_.needs));
+
+    const Needs identity = GpuNeeds::for_listing(request_);
+    const auto read_the_rest = [=](Round& round, const GpuNeeds& needs) {
+        bool has_more = false;
+        round.update([&](Snapshot&) { has_more = needs.of_device(round.devices_[slot]) != identity; });
+        if (has_more) round.start_read(slot, key, read, needs);
+    };
+    start_read(slot, key, read, GpuNeeds(identity),
+               [read_the_rest](Round& round) { round.once_chosen(read_the_rest); });
+}
+
+void Round::start_read(std::size_t slot, std::string key, DeviceRead read, GpuNeeds needs, Task then) {
+    const auto task = [slot, read = std::move(read), needs = std::move(needs), then = std::move(then)](Round& round) {
         std::vector<Gpu> gpus;
         round.update([&](Snapshot&) { gpus = round.devices_[slot]; });
         if (gpus.empty()) return;
-        read(round, gpus, [&] { round.update([&](Snapshot&) { round.devices_[slot] = gpus; }); });
+        read(round, needs, gpus, [&] { round.update([&](Snapshot&) { round.devices_[slot] = gpus; }); });
         round.update([&](Snapshot&) { round.devices_[slot].swap(gpus); });
+        if (then) then(round);
     };
     run(std::move(key), task, [this, slot](Snapshot& snapshot) {
         const std::string id = devices_[slot].front().device_id();
@@ -115,8 +132,21 @@ void Round::add_gpus(std::vector<Gpu> gpus) {
     update([&](Snapshot&) { devices_.push_back(std::move(gpus)); });
 }
 
+void Round::once_chosen(WithNeeds start) {
+    const GpuNeeds* needs = nullptr;
+    update([&](Snapshot&) {
+        if (gpu_needs_) needs = &*gpu_needs_;
+        if (!needs) once_chosen_.push_back(start);
+    });
+    if (needs) start(*this, *needs);
+}
+
+void Round::follow_up(Task phase) {
+    update([&](Snapshot&) { follow_ups_.push_back(std::move(phase)); });
+}
+
 void Round::update(const Edit& edit) {
-    const auto lock = os::lock_eagerly(mutex_);
+    const std::lock_guard lock(mutex_);
     if (!over_) edit(snapshot_);
 }
 
@@ -144,8 +174,45 @@ void Round::note(std::string message) {
     update([&](Snapshot& snapshot) { add_once(snapshot.notes, std::move(message)); });
 }
 
+/// Selectors can only be applied to the whole list. While a source or a device may still add to it they wait, and if
+/// that takes half of the time, every GPU is read.
+void Round::choose_gpus(bool tasks_ended) {
+    std::unique_lock lock(mutex_);
+    if (gpu_needs_) return;
+    const bool all_listed = std::ranges::none_of(if_late_, [](const Edit& edit) { return edit != nullptr; });
+    if (all_listed) {
+        auto listed = devices_;
+        gpu_needs_.emplace(request_, in_index_order(listed), root_);
+    } else if (tasks_ended || Clock::now() >= choice_deadline_) {
+        gpu_needs_.emplace(request_.needs);
+    } else {
+        return;
+    }
+    const std::vector<WithNeeds> waiting = std::move(once_chosen_);
+    lock.unlock();
+    for (const WithNeeds& start : waiting) once_chosen(start);
+}
+
+/// Returns whether every task has ended and no later phase has any more to start.
+bool Round::run_phases(Deadline until) {
+    while (true) {
+        const bool tasks_ended = pool_.wait(std::min(until, deadline_after(follow_up_interval)));
+        std::size_t started_before = 0;
+        std::vector<Task> phases;
+        update([&](Snapshot&) {
+            started_before = tasks_started_;
+            phases = follow_ups_;
+        });
+        choose_gpus(tasks_ended);
+        for (const Task& phase : phases) phase(*this);
+        const std::lock_guard lock(mutex_);
+        if (tasks_ended && tasks_started_ == started_before) return true;
+        if (Clock::now() >= until) return false;
+    }
+}
+
 void Round::wait_for_tasks() {
-    for (Deadline until = deadline_; !pool_.wait(until); os::ask_for_more_time()) {
+    for (Deadline until = deadline_; !run_phases(until); os::ask_for_more_time()) {
         update(
             [&](Snapshot&) { until = std::max(deadline_after_starts_, starting_ > 0 ? start_deadline_ : deadline_); });
         if (until <= Clock::now()) return;
@@ -163,6 +230,9 @@ Snapshot Round::finish() {
     }
     devices_.push_back(std::move(snapshot_.gpus));
     snapshot_.gpus = in_index_order(devices_);
+    for (Gpu& gpu : snapshot_.gpus) {
+        if (gpu_needs_) gpu_needs_->mark_left_out(gpu);
+    }
     for (const Edit& edit : std::exchange(at_end_, {})) edit(snapshot_);
     return std::move(snapshot_);
 }

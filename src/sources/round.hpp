@@ -6,24 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "model/snapshot.hpp"
-#include "os/folder.hpp"
+#include "sources/request.hpp"
 
 namespace gpuward::os {
 class TaskPool;
 }
 
 namespace gpuward::sources {
-
-struct Request {
-    Needs needs = Needs::nothing;
-    Seconds timeout{5};
-    /// How old, in a run of samples, the memory of who a process is and of which ones are graphics clients may be.
-    Seconds remember_for{0};
-
-    /// For a driver that first has to start its GPUs. By default it is 40 s, which fits within a Slurm hook's minute.
-    Seconds start_timeout() const { return 8 * timeout; }
-};
 
 /// One sample in the making. Tasks run on several threads, and any of them may hang beyond the deadline, so a task
 /// owns what it uses (by value or shared_ptr), holds no lock while it reads, and publishes through `update`.
@@ -32,9 +21,10 @@ public:
     using Task = std::function<void(Round&)>;
     using Edit = std::function<void(Snapshot&)>;
     using Publish = std::function<void()>;
+    using WithNeeds = std::function<void(Round&, const GpuNeeds&)>;
     /// Fills in one device's GPUs. It is handed a copy of the announced ones. What it has filled in when it calls
     /// Publish is kept even if it then hangs.
-    using DeviceRead = std::function<void(Round&, std::vector<Gpu>&, const Publish&)>;
+    using DeviceRead = std::function<void(Round&, const GpuNeeds&, std::vector<Gpu>&, const Publish&)>;
 
     Round(os::TaskPool& pool, os::Folder root, Request request);
 
@@ -52,10 +42,17 @@ public:
     void while_starting(const std::function<void()>& start);
 
     /// Lists one device's GPUs now and reads them in a task. If that hangs they stay listed, as unresponsive.
-    /// The task's key is the device's id unless another is given.
+    /// The task's key is the device's id unless another is given. Where the request has selectors, `read` is called
+    /// once for the identity that they are matched against, and again if anything more is needed of the device.
     void read_device(std::vector<Gpu> announced, DeviceRead read, std::string key = {});
     /// Lists GPUs that are already read.
     void add_gpus(std::vector<Gpu> gpus);
+
+    /// Calls `start` as soon as it is known which GPUs the request chooses. It may start tasks, but not read files.
+    void once_chosen(WithNeeds start);
+    /// Adds a later phase, which starts the tasks that the results so far call for. It is called when all tasks have
+    /// ended, and at intervals before that in case one hangs, so it must start nothing twice. It must not read files.
+    void follow_up(Task phase);
 
     /// Edits the snapshot under a lock; does nothing once the round is over. GPUs are not yet there.
     void update(const Edit& edit);
@@ -73,6 +70,9 @@ public:
     Snapshot finish();
 
 private:
+    void start_read(std::size_t slot, std::string key, DeviceRead read, GpuNeeds needs, Task then = {});
+    void choose_gpus(bool tasks_ended);
+    bool run_phases(Deadline until);
     void wait_for_tasks();
 
     os::TaskPool& pool_;
@@ -80,13 +80,18 @@ private:
     Request request_;
     Deadline deadline_;
     Deadline start_deadline_;
+    Deadline choice_deadline_;
 
     std::mutex mutex_;
     bool over_ = false;
+    std::size_t tasks_started_ = 0;
     int starting_ = 0;
     Deadline deadline_after_starts_;
     Snapshot snapshot_;
     std::vector<std::vector<Gpu>> devices_;
+    std::optional<GpuNeeds> gpu_needs_; // set once, when the GPUs are chosen
+    std::vector<WithNeeds> once_chosen_;
+    std::vector<Task> follow_ups_;
     std::vector<Edit> if_late_;
     std::vector<Edit> at_end_;
 };

@@ -114,6 +114,24 @@ def test_a_query_opens_only_the_files_that_its_fields_need(node, tracer):
     assert sorted(path.rsplit("/", 1)[1] for path in paths if FIRST in path) == ["gpu_busy_percent", "runtime_status"]
 
 
+def test_a_query_of_one_partition_opens_no_other_gpus_readings(gpuward, stand_in, tracer):
+    root = stand_in("mi300-cpx", 16, 0)
+    own = gpuward.json("--root", root, "query", "pci,kfd_node,kfd_gpu_id")["gpus"][9]
+    calls = tracer.opened_by(root, "gpuward query name,memory_total_bytes,memory_used_bytes,power_w,numa_node --gpus 9")
+    paths = [path for path, flags in calls if "O_DIRECTORY" not in flags]
+    assert {path.rsplit("/", 1)[1] for path in paths if "/kfd/proc/" in path} == {f"vram_{own['kfd_gpu_id']}"}
+    assert {found[1] for path in paths if (found := re.search(r"/nodes/(\d+)/.*/", path))} == {str(own["kfd_node"])}
+    of_others = [path for path in paths if path.startswith("/sys/devices/pci") and own["pci"] not in path]
+    assert {path.rsplit("/", 1)[1] for path in of_others} == {"runtime_status"}
+
+
+def test_a_hung_gpu_that_is_not_chosen_costs_nothing(gpuward, node):
+    with hanging_file(node.device(FIRST) / "gpu_busy_percent") as hang:
+        shown = gpuward.json("--root", node.root, "--read-timeout", 60, "status", "--gpus", 1, prefix=hang.prefix)
+        assert hang.reads == 0
+    assert shown["errors"] == [] and shown["gpus"][0]["busy_percent"] is not None
+
+
 @pytest.mark.parametrize("name", ["mem_info_vram_used", "gpu_busy_percent"])
 def test_a_hung_gpu_is_marked_the_others_are_shown_and_the_pipe_closes(gpuward, node, name):
     with hanging_file(node.device(FIRST) / name) as hang:

@@ -169,7 +169,10 @@ sources::Request sample_request(const Plan& plan, bool is_first_or_last) {
     Needs needs = compute_process_needs | Needs::memory | Needs::busy | Needs::power;
     if (plan.graphics) needs |= Needs::graphics_clients;
     if (is_first_or_last) needs |= Needs::name | Needs::energy;
-    return {.needs = needs, .timeout = plan.read_timeout, .remember_for = plan.graphics ? Seconds(1) : identities_last};
+    return {.needs = needs,
+            .timeout = plan.read_timeout,
+            .cache_lifetime = plan.graphics ? Seconds(1) : identities_last,
+            .single_thread = true};
 }
 
 Result<Outcome> follow(const Plan& plan, const os::Folder& root, sources::Collector& collector,

@@ -28,7 +28,7 @@ void take_readings(Gpu& gpu, const Gpu& whole) {
     gpu = std::move(merged);
 }
 
-void read_gpus(DeviceSample& sample, std::vector<Gpu>& gpus) {
+void read_gpus(DeviceSample& sample, const GpuNeeds& needs, std::vector<Gpu>& gpus) {
     Gpu whole = gpus.front();
     read_board(sample, whole);
     read_device_memory(sample, whole);
@@ -38,13 +38,19 @@ void read_gpus(DeviceSample& sample, std::vector<Gpu>& gpus) {
     for (Gpu& gpu : gpus) {
         take_readings(gpu, whole);
         if (!gpu.partition && !sample.device.properties()) gpu.uuid = gpu.uuid.or_else(whole.device_uuid);
+        sample.needs = needs.of(gpu);
         read_card(sample, gpu);
         read_own_memory(sample, gpu);
         read_own_dies(sample, gpu);
-        read_peers(sample, gpu);
+        if (needs.is_chosen(gpu) || &gpu == &gpus.front()) {
+            read_peers(sample, gpu);
+        } else {
+            gpu.peers = Missing::unread;
+            gpu.linked_devices = Missing::unread;
+        }
+        if (gpu.state == GpuState::denied) continue;
         const std::optional<Missing> reason = sample.files.off_limits();
-        if (reason && gpu.state != GpuState::denied)
-            gpu.state = reason == Missing::asleep ? GpuState::asleep : GpuState::resetting;
+        gpu.state = !reason ? GpuState::active : reason == Missing::asleep ? GpuState::asleep : GpuState::resetting;
     }
 }
 
@@ -59,8 +65,8 @@ void mark_firmware_dead(Round& round, std::vector<Gpu>& gpus) {
 
 /// A sandbox may show KFD and no PCI devices; then KFD's folder stands in, and has none of the device's files.
 void read_device(Round& round, const Inventory& inventory, const Device& device, ProductNames& names,
-                 std::vector<Gpu>& gpus, const Round::Publish& publish) {
-    const Needs needs = round.request().needs;
+                 const GpuNeeds& gpu_needs, std::vector<Gpu>& gpus, const Round::Publish& publish) {
+    const Needs needs = gpu_needs.of_device(gpus);
     const auto folder = open_device(round.root(), device);
     if (!folder && (!device.driver.empty() || !inventory.kfd_nodes)) {
         const Missing reason = os::missing_for(folder.error());
@@ -74,7 +80,7 @@ void read_device(Round& round, const Inventory& inventory, const Device& device,
         for (Gpu& gpu : gpus) gpu.name = name;
         publish();
     }
-    read_gpus(sample, gpus);
+    read_gpus(sample, gpu_needs, gpus);
     if (sample.files.firmware_is_dead()) mark_firmware_dead(round, gpus);
 }
 
@@ -95,10 +101,11 @@ std::vector<GpuIdentity> start_reads(Round& round, const std::shared_ptr<const I
     for (const Device& device : inventory->devices) {
         std::vector<Gpu> gpus = gpus_of(device);
         all.insert(all.end(), gpus.begin(), gpus.end());
-        round.read_device(std::move(gpus), [inventory, &device, names](Round& running, std::vector<Gpu>& own,
-                                                                       const Round::Publish& publish) {
-            read_device(running, *inventory, device, *names, own, publish);
-        });
+        round.read_device(std::move(gpus),
+                          [inventory, &device, names](Round& running, const GpuNeeds& needs, std::vector<Gpu>& own,
+                                                      const Round::Publish& publish) {
+                              read_device(running, *inventory, device, *names, needs, own, publish);
+                          });
     }
     if (round.wants(Needs::board)) look_for_unclaimed(round, *inventory);
     return all;

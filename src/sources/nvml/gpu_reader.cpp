@@ -96,10 +96,10 @@ std::vector<Gpu> with_own_memory(MigDevices& mig, Needs needs, const Gpu& whole)
     return gpus;
 }
 
-void read_links(Round& round, Session& session, Device& device, Gpu& whole) {
-    if (!round.wants(Needs::link_status | Needs::topology)) return;
-    if (round.wants(Needs::topology)) read_fabric(device, whole);
-    Wiring wiring = read_nvlinks(device, round.request().needs, whole);
+void read_links(Round& round, Session& session, Device& device, Needs needs, Gpu& whole) {
+    if (!wants_any(needs, Needs::link_status | Needs::topology)) return;
+    if (wants_any(needs, Needs::topology)) read_fabric(device, whole);
+    Wiring wiring = read_nvlinks(device, needs, whole);
     if (whole.pci) round.update([&](Snapshot&) { session.wiring[*whole.pci] = std::move(wiring); });
 }
 
@@ -129,15 +129,14 @@ void report_trouble(Round& round, int code, std::vector<Gpu>& gpus) {
 
 } // namespace
 
-void read_pci_facts(Round& round, Gpu& whole) {
-    if (!whole.pci || !round.wants(Needs::topology | Needs::pcie)) return;
-    const auto folder = round.root().open(pci_folder(*whole.pci));
-    if (folder && round.wants(Needs::topology)) read_locality(*folder, whole);
-    if (folder && round.wants(Needs::pcie)) read_aer(*folder, whole);
+void read_pci_facts(const os::Folder& root, Needs needs, Gpu& whole) {
+    if (!whole.pci || !wants_any(needs, Needs::topology | Needs::pcie)) return;
+    const auto folder = root.open(pci_folder(*whole.pci));
+    if (folder && wants_any(needs, Needs::topology)) read_locality(*folder, whole);
+    if (folder && wants_any(needs, Needs::pcie)) read_aer(*folder, whole);
 }
 
-void read_gpu(Round& round, Session& session, std::vector<Gpu>& gpus, const Round::Publish& publish) {
-    const Needs needs = round.request().needs;
+void read_gpu(Round& round, Session& session, Needs needs, std::vector<Gpu>& gpus, const Round::Publish& publish) {
     Gpu whole{GpuIdentity{.vendor = Vendor::nvidia, .source = GpuSource::nvml}};
     whole.pci = gpus.front().pci;
     whole.vendor_index = gpus.front().vendor_index;
@@ -149,11 +148,11 @@ void read_gpu(Round& round, Session& session, std::vector<Gpu>& gpus, const Roun
     gpus = mig.devices.empty() ? std::vector{whole} : mig.identities;
     publish();
 
-    read_pci_facts(round, whole);
+    read_pci_facts(round.root(), needs, whole);
     read_readings(device, needs, whole);
-    read_links(round, session, device, whole);
+    read_links(round, session, device, needs, whole);
     gpus = mig.devices.empty() ? std::vector{whole} : with_own_memory(mig, needs, whole);
-    if (round.wants(all_process_needs)) read_processes(round, session, device, mig, gpus);
+    if (wants_any(needs, all_process_needs)) read_processes(round, session, device, mig, gpus);
     if (device.failure() || device.needs_reset()) {
         report_trouble(round, device.failure().value_or(status::reset_required), gpus);
     } else if (mig.failure) {

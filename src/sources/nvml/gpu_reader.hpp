@@ -21,9 +21,9 @@ struct Session {
 
 /// Turns the one announced GPU, of which the vendor's index is known, into the device's GPUs with their readings.
 /// Their identity is published first.
-void read_gpu(Round& round, Session& session, std::vector<Gpu>& gpus, const Round::Publish& publish);
+void read_gpu(Round& round, Session& session, Needs needs, std::vector<Gpu>& gpus, const Round::Publish& publish);
 
 /// What the kernel's PCI core knows.
-void read_pci_facts(Round& round, Gpu& whole);
+void read_pci_facts(const os::Folder& root, Needs needs, Gpu& whole);
 
 } // namespace gpuward::sources::nvml

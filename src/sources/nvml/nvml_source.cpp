@@ -100,7 +100,7 @@ bool NvmlSource::list_if_asleep(Round& round, const std::vector<PciAddress>& bou
                 return names_.find(round.root(), Vendor::nvidia, static_cast<std::uint32_t>(id), std::nullopt);
             });
         }
-        nvml::read_pci_facts(round, gpu);
+        nvml::read_pci_facts(round.root(), round.request().needs, gpu);
         gpu.uuid = Missing::asleep;
         mark_unread(gpu, without(round.request().needs, Needs::runtime_index), Missing::asleep);
         round.add_gpus({std::move(gpu)});
@@ -147,8 +147,9 @@ bool NvmlSource::read_all(Round& round, std::shared_ptr<ProcessReader> processes
         session->driver_version = version ? Reading(version.text) : missing_for_status(version.status);
     }
     round.at_end([session](Snapshot& snapshot) { finish_snapshot(snapshot, *session); });
-    const auto read = [self = shared_from_this(), session](Round& running, std::vector<Gpu>& own, const auto& publish) {
-        read_gpu(running, *session, own, [&] {
+    const auto read = [self = shared_from_this(), session](Round& running, const GpuNeeds& needs, std::vector<Gpu>& own,
+                                                           const auto& publish) {
+        read_gpu(running, *session, needs.of_device(own), own, [&] {
             if (own.front().trouble.empty()) self->remember(own);
             publish();
         });

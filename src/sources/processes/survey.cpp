@@ -24,7 +24,7 @@ struct OccupancyQuestion {
 
 Survey::Survey(const Request& request, std::shared_ptr<UserNames> users, std::shared_ptr<const Recollection> earlier)
     : needs_(request.needs),
-      remember_for_(request.remember_for),
+      remember_for_(request.cache_lifetime),
       users_(std::move(users)),
       earlier_(std::move(earlier)) {}
 

@@ -33,8 +33,8 @@ protected:
                         fmt::format("drm-client-id:\t{}\ndrm-memory-vram:\t{} MiB\n", pid, mib));
     }
 
-    Snapshot sample(Seconds remember_for = Seconds(3600), std::vector<ReportedUse> reported = {}) {
-        const Request request{usual_process_needs, Seconds(60), remember_for};
+    Snapshot sample(Seconds cache_lifetime = Seconds(3600), std::vector<ReportedUse> reported = {}) {
+        const Request request{usual_process_needs, Seconds(60), cache_lifetime, true};
         const auto round = std::make_shared<Round>(pool, os::Folder::top_of(files), request);
         reader->begin(*round);
         round->add_gpus({gpu});
