@@ -15,8 +15,6 @@
 namespace gpuward::cli::audit_cli {
 namespace {
 
-namespace audit = audit;
-
 constexpr args::Option options[] = {
     {"pid", 'p', "PID", "follow a running process and its descendants, until it ends or you press Ctrl-C"},
     {"max-procs-per-gpu", 0, "N", "assert that no GPU ever has more than N of its processes"},
@@ -96,12 +94,11 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     if (!plan) return pass_on(plan);
 
     sources::Collector collector(context.origin);
-    auto request = audit::sample_request(*plan, true);
-    request.needs |= selector_needs(plan->assertions.only_gpus);
-    const auto at_start = collector.collect(request);
+    timeline::Sampler sampler(collector, audit::sampling_plan(*plan));
+    const auto at_start = sampler.take();
     if (!at_start) return pass_on(at_start);
     if (arguments.has("only-gpus")) {
-        const auto ids = ids_of(plan->assertions.only_gpus, *at_start);
+        const auto ids = ids_of(plan->assertions.only_gpus, at_start->snapshot());
         if (!ids) return pass_on(ids);
         plan->assertions.only_gpu_ids = *ids;
     }
@@ -110,7 +107,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     const auto log = create(arguments.text("log"));
     if (!log) return pass_on(log);
 
-    const auto outcome = audit::follow(*plan, context.origin.root, collector, *at_start, *log);
+    const auto outcome = audit::follow(*plan, context.origin.root, sampler, at_start->snapshot(), *log);
     if (!outcome && outcome.error().system_code == 0) return pass_on(outcome);
     if (!outcome) {
         os::tell(outcome.error().message);

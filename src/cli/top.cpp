@@ -38,9 +38,9 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     auto settings = settings_in_force(context, arguments);
     if (!settings) return pass_on(settings);
 
-    tui::Sampler::Plan plan{context.origin, std::move(*settings), context.state_folder(), *selectors};
-    plan.interval = interval->value_or(plan.interval);
-    return tui::run_live_view(plan,
+    tui::TopRequest request{context.origin, std::move(*settings), context.state_folder(), *selectors};
+    request.interval = interval->value_or(request.interval);
+    return tui::run_live_view(request,
                               {.order = chosen<tui::Order>(tui::order_names, arguments.text("sort")),
                                .grouping = chosen<tui::Grouping>(tui::grouping_names, arguments.text("group")),
                                .filter = arguments.text("filter").value_or("")},

@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <thread>
 
 #include "os/files.hpp"
 #include "os/terminal.hpp"
+#include "timeline/sampler.hpp"
 
 namespace gpuward::cli {
 
@@ -42,21 +42,31 @@ Result<int> sample_repeatedly(const Context& context, const sources::Request& re
                               const std::function<Result<int>(Snapshot)>& each) {
     sources::Collector collector(context.origin);
     Snapshot told;
-    Deadline next = Clock::now();
-    for (std::int64_t taken = 1;; ++taken) {
-        auto snapshot = collector.collect(request, !repetition.interval);
-        if (!snapshot) return pass_on(snapshot);
-        const bool news = snapshot->errors != told.errors || snapshot->notes != told.notes;
-        told.errors = snapshot->errors;
-        told.notes = snapshot->notes;
-        const bool any_gpu = !snapshot->gpus.empty(); // else the failure itself gives the errors
-        auto outcome = each(std::move(*snapshot));
+    const auto show_one = [&](Snapshot snapshot) {
+        const bool news = snapshot.errors != told.errors || snapshot.notes != told.notes;
+        told.errors = snapshot.errors;
+        told.notes = snapshot.notes;
+        const bool any_gpu = !snapshot.gpus.empty(); // without one, the command's failure gives the errors
+        auto outcome = each(std::move(snapshot));
         if (news && any_gpu) tell_problems(told);
-        if (outcome != 0 || !repetition.interval || taken == repetition.count || os::print_failure() != 0)
-            return outcome;
-        next = std::max(Clock::now(), next + std::chrono::duration_cast<Clock::duration>(*repetition.interval));
-        std::this_thread::sleep_until(next);
-    }
+        return outcome;
+    };
+    if (!repetition.interval) return collector.collect(request, true).and_then(show_one);
+
+    const auto sleep_until = [](Deadline due) {
+        std::this_thread::sleep_until(due);
+        return timeline::Wake::due;
+    };
+    int exit_code = 0;
+    std::int64_t taken = 0;
+    const auto consume = [&](Result<timeline::Sample> sample) -> Result<bool> {
+        const Result<int> outcome = sample ? show_one(std::move(sample->report.snapshot)) : pass_on(sample);
+        if (!outcome) return pass_on(outcome);
+        exit_code = *outcome;
+        return exit_code == 0 && ++taken != repetition.count && os::print_failure() == 0;
+    };
+    const auto ran = timeline::Sampler(collector, {request, *repetition.interval}).run(sleep_until, consume);
+    return ran.map([&] { return exit_code; });
 }
 
 } // namespace gpuward::cli

@@ -1,11 +1,12 @@
 #include "export/json_lines.hpp"
 
 #include "base/json_writer.hpp"
+#include "export/verdicts.hpp"
 #include "render/status_json.hpp"
 
 namespace gpuward::exporter {
 
-std::string sample_line(const Sample& sample) {
+std::string sample_line(const timeline::Sample& sample) {
     JsonWriter json;
     json.begin_object().member("type", "sample").member("verdict", name_of(sample.report.verdict()));
     json.key("checks").begin_object();

@@ -3,12 +3,12 @@
 #include <string>
 
 #include "export/record.hpp"
-#include "export/sample.hpp"
+#include "timeline/sample.hpp"
 
 namespace gpuward::exporter {
 
 /// The document of `status --json`, with "type": "sample" and each check's verdict.
-std::string sample_line(const Sample& sample);
+std::string sample_line(const timeline::Sample& sample);
 
 /// schema, type (the record's event), host and time, then the attributes.
 std::string record_line(const LogRecord& record, std::string_view host);

@@ -5,15 +5,15 @@
 #include <algorithm>
 
 #include "actions/pin/leases.hpp"
-#include "export/check_records.hpp"
-#include "export/gpu_filter.hpp"
+#include "export/event_records.hpp"
 #include "export/http/endpoint.hpp"
-#include "export/jobs/ledger.hpp"
-#include "export/pacer.hpp"
 #include "export/publisher.hpp"
-#include "export/sampler.hpp"
 #include "health/checker.hpp"
 #include "os/files.hpp"
+#include "os/interruption.hpp"
+#include "timeline/ledger.hpp"
+#include "timeline/sampler.hpp"
+#include "timeline/verdict_watch.hpp"
 
 namespace gpuward::exporter {
 namespace {
@@ -32,12 +32,13 @@ Result<> validate(const config::MonitorSettings& settings) {
     return {};
 }
 
-Sampler::Plan plan_for(const config::Settings& settings, const health::Checker& checker) {
+timeline::SamplingPlan plan_for(const config::Settings& settings, const health::Checker& checker) {
     const Seconds interval = settings.monitor.interval;
-    const Seconds slow = settings.monitor.slow_interval.value_or(std::min(Seconds{60}, 30 * interval));
-    return {.needs = Sampler::Plan().needs | checker.needs(),
-            .timeout = settings.read_timeout,
-            .slow_interval = slow - interval / 2}; // or a sample that came a moment early would put them off by one
+    auto plan = timeline::monitoring_plan(all_gpu_needs | usual_process_needs | checker.needs(), interval);
+    plan.request.timeout = settings.read_timeout;
+    plan.slow_interval = settings.monitor.slow_interval.value_or(std::min(plan.slow_interval, 30 * interval));
+    plan.trusts_containers = settings.trust_containers;
+    return plan;
 }
 
 std::vector<std::string> problems_of(const Snapshot& snapshot) {
@@ -50,28 +51,31 @@ std::vector<std::string> problems_of(const Snapshot& snapshot) {
 class Monitor {
 public:
     explicit Monitor(const MonitorRequest& request)
-        : request_(request), sampler_(request.origin), filter_(request.selectors) {}
+        : request_(request), collector_(request.origin), sampler_(collector_, {}, request.selectors) {}
 
     Result<int> run() {
         if (const auto loaded = load(); !loaded) return pass_on(loaded);
-        bool stopped = false;
-        while (!stopped && !has_enough()) {
-            const Pacer::Event event = pacer_.wait(settings_.monitor.interval);
-            stopped = event == Pacer::Event::stop || (settings_.monitor.listen.empty() && publisher_.all_closed());
-            if (event == Pacer::Event::reload) reload();
-            if (event != Pacer::Event::due || stopped) continue;
-            if (const auto stepped = step(); !stepped) return pass_on(stepped);
-        }
-        return finish(stopped);
+        const auto ran = sampler_.run([this](Deadline due) { return wait_until(due); },
+                                      [this](Result<timeline::Sample> sample) { return consume(std::move(sample)); });
+        if (!ran) return pass_on(ran);
+        return finish();
     }
 
 private:
-    bool has_enough() const {
-        return request_.count &&
-               vitals_.samples + vitals_.failed_samples >= static_cast<std::uint64_t>(*request_.count);
+    timeline::Wake wait_until(Deadline due) {
+        const int signal = signals_.wait_until(due);
+        if (signal == SIGHUP) reload();
+        const bool has_no_reader = settings_.monitor.listen.empty() && publisher_.all_closed();
+        if (signal == SIGTERM || signal == SIGINT || has_no_reader) return timeline::Wake::stop;
+        return signal == SIGHUP ? timeline::Wake::early : timeline::Wake::due;
     }
 
-    /// All or nothing.
+    bool has_enough() const {
+        return request_.count &&
+               status_.samples + status_.failed_samples >= static_cast<std::uint64_t>(*request_.count);
+    }
+
+    /// If any part of the new settings fails, the old ones stay in force.
     Result<> load() {
         auto settings = request_.load_settings();
         if (!settings) return pass_on(settings);
@@ -87,63 +91,55 @@ private:
         }
         settings_ = std::move(*settings);
         checker_.emplace(request_.origin, settings_, health::CheckRequest{.state_folder = request_.state_folder});
-        sampler_.forget();
+        sampler_.set_plan(plan_for(settings_, *checker_));
         return {};
     }
 
     void reload() {
         const auto loaded = load();
-        vitals_.config_loaded = loaded.has_value();
+        status_.config_loaded = loaded.has_value();
         os::tell(loaded ? "settings reloaded" : loaded.error().message + "; keeping the settings in force");
-        pacer_.restart(); // so that every output shows the outcome at once
+        sampler_.make_next_due(); // so that every output shows the outcome at once
     }
 
     /// Fails only where going on is pointless.
-    Result<> step() {
-        const Clock::time_point began = Clock::now();
-        auto snapshot = sampler_.take(plan_for(settings_, *checker_));
-        if (!snapshot) {
-            if (request_.count == 1) return pass_on(snapshot);
-            ++vitals_.failed_samples;
+    Result<bool> consume(Result<timeline::Sample> taken) {
+        if (!taken) {
+            if (request_.count == 1) return pass_on(taken);
+            ++status_.failed_samples;
             ledger_.note_failed_sample();
-            tell_new({snapshot.error().message});
-            publish(nullptr, snapshot.error().message);
-            return {};
+            tell_new({taken.error().message});
+            publish(nullptr, taken.error().message);
+            return !has_enough();
         }
+        const auto sample = std::make_shared<timeline::Sample>(std::move(*taken));
+        Snapshot& snapshot = sample->report.snapshot;
         // A monitor that runs until stopped waits for GPUs to appear.
-        const bool is_first = vitals_.samples == 0;
-        if (is_first && request_.count && snapshot->gpus.empty())
-            return fail("{}", sources::explain_no_gpus(*snapshot));
-        std::vector<std::string> problems = problems_of(*snapshot);
-        if (auto chosen = filter_.follow(snapshot->gpus); !chosen) {
-            if (is_first) return chosen;
-            problems.push_back(chosen.error().message);
-        }
+        const bool is_first = status_.samples == 0;
+        if (is_first && request_.count && snapshot.gpus.empty()) return fail("{}", sources::explain_no_gpus(snapshot));
+        if (is_first && sample->selection_error) return Failure(*sample->selection_error);
+        std::vector<std::string> problems = problems_of(snapshot);
+        if (sample->selection_error) problems.push_back(sample->selection_error->message);
         tell_new(std::move(problems));
 
-        if (settings_.trust_containers) trust_containers(snapshot->processes);
-        pin::add_leases(*snapshot, request_.origin);
-        auto sample = std::make_shared<Sample>();
-        sample->gpus = filter_.apply(snapshot->gpus);
-        sample->report =
-            checker_->judge(std::move(*snapshot), filter_.is_set() ? std::optional(sample->gpus) : std::nullopt);
-        sample->taken = vitals_.last_success = began;
-        sample->slow_taken = sampler_.slow_time();
-        sample->duration = Clock::now() - began;
-        ++vitals_.samples;
-        host_ = sample->snapshot().host;
+        pin::add_leases(snapshot, request_.origin);
+        host_ = snapshot.host;
+        sample->report = checker_->judge(std::move(snapshot), sample->gpus);
+        sample->duration = Clock::now() - sample->taken; // with the checks
+        status_.last_success = sample->taken;
+        ++status_.samples;
         publish(sample, {});
-        publisher_.publish_records(check_watch_.changes(sample->report), host_);
-        publisher_.publish_records(ledger_.observe(*sample), host_);
-        return {};
+        publisher_.publish_records(event_records(verdict_watch_.observe(sample->report)), host_);
+        publisher_.publish_records(event_records(ledger_.observe(*sample)), host_);
+        return !has_enough();
     }
 
-    void publish(const std::shared_ptr<const Sample>& sample, const std::string& problem) {
-        vitals_.skipped_samples = pacer_.skipped();
-        vitals_.interval = settings_.monitor.interval;
-        vitals_.sinks = publisher_.counts();
-        publisher_.publish_sample(sample.get(), vitals_);
-        endpoint_.post(sample, vitals_, settings_, problem);
+    void publish(const std::shared_ptr<const timeline::Sample>& sample, const std::string& problem) {
+        status_.skipped_samples = sampler_.skipped();
+        status_.interval = settings_.monitor.interval;
+        status_.sinks = publisher_.counts();
+        publisher_.publish_sample(sample.get(), status_);
+        endpoint_.post(sample, status_, settings_, problem);
     }
 
     void tell_new(std::vector<std::string> problems) {
@@ -153,27 +149,29 @@ private:
         told_ = std::move(problems);
     }
 
-    int finish(bool stopped) {
-        if (request_.count != 1) publisher_.publish_records(ledger_.close_all(), host_);
-        if (stopped) {
+    int finish() {
+        if (request_.count != 1) publisher_.publish_records(event_records(ledger_.close_all()), host_);
+        if (!has_enough()) {
             publisher_.finish(deadline_after(time_to_flush));
             return 0;
         }
-        pacer_.release_signals();
-        const bool only_stdout = vitals_.sinks.size() == 1 && vitals_.sinks.front().sink == "stdout";
+        signals_.release(); // a signal may end the wait for a slow reader
+        const bool only_stdout = status_.sinks.size() == 1 && status_.sinks.front().sink == "stdout";
         const bool delivered = publisher_.finish(deadline_after(only_stdout ? time_for_a_slow_reader : time_to_flush));
-        return delivered && vitals_.samples > 0 ? 0 : 1;
+        return delivered && status_.samples > 0 ? 0 : 1;
     }
 
     const MonitorRequest& request_;
-    Pacer pacer_;     // first, so that the worker and every thread inherit its signal mask
-    Sampler sampler_; // before any thread
+    // These three come before any member that starts a thread.
+    os::HeldSignals muted_signals_{SIGPIPE}; // a log reader that leaves must not end the monitor
+    os::HeldSignals signals_{SIGTERM, SIGINT, SIGHUP};
+    sources::Collector collector_;
+    timeline::Sampler sampler_;
     config::Settings settings_;
     std::optional<health::Checker> checker_;
-    GpuFilter filter_;
-    Ledger ledger_;
-    CheckWatch check_watch_;
-    Vitals vitals_;
+    timeline::Ledger ledger_;
+    timeline::VerdictWatch verdict_watch_;
+    MonitorStatus status_;
     std::string host_;
     std::vector<std::string> told_;
     Publisher publisher_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "export/check_records.hpp"
+#include "export/event_records.hpp"
 #include "export/json_lines.hpp"
 #include "export/otlp/collector.hpp"
 #include "export/otlp/encoding.hpp"
@@ -95,17 +95,17 @@ Result<> Publisher::configure(const config::MonitorSettings& settings, const Env
     return {};
 }
 
-void Publisher::publish_sample(const Sample* sample, const Vitals& vitals) {
+void Publisher::publish_sample(const timeline::Sample* sample, const MonitorStatus& status) {
     std::erase_if(retired_, [](const Retired& old) { return old.deadline < Clock::now(); });
-    if (has(Format::textfile)) post(Format::textfile, metrics_text(sample, vitals, settings_, Medium::file));
+    if (has(Format::textfile)) post(Format::textfile, metrics_text(sample, status, settings_, Medium::file));
     if (sample == nullptr) return;
     if (wants_line("sample")) post(Format::json_lines, sample_line(*sample));
     if (has(Format::otlp_metrics) && sample->taken >= next_push_) {
-        push_metrics(otlp_metrics(*sample, vitals), sample->snapshot());
+        push_metrics(otlp_metrics(*sample, status), sample->snapshot());
         // Less half a sample, so that one that comes a moment early is not passed over.
         next_push_ = sample->taken +
                      std::chrono::duration_cast<Clock::duration>(
-                         otlp_.export_interval.count() > 0 ? otlp_.export_interval - vitals.interval / 2 : Seconds{0});
+                         otlp_.export_interval.count() > 0 ? otlp_.export_interval - status.interval / 2 : Seconds{0});
     }
 }
 

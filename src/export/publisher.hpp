@@ -5,8 +5,9 @@
 #include <vector>
 
 #include "config/monitor_settings.hpp"
+#include "export/monitor_status.hpp"
 #include "export/otlp/settings.hpp"
-#include "export/sample.hpp"
+#include "timeline/sample.hpp"
 
 namespace gpuward::exporter {
 
@@ -17,7 +18,7 @@ public:
     Result<> configure(const config::MonitorSettings& settings, const Environment& environment);
 
     /// `sample` is null where none could be taken.
-    void publish_sample(const Sample* sample, const Vitals& vitals);
+    void publish_sample(const timeline::Sample* sample, const MonitorStatus& status);
     void publish_records(std::span<const LogRecord> records, const std::string& host);
     /// Every result, to every sink.
     void publish_report(const checks::Report& report);

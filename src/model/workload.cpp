@@ -13,4 +13,9 @@ Workload Workload::of(const Ownership& owner) {
     return {};
 }
 
+std::string user_of(const Process& process) {
+    if (process.user) return *process.user;
+    return process.uid ? std::to_string(*process.uid) : std::string();
+}
+
 } // namespace gpuward

@@ -31,4 +31,7 @@ struct Workload {
     std::string job_number() const { return id == sluid ? std::string() : job_id(); }
 };
 
+/// The user's name, or else their number; empty where neither is known.
+std::string user_of(const Process& process);
+
 } // namespace gpuward

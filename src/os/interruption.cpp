@@ -1,5 +1,10 @@
 #include "os/interruption.hpp"
 
+#include <sys/signalfd.h>
+
+#include <algorithm>
+#include <cerrno>
+
 namespace gpuward::os {
 namespace {
 
@@ -25,6 +30,29 @@ InterruptionGuard::~InterruptionGuard() {
 
 std::atomic<bool>& interrupted() {
     return interruption_flag;
+}
+
+HeldSignals::HeldSignals(std::initializer_list<int> signals) {
+    sigemptyset(&held_);
+    for (const int signal : signals) sigaddset(&held_, signal);
+    ::pthread_sigmask(SIG_BLOCK, &held_, &mask_before_);
+}
+
+int HeldSignals::wait_until(Deadline deadline) const {
+    while (true) {
+        const auto left = std::max<std::int64_t>(std::chrono::nanoseconds(deadline - Clock::now()).count(), 0);
+        const timespec wait{left / 1'000'000'000, left % 1'000'000'000};
+        const int signal = ::sigtimedwait(&held_, nullptr, &wait);
+        if (signal > 0 || errno != EINTR) return std::max(signal, 0);
+    }
+}
+
+Fd HeldSignals::open_descriptor() const {
+    return Fd(::signalfd(-1, &held_, SFD_CLOEXEC | SFD_NONBLOCK));
+}
+
+void HeldSignals::release() const {
+    ::pthread_sigmask(SIG_SETMASK, &mask_before_, nullptr);
 }
 
 } // namespace gpuward::os

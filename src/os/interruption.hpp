@@ -3,6 +3,10 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <initializer_list>
+
+#include "base/units.hpp"
+#include "os/fd.hpp"
 
 namespace gpuward::os {
 
@@ -19,5 +23,22 @@ private:
 };
 
 std::atomic<bool>& interrupted();
+
+/// Blocks signals, so that a command takes them between its steps. Threads inherit the mask, so make it before them.
+/// They stay blocked when it is destroyed, since one that came late must not change the command's exit code.
+class HeldSignals {
+public:
+    explicit HeldSignals(std::initializer_list<int> signals);
+
+    /// The signal that came by the deadline, or 0. One that is already pending counts even if the deadline has passed.
+    int wait_until(Deadline deadline) const;
+    /// For poll: it is readable while one is pending.
+    Fd open_descriptor() const;
+    /// Restores the signal mask that this found. It is safe to call between fork and exec.
+    void release() const;
+
+private:
+    sigset_t held_{}, mask_before_{};
+};
 
 } // namespace gpuward::os

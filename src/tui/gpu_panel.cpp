@@ -45,7 +45,7 @@ std::vector<Cell> device_row(const Scene& scene, const Device& device, RowLayout
         cells.push_back(Cell::running_on(render::state_cell(gpu.state)));
         return cells;
     }
-    const Series& busy = scene.history.of(gpu).busy;
+    const timeline::Series& busy = scene.load_history(gpu);
     const Line clock = gpu.core_clock_mhz ? Line(fmt::format("{:.0f}", *gpu.core_clock_mhz)).add(" MHz", Tone::dim)
                                           : render::missing_cell(gpu.core_clock_mhz.reason());
     cells.insert(cells.end(),
@@ -104,20 +104,19 @@ render::Table gpu_table(const Scene& scene, std::span<const Device> devices, Row
 Lines device_chart(const Scene& scene, const Device& device, std::size_t width, std::size_t height,
                    const Display& display) {
     constexpr std::size_t label_width = 6;
-    const DeviceHistory& history = scene.history.of(device.lead());
     const std::size_t samples = width - label_width, memory_height = std::max<std::size_t>(1, (height - 1) / 3);
     const std::string span = " last " + format_duration(scene.interval * samples);
     Line title = Line("GPU " + format_number_list(device.indexes()), Tone::heading).add(" ");
     while (title.width() + span.size() < width) title.add(display.glyph("─", "-"), Tone::dim);
     Lines lines{title.add(span, Tone::dim).cut_to(width, display)};
-    const auto add = [&](std::string_view label, const Series& series, std::size_t rows, Tone tone) {
+    const auto add = [&](std::string_view label, const timeline::Series& series, std::size_t rows, Tone tone) {
         for (const Line& row : area_chart(series, samples, rows, tone, display)) {
             lines.push_back(Line(std::exchange(label, ""), tone).pad_to(label_width - 1));
             lines.back().add(display.glyph("│", "|"), Tone::dim).add(row);
         }
     };
-    add("busy", history.busy, height - 1 - memory_height, Tone::accent);
-    add("mem", history.memory, memory_height, Tone::good);
+    add("busy", scene.load_history(device.lead()), height - 1 - memory_height, Tone::accent);
+    add("mem", scene.memory_history(device.lead()), memory_height, Tone::good);
     return lines;
 }
 

@@ -25,7 +25,7 @@ bool matches_filter(const ProcessRow& row, const Snapshot& snapshot, std::span<c
 void put_in_order(std::vector<ProcessRow>& rows, const Scene& scene, const ViewState& state) {
     if (state.order == Order::cpu) {
         std::ranges::stable_sort(rows, {}, [&](const ProcessRow& row) {
-            const auto percent = scene.history.cpu_percent(*row.process);
+            const auto percent = scene.cpu.percent(*row.process);
             return std::pair(!percent, percent.value_or(0) * (state.reversed ? 1 : -1));
         });
         return;

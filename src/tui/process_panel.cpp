@@ -48,7 +48,7 @@ render::Line group_line(const ProcessGroup& group) {
 
 std::vector<render::Cell> process_cells(const ProcessRow& row, const Scene& scene, const Display& display) {
     const Process& process = *row.process;
-    const auto cpu = scene.history.cpu_percent(process);
+    const auto cpu = scene.cpu.percent(process);
     const render::Cell unknown("-", render::Tone::dim);
     return {std::to_string(row.use->gpu),
             render::pid_cell(process),

@@ -10,7 +10,9 @@
 #include "model/finding.hpp"
 #include "render/styled_text.hpp"
 #include "sources/process_view.hpp"
-#include "tui/history.hpp"
+#include "timeline/cpu_meter.hpp"
+#include "timeline/history.hpp"
+#include "timeline/sample.hpp"
 
 // A frame is a function of these two: what is known, and how the user has asked to see it.
 namespace gpuward::tui {
@@ -18,11 +20,17 @@ namespace gpuward::tui {
 struct Scene {
     std::shared_ptr<const Snapshot> snapshot; // null until the first one comes
     std::vector<int> gpus;                    // those that --gpus selects
-    History history;
+    timeline::History history{512};           // of each device, as fractions from 0 to 1
+    timeline::CpuMeter cpu;
     std::optional<std::vector<Finding>> findings; // condensed; absent until the checks have run
     std::string failure;                          // why the last attempt gave no snapshot
     Seconds interval{1};
     Seconds age{0}; // of the snapshot
+
+    void show(const std::shared_ptr<const timeline::Sample>& sample);
+    /// The GPU must be in the snapshot.
+    const timeline::Series& load_history(const Gpu& gpu) const { return history.devices().at(gpu.device_id())[0]; }
+    const timeline::Series& memory_history(const Gpu& gpu) const { return history.devices().at(gpu.device_id())[1]; }
 };
 
 /// A process as it was when the user chose it, so that a list that moves cannot change who is meant.

@@ -8,6 +8,7 @@
 #include "actions/audit/sample_log.hpp"
 #include "actions/audit/subject.hpp"
 #include "base/text.hpp"
+#include "model/selector.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::audit {
@@ -165,18 +166,22 @@ private:
 
 } // namespace
 
-sources::Request sample_request(const Plan& plan, bool is_first_or_last) {
+timeline::SamplingPlan sampling_plan(const Plan& plan) {
     Needs needs = compute_process_needs | Needs::memory | Needs::busy | Needs::power;
     if (plan.graphics) needs |= Needs::graphics_clients;
-    if (is_first_or_last) needs |= Needs::name | Needs::energy;
-    return {.needs = needs,
-            .timeout = plan.read_timeout,
-            .cache_lifetime = plan.graphics ? Seconds(1) : identities_last,
-            .single_thread = true};
+    // An energy counter is costly to read, and loses nothing by being read seldom.
+    const Needs slow = Needs::name | Needs::energy | without(selector_needs(plan.assertions.only_gpus), needs);
+    return {.request = {.needs = needs | slow,
+                        .timeout = plan.read_timeout,
+                        .cache_lifetime = plan.graphics ? Seconds(1) : identities_last,
+                        .single_thread = true},
+            .interval = plan.interval,
+            .slow_needs = slow,
+            .slow_interval = Seconds{10}};
 }
 
-Result<Outcome> follow(const Plan& plan, const os::Folder& root, sources::Collector& collector,
-                       const Snapshot& at_start, const os::Fd& log) {
+Result<Outcome> follow(const Plan& plan, const os::Folder& root, timeline::Sampler& sampler, const Snapshot& at_start,
+                       const os::Fd& log) {
     auto family = plan.pid ? Family::of_process(root, *plan.pid) : Family::of_next_child(root);
     if (!family) return pass_on(family);
     Subject subject;
@@ -189,21 +194,23 @@ Result<Outcome> follow(const Plan& plan, const os::Folder& root, sources::Collec
         if (!child) return pass_on(child);
         auditor.family().child_started(*child);
     }
-    const auto step = std::chrono::duration_cast<Clock::duration>(plan.interval);
-    Deadline next_sample = began;
     Deadline next_scan = began;
-    while (true) {
+    Seconds elapsed{0};
+    const auto wait_until = [&](Deadline due) {
         if (plan.pid && Clock::now() >= next_scan) {
             auditor.family().meet_new_processes();
             next_scan = deadline_after(family_scan_interval);
         }
-        // Samples that were missed are not made up for.
-        next_sample += step * (1 + (Clock::now() - next_sample) / step);
-        const bool is_over = subject.wait_until(next_sample) || (plan.pid && auditor.family().head_has_ended());
-        const Seconds elapsed = Clock::now() - began;
-        auditor.add(collector.collect(sample_request(plan, is_over)), elapsed);
-        if (is_over) return auditor.finish(elapsed, subject.exit_code());
-    }
+        const bool is_over = subject.wait_until(due) || (plan.pid && auditor.family().head_has_ended());
+        elapsed = Clock::now() - began;
+        return is_over ? timeline::Wake::last : timeline::Wake::due;
+    };
+    const auto consume = [&](Result<timeline::Sample> sample) {
+        auditor.add(sample ? Result<Snapshot>(std::move(sample->report.snapshot)) : pass_on(sample), elapsed);
+        return true;
+    };
+    sampler.schedule_from(began);
+    return sampler.run(wait_until, consume).map([&] { return auditor.finish(elapsed, subject.exit_code()); });
 }
 
 int exit_code_for(const Report& report) {

@@ -5,7 +5,7 @@
 
 #include "actions/audit/report.hpp"
 #include "os/fd.hpp"
-#include "sources/collector.hpp"
+#include "timeline/sampler.hpp"
 
 namespace gpuward::audit {
 
@@ -23,18 +23,17 @@ struct Plan {
     Seconds read_timeout{5};
 };
 
-/// What a sample reads. The first and the last also read names and energy counters.
-sources::Request sample_request(const Plan& plan, bool is_first_or_last);
+timeline::SamplingPlan sampling_plan(const Plan& plan);
 
 struct Outcome {
     Report report;
     std::optional<Error> log_failure;
 };
 
-/// Starts the command or finds the process, and samples until it ends. `at_start` comes from sample_request.
+/// Starts the command or finds the process, and samples until it ends. `at_start` is the sampler's first sample.
 /// Where the command could not be run, the error's system_code says why.
-Result<Outcome> follow(const Plan& plan, const os::Folder& root, sources::Collector& collector,
-                       const Snapshot& at_start, const os::Fd& log);
+Result<Outcome> follow(const Plan& plan, const os::Folder& root, timeline::Sampler& sampler, const Snapshot& at_start,
+                       const os::Fd& log);
 
 /// The command's own, unless that is 0.
 int exit_code_for(const Report& report);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "timeline/meters.hpp"
+
 namespace gpuward::audit {
 
 void Ledger::add(const Snapshot& snapshot, std::span<const Attendee> attendees) {
@@ -29,15 +31,15 @@ void Ledger::add_process(const Snapshot& snapshot, const Attendee& attendee) {
     }
     ProcessReport& report = processes_[member.key];
     static_cast<Member&>(report) = member;
-    report.peak_memory_bytes = peak_of(report.peak_memory_bytes, attendee.process->memory_bytes());
+    report.peak_memory_bytes = timeline::peak_of(report.peak_memory_bytes, attendee.process->memory_bytes());
     for (const GpuUse& use : attendee.process->gpus) {
         const std::string id = snapshot.gpus[use.gpu].id();
         auto peak = std::ranges::find(report.gpus, id, &UsePeak::gpu_id);
         if (peak == report.gpus.end()) {
             peak = report.gpus.insert(std::ranges::upper_bound(report.gpus, use.gpu, {}, &UsePeak::gpu), {id, use.gpu});
         }
-        peak->memory_bytes = peak_of(peak->memory_bytes, use.memory_bytes);
-        peak->queues = peak_of(peak->queues, use.queues);
+        peak->memory_bytes = timeline::peak_of(peak->memory_bytes, use.memory_bytes);
+        peak->queues = timeline::peak_of(peak->queues, use.queues);
     }
 }
 

@@ -46,10 +46,4 @@ private:
     std::map<ProcessKey, ProcessReport> processes_;
 };
 
-/// The greater of the two; unknown only where both are.
-template <class T>
-Reading<T> peak_of(const Reading<T>& left, const Reading<T>& right) {
-    return left && right ? Reading(std::max(*left, *right)) : left.or_else(right);
-}
-
 } // namespace gpuward::audit

@@ -5,6 +5,7 @@
 
 #include "actions/audit/ledger.hpp"
 #include "actions/audit/report.hpp"
+#include "timeline/meters.hpp"
 
 namespace gpuward::audit {
 
@@ -16,30 +17,14 @@ public:
     void fill(Report& report, const Ledger& ledger) const;
 
 private:
-    /// The area under a reading, with straight lines between samples.
-    class Area {
-    public:
-        void add(const Reading<double>& value, Seconds elapsed);
-        Reading<double> mean() const;
-
-    private:
-        Reading<double> last_;
-        Seconds last_at_{0};
-        double area_ = 0;
-        double width_s_ = 0;
-    };
-
-    struct Meter {
+    struct GpuMeter {
         std::string device_id;
-        Reading<std::string> name;
-        Reading<std::uint64_t> memory_total_bytes, peak_memory_used_bytes;
-        Area busy_percent, power_w;
-        Reading<double> first_energy_j, last_energy_j;
-
-        Reading<double> energy_j(Seconds elapsed) const;
+        GpuReport report; // with what the GPU alone can tell
+        timeline::Mean busy_percent;
+        timeline::EnergyMeter energy;
     };
 
-    std::map<std::string, Meter> meters_;
+    std::map<std::string, GpuMeter> meters_; // by id
 };
 
 } // namespace gpuward::audit

@@ -4,35 +4,19 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <cerrno>
 
 namespace gpuward::audit {
 namespace {
 
-timespec as_timespec(Clock::duration wait) {
-    const auto nanoseconds = std::max<std::int64_t>(std::chrono::nanoseconds(wait).count(), 0);
-    return {.tv_sec = nanoseconds / 1'000'000'000, .tv_nsec = nanoseconds % 1'000'000'000};
-}
-
 /// Runs in an idle process of our group, where every signal is blocked. Says whether this one is pending there.
 std::string witness_signal(std::string_view number) {
-    sigset_t one;
-    sigemptyset(&one);
-    sigaddset(&one, number.front());
-    const timespec patience = as_timespec(std::chrono::milliseconds(20));
-    return ::sigtimedwait(&one, nullptr, &patience) > 0 ? "yes" : "no";
+    return os::HeldSignals{number.front()}.wait_until(deadline_after(Seconds{0.02})) != 0 ? "yes" : "no";
 }
 
 } // namespace
 
 Subject::Subject() {
-    sigemptyset(&awaited_);
-    for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) sigaddset(&awaited_, signal);
-    sigset_t blocked = awaited_;
-    sigaddset(&blocked, SIGPIPE);
-    sigaddset(&blocked, SIGXFSZ);
-    ::sigprocmask(SIG_BLOCK, &blocked, &first_mask_);
     // Where SIGCHLD is ignored, the kernel discards exit statuses.
     struct sigaction usual{};
     usual.sa_handler = SIG_DFL;
@@ -56,7 +40,7 @@ Result<int> Subject::start(const std::vector<std::string>& command) {
     if (pid < 0) return fail("cannot start {}: {}", command.front(), describe_errno(errno));
     if (pid == 0) {
         ::sigaction(SIGCHLD, &first_child_action_, nullptr);
-        ::sigprocmask(SIG_SETMASK, &first_mask_, nullptr);
+        muted_signals_.release();
         ::execvp(words.front(), words.data());
         const int error = errno;
         ::_exit(::write(news_writer.get(), &error, sizeof error) < 0 ? 126 : 127);
@@ -74,14 +58,13 @@ Result<int> Subject::start(const std::vector<std::string>& command) {
 
 bool Subject::wait_until(Deadline deadline) {
     while (!exit_code_) {
-        const timespec left = as_timespec(deadline - Clock::now());
-        const int signal = ::sigtimedwait(&awaited_, nullptr, &left);
-        if (signal < 0 && errno != EINTR) return false;
+        const int signal = signals_.wait_until(deadline);
+        if (signal == 0) return false;
         if (signal == SIGCHLD) {
             reap();
-        } else if (signal > 0 && pid_) {
+        } else if (pid_) {
             pass_on_signal(signal);
-        } else if (signal > 0) {
+        } else {
             struct sigaction action{};
             ::sigaction(signal, nullptr, &action);
             if (action.sa_handler != SIG_IGN) return true; // as under nohup

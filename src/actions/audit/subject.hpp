@@ -7,6 +7,7 @@
 
 #include "base/result.hpp"
 #include "base/units.hpp"
+#include "os/interruption.hpp"
 #include "os/worker.hpp"
 
 namespace gpuward::audit {
@@ -30,8 +31,8 @@ private:
     void reap();
     void pass_on_signal(int signal);
 
-    sigset_t awaited_{};
-    sigset_t first_mask_{};
+    os::HeldSignals muted_signals_{SIGPIPE, SIGXFSZ}; // held first, so its release restores the mask that we were given
+    os::HeldSignals signals_{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
     struct sigaction first_child_action_{};
     std::optional<os::Worker> witness_;
     std::optional<int> pid_;

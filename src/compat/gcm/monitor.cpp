@@ -3,9 +3,9 @@
 #include "compat/gcm/subcommand.hpp"
 #include "compat/gcm/window.hpp"
 #include "config/settings.hpp"
-#include "export/pacer.hpp"
-#include "export/sampler.hpp"
 #include "os/files.hpp"
+#include "os/interruption.hpp"
+#include "timeline/sampler.hpp"
 
 namespace gpuward::gcm {
 namespace {
@@ -29,12 +29,12 @@ std::string published_host(const sources::Origin& origin) {
 }
 
 /// Samples without a pause, and publishes once a cycle.
-class MonitorLoop {
+class GcmMonitor {
 public:
-    explicit MonitorLoop(const Invocation& invocation)
+    explicit GcmMonitor(const Invocation& invocation)
         : invocation_(invocation),
           host_(published_host(invocation.origin)),
-          sampler_(invocation.origin),
+          collector_(invocation.origin),
           describer_(invocation.origin.root) {}
 
     Result<int> run() {
@@ -46,43 +46,52 @@ public:
         const Seconds step(*values.number("collect_interval"));
         const Seconds first_window(*values.number("push_interval"));
         const Seconds cycle = std::max(first_window, Seconds(*values.number("interval")));
+        auto plan = timeline::monitoring_plan(window_needs, step);
+        plan.trusts_containers = config::load_settings(std::nullopt).value_or(config::Settings()).trust_containers;
 
+        const auto push = [&] {
+            if (window_.empty()) return;
+            std::exchange(window_, {}).publish(**sink, host_, used_share_of_ram(invocation_.origin.root));
+            log->write(Level::debug, "published a window");
+        };
         Seconds until_push = first_window;
-        for (bool first = true, last = false; !last; first = false) {
-            const auto event = pacer_.wait(step);
-            if (event == exporter::Pacer::Event::reload) continue;
-            const auto sampled = event == exporter::Pacer::Event::due ? sample() : Result<>();
-            if (!sampled && first) return pass_on(sampled);
-            if (!sampled) log->write(Level::error, sampled.error().message);
+        bool is_first = true;
+        const auto consume = [&](const Result<timeline::Sample>& sample) -> Result<bool> {
+            const Result<> added = sample ? add(*sample) : pass_on(sample);
+            if (std::exchange(is_first, false) && !added) return pass_on(added);
+            if (!added) log->write(Level::error, added.error().message);
             const bool is_due = until_push <= Seconds(0);
-            last =
-                event == exporter::Pacer::Event::stop || (is_due && values.is_on("once")) || os::print_failure() != 0;
-            if ((is_due || last) && !window_.empty()) {
-                std::exchange(window_, {}).publish(**sink, host_, used_share_of_ram(invocation_.origin.root));
-                log->write(Level::debug, "published a window");
-            }
+            if (is_due) push();
             until_push += (is_due ? std::max(cycle, step) : Seconds(0)) - step;
-        }
+            return !(is_due && values.is_on("once")) && os::print_failure() == 0;
+        };
+        const auto ran =
+            timeline::Sampler(collector_, plan).run([this](Deadline due) { return wait_until(due); }, consume);
+        if (!ran) return pass_on(ran);
+        push();
         return (*sink)->finish() ? 0 : 1;
     }
 
 private:
-    Result<> sample() {
-        auto snapshot = sampler_.take({window_needs});
-        if (snapshot && trusts_containers_) trust_containers(snapshot->processes);
-        if (!snapshot) return pass_on(snapshot);
-        const auto gpus = gpus_served_by(invocation_.name, *snapshot);
+    timeline::Wake wait_until(Deadline due) const {
+        const int signal = signals_.wait_until(due);
+        if (signal == SIGHUP) return timeline::Wake::early; // there are no settings to reload
+        return signal == 0 ? timeline::Wake::due : timeline::Wake::stop;
+    }
+
+    Result<> add(const timeline::Sample& sample) {
+        const auto gpus = gpus_served_by(invocation_.name, sample.snapshot());
         if (!gpus) return pass_on(gpus);
-        for (const Gpu* gpu : *gpus) window_.add(*snapshot, *gpu, describer_);
+        for (const Gpu* gpu : *gpus) window_.add(sample, *gpu, describer_);
         return {};
     }
 
     const Invocation& invocation_;
-    bool trusts_containers_ = config::load_settings(std::nullopt).value_or(config::Settings()).trust_containers;
     std::string host_;
-    exporter::Sampler sampler_;
+    sources::Collector collector_;
     JobDescriber describer_;
-    exporter::Pacer pacer_;
+    os::HeldSignals muted_signals_{SIGPIPE}; // so that a reader that leaves is an error to handle
+    os::HeldSignals signals_{SIGTERM, SIGINT, SIGHUP};
     Window window_;
 };
 
@@ -108,7 +117,7 @@ Result<int> run_monitor(const Invocation& invocation) {
     if (invocation.values.count("collect_interval") < 1 || invocation.values.count("push_interval") < 1) {
         return fail_usage("--collect-interval and --push-interval must be at least 1");
     }
-    return MonitorLoop(invocation).run();
+    return GcmMonitor(invocation).run();
 }
 
 } // namespace gpuward::gcm

@@ -24,7 +24,7 @@ struct DeviceField {
     bool with_mean = false;
 };
 
-/// The half rounds it, since records hold the whole part.
+/// Records hold the whole part of a number, so adding a half rounds it.
 double milliwatts(double watts) {
     return watts * 1000 + 0.5;
 }
@@ -59,30 +59,27 @@ Record joined(Record first, const Record& second) {
 
 } // namespace
 
-void Window::add(const Snapshot& snapshot, const Gpu& gpu, JobDescriber& describer) {
+void Window::add(const timeline::Sample& sample, const Gpu& gpu, JobDescriber& describer) {
     static_assert(std::size(device_field_table) == field_count);
     // NVML counts devices, where AMD's tools count partitions.
-    Seen& seen = gpus_[gpu.vendor == Vendor::nvidia ? gpu.device_id() : gpu.id()];
-    seen.index = gpu.vendor_index.value_or(gpu.index);
+    GpuWindow& figures = gpus_[gpu.vendor == Vendor::nvidia ? gpu.device_id() : gpu.id()];
+    figures.index = gpu.vendor_index.value_or(gpu.index);
     for (std::size_t field = 0; field < field_count; ++field) {
-        const Gpu::Measure value = device_field_table[field].of(gpu);
-        if (!value) continue;
-        Tally& tally = seen.tallies[field];
-        tally = {tally.samples == 0 ? *value : std::max(tally.highest, *value), tally.sum + *value, tally.samples + 1};
+        figures.fields[field].add(device_field_table[field].of(gpu), sample.taken.time_since_epoch());
     }
-    for (const Process& process : snapshot.processes) {
+    for (const Process& process : sample.snapshot().processes) {
         if (process.use_of(gpu.index) == nullptr) continue;
         const auto job = parse_signed(Workload::of(process.owner).job_number());
-        if (job && !seen.jobs.contains(*job)) seen.jobs[*job] = describer.describe(*job, process);
+        if (job && !figures.jobs.contains(*job)) figures.jobs[*job] = describer.describe(*job, process);
     }
 }
 
-Record Window::device_fields(const Seen& seen) {
+Record Window::device_fields(const GpuWindow& figures) {
     Record record;
     for (std::size_t field = 0; field < field_count; ++field) {
         const std::string name = device_field_table[field].name;
-        if (seen.tallies[field].samples > 0) {
-            record.push_back({name, truncated(seen.tallies[field].highest)});
+        if (const auto& peak = figures.fields[field].peak) {
+            record.push_back({name, truncated(*peak)});
         } else if (name == "mem_used_percent") {
             record.push_back({name, std::int64_t{-1}}); // GCM's mark for a share that is unknown
         }
@@ -90,20 +87,19 @@ Record Window::device_fields(const Seen& seen) {
     return record;
 }
 
-Record Window::with_means(Record record, const Seen& seen) {
+Record Window::with_means(Record record, const GpuWindow& figures) {
     for (std::size_t field = 0; field < field_count; ++field) {
-        const Tally& tally = seen.tallies[field];
-        if (!device_field_table[field].with_mean || tally.samples == 0) continue;
-        record.push_back(
-            {fmt::format("{}_mean", device_field_table[field].name), truncated(tally.sum / tally.samples)});
+        const Reading<double> mean = figures.fields[field].value();
+        if (!device_field_table[field].with_mean || !mean) continue;
+        record.push_back({fmt::format("{}_mean", device_field_table[field].name), truncated(*mean)});
     }
     return record;
 }
 
 Record Window::host_fields(Reading<double> ram_share) const {
     std::vector<std::int64_t> loads;
-    for (const auto& [id, seen] : gpus_) {
-        if (seen.tallies[load_field].samples > 0) loads.push_back(truncated(seen.tallies[load_field].highest));
+    for (const auto& [id, figures] : gpus_) {
+        if (const auto& peak = figures.fields[load_field].peak) loads.push_back(truncated(*peak));
     }
     Record record;
     if (!loads.empty()) {
@@ -121,14 +117,15 @@ void Window::publish(Sink& sink, const std::string& host, Reading<double> ram_sh
     const Record stamp{{"time", std::int64_t{std::chrono::system_clock::to_time_t(now)}}};
     const std::map<std::int64_t, Record> no_job{{-1, {{"job_id", std::int64_t{-1}}}}};
     std::vector<Record> metrics;
-    for (const auto& [id, seen] : gpus_) {
+    for (const auto& [id, figures] : gpus_) {
         const Record device =
-            with_means(joined(device_fields(seen), {{"gpu_id", seen.index}, {"hostname", host}}), seen);
+            with_means(joined(device_fields(figures), {{"gpu_id", figures.index}, {"hostname", host}}), figures);
         std::vector<Record> logs;
-        for (const auto& [job, fields] : seen.jobs.empty() ? no_job : seen.jobs)
+        for (const auto& [job, fields] : figures.jobs.empty() ? no_job : figures.jobs)
             logs.push_back(joined(joined(fields, device), stamp));
         sink.write(RecordType::log, logs, now);
-        metrics.push_back(joined(with_means(joined(device_fields(seen), {{"gpu_index", seen.index}}), seen), stamp));
+        metrics.push_back(
+            joined(with_means(joined(device_fields(figures), {{"gpu_index", figures.index}}), figures), stamp));
     }
     metrics.push_back(joined(host_fields(ram_share), stamp));
     sink.write(RecordType::metric, metrics, now);

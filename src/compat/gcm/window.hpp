@@ -4,7 +4,8 @@
 #include <map>
 
 #include "compat/gcm/job_fields.hpp"
-#include "model/snapshot.hpp"
+#include "timeline/meters.hpp"
+#include "timeline/sample.hpp"
 
 namespace gpuward::gcm {
 
@@ -14,7 +15,7 @@ constexpr Needs window_needs = Needs::memory | Needs::busy | Needs::engines | Ne
 /// The samples between two pushes, as GCM's records.
 class Window {
 public:
-    void add(const Snapshot& snapshot, const Gpu& gpu, JobDescriber& describer);
+    void add(const timeline::Sample& sample, const Gpu& gpu, JobDescriber& describer);
     bool empty() const { return gpus_.empty(); }
 
     /// A log write for each GPU, then one metric write. `ram_share` is of the host's memory, from 0 to 1.
@@ -23,21 +24,17 @@ public:
 private:
     static constexpr std::size_t field_count = 8;
 
-    struct Tally {
-        double highest = 0, sum = 0;
-        int samples = 0;
-    };
-    struct Seen {
+    struct GpuWindow {
         std::int64_t index = 0;
-        std::array<Tally, field_count> tallies{};
+        std::array<timeline::Mean, field_count> fields{};
         std::map<std::int64_t, Record> jobs;
     };
 
-    static Record device_fields(const Seen& seen);
-    static Record with_means(Record record, const Seen& seen);
+    static Record device_fields(const GpuWindow& figures);
+    static Record with_means(Record record, const GpuWindow& figures);
     Record host_fields(Reading<double> ram_share) const;
 
-    std::map<std::string, Seen> gpus_; // by id
+    std::map<std::string, GpuWindow> gpus_; // by id
 };
 
 } // namespace gpuward::gcm

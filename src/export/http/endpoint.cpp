@@ -20,10 +20,10 @@ Result<> Endpoint::move_to(const std::string& address) {
     return {};
 }
 
-void Endpoint::post(std::shared_ptr<const Sample> sample, const Vitals& vitals, const config::Settings& settings,
-                    const std::string& problem) {
+void Endpoint::post(std::shared_ptr<const timeline::Sample> sample, const MonitorStatus& status,
+                    const config::Settings& settings, const std::string& problem) {
     if (address_.empty()) return;
-    site_.post(std::move(sample), vitals, settings, problem);
+    site_.post(std::move(sample), status, settings, problem);
     if (!listener_) return;
     server_ = std::make_unique<HttpServer>(listener_->socket.release(), listener_->is_ipv6,
                                            [this](std::string_view path) { return site_.respond(path); });

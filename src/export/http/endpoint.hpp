@@ -15,8 +15,8 @@ public:
     /// Empty for none. After a failure it may be at no address, so move it back.
     Result<> move_to(const std::string& address);
     /// Serving begins with the first post, so that an early client waits for data and is not told there is none.
-    void post(std::shared_ptr<const Sample> sample, const Vitals& vitals, const config::Settings& settings,
-              const std::string& problem);
+    void post(std::shared_ptr<const timeline::Sample> sample, const MonitorStatus& status,
+              const config::Settings& settings, const std::string& problem);
 
 private:
     std::string address_;

@@ -1,25 +1,14 @@
 #pragma once
 
-#include <array>
-#include <deque>
-#include <map>
-#include <string>
+#include "timeline/history.hpp"
+#include "timeline/sample.hpp"
 
-#include "export/sample.hpp"
-
+// The last few minutes of each device, so that the page opens with its charts drawn.
 namespace gpuward::exporter {
 
-/// The last few minutes of each device, so that the page opens with its charts drawn.
-class History {
-public:
-    void add(const Sample& sample);
-    std::string json(Seconds interval) const;
+constexpr std::size_t page_history_length = 180;
 
-private:
-    using Readings = std::array<float, 4>; // NaN where missing
-
-    std::deque<WallTime> times_;
-    std::map<std::string, std::deque<Readings>> devices_; // each as long as `times_`
-};
+timeline::History::DeviceValues page_values(const timeline::Sample& sample);
+std::string history_json(const timeline::History& history, Seconds interval);
 
 } // namespace gpuward::exporter

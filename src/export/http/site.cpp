@@ -46,19 +46,19 @@ HttpResponse json_response(std::string body) {
 
 } // namespace
 
-void Site::post(std::shared_ptr<const Sample> sample, const Vitals& vitals, const config::Settings& settings,
-                const std::string& problem) {
+void Site::post(std::shared_ptr<const timeline::Sample> sample, const MonitorStatus& status,
+                const config::Settings& settings, const std::string& problem) {
     // One sample can wait out two reads that time out.
     const Seconds fresh_for = 3 * settings.monitor.interval + 2 * settings.read_timeout + Seconds{5};
     const std::lock_guard lock(mutex_);
-    if (sample) history_.add(*sample);
-    posted_ = {std::move(sample), vitals, settings.monitor, fresh_for, problem};
+    if (sample) history_.add(sample->snapshot().time, page_values(*sample));
+    posted_ = {std::move(sample), status, settings.monitor, fresh_for, problem};
 }
 
 Site::Posted Site::current() const {
     const std::lock_guard lock(mutex_);
     Posted posted = posted_;
-    const Seconds age = Clock::now() - posted.vitals.last_success;
+    const Seconds age = Clock::now() - posted.status.last_success;
     if (posted.sample && age > posted.fresh_for) {
         posted.sample.reset();
         posted.problem = "the last sample was taken " + format_duration(age) + " ago";
@@ -71,11 +71,11 @@ HttpResponse Site::respond(std::string_view path) const {
     const Posted now = current();
     if (path == "/metrics") {
         return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-                .body = metrics_text(now.sample.get(), now.vitals, now.settings, Medium::scrape)};
+                .body = metrics_text(now.sample.get(), now.status, now.settings, Medium::scrape)};
     }
     if (path == "/api/history") {
         const std::lock_guard lock(mutex_);
-        return json_response(history_.json(now.settings.interval));
+        return json_response(history_json(history_, now.settings.interval));
     }
     if (path != "/healthz" && path != "/api/status" && path != "/api/checks") {
         return {.status = 404, .body = "not found; try /, /metrics, /healthz, /api/status or /api/checks\n"};

@@ -6,7 +6,8 @@
 #include "config/settings.hpp"
 #include "export/http/history.hpp"
 #include "export/http/server.hpp"
-#include "export/sample.hpp"
+#include "export/monitor_status.hpp"
+#include "timeline/sample.hpp"
 
 namespace gpuward::exporter {
 
@@ -14,14 +15,14 @@ namespace gpuward::exporter {
 class Site {
 public:
     /// `sample` is null where none could be taken, and `problem` then says why.
-    void post(std::shared_ptr<const Sample> sample, const Vitals& vitals, const config::Settings& settings,
-              const std::string& problem);
+    void post(std::shared_ptr<const timeline::Sample> sample, const MonitorStatus& status,
+              const config::Settings& settings, const std::string& problem);
     HttpResponse respond(std::string_view path) const;
 
 private:
     struct Posted {
-        std::shared_ptr<const Sample> sample;
-        Vitals vitals;
+        std::shared_ptr<const timeline::Sample> sample;
+        MonitorStatus status;
         config::MonitorSettings settings;
         Seconds fresh_for{};
         std::string problem;
@@ -31,7 +32,7 @@ private:
 
     mutable std::mutex mutex_;
     Posted posted_;
-    History history_;
+    timeline::History history_{page_history_length};
 };
 
 } // namespace gpuward::exporter

@@ -4,7 +4,8 @@
 #include <array>
 
 #include "export/field_metrics.hpp"
-#include "export/workload.hpp"
+#include "export/holdings.hpp"
+#include "export/verdicts.hpp"
 
 namespace gpuward::exporter {
 namespace {
@@ -113,7 +114,7 @@ std::string attribute_for(std::string_view label) {
     return std::string(found == names.end() ? label : found->second);
 }
 
-Metric held_memory(const Sample& sample, Grouping grouping, std::string_view noun) {
+Metric held_memory(const timeline::Sample& sample, Grouping grouping, std::string_view noun) {
     Metric metric{fmt::format("gpuward.{}.memory.usage", noun), "By", "", Instrument::up_down_counter};
     for (const Holding& holding : holdings(sample, grouping)) {
         Point point{hardware_id(*holding.gpu, Scope::gpu), static_cast<std::int64_t>(holding.bytes)};
@@ -125,9 +126,9 @@ Metric held_memory(const Sample& sample, Grouping grouping, std::string_view nou
     return metric;
 }
 
-Metric dropped_messages(const Vitals& vitals) {
+Metric dropped_messages(const MonitorStatus& status) {
     Metric metric{"gpuward.sink.dropped", "{message}", "", Instrument::counter};
-    for (const SinkCounts& sink : vitals.sinks) {
+    for (const SinkCounts& sink : status.sinks) {
         metric.points.push_back({{{"sink", sink.sink}}, static_cast<std::int64_t>(sink.dropped)});
     }
     return metric;
@@ -135,8 +136,8 @@ Metric dropped_messages(const Vitals& vitals) {
 
 } // namespace
 
-std::vector<Metric> otlp_metrics(const Sample& sample, const Vitals& vitals) {
-    const std::vector<const Gpu*> gpus = sample.exported_gpus(), devices = sample.exported_devices();
+std::vector<Metric> otlp_metrics(const timeline::Sample& sample, const MonitorStatus& status) {
+    const std::vector<const Gpu*> gpus = sample.selected_gpus(), devices = sample.selected_devices();
     std::vector<Metric> metrics;
     for (const FieldMetric& source : field_metrics()) {
         add_field(metrics, source, source.field->scope == Scope::gpu ? gpus : devices);
@@ -148,7 +149,7 @@ std::vector<Metric> otlp_metrics(const Sample& sample, const Vitals& vitals) {
     metrics.push_back(held_memory(sample, Grouping::container, "container"));
     metrics.push_back(held_memory(sample, Grouping::user, "user"));
     metrics.push_back(otlp_check_metric(sample.report.findings));
-    metrics.push_back(dropped_messages(vitals));
+    metrics.push_back(dropped_messages(status));
     return metrics;
 }
 

@@ -6,7 +6,8 @@
 
 #include "base/text.hpp"
 #include "export/field_metrics.hpp"
-#include "export/workload.hpp"
+#include "export/holdings.hpp"
+#include "export/verdicts.hpp"
 #include "version.hpp"
 
 namespace gpuward::exporter {
@@ -72,7 +73,7 @@ void write_readings(Exposition& out, const std::vector<Subject>& gpus, const std
     }
 }
 
-void write_holdings(Exposition& out, const Sample& sample, Grouping grouping, std::string_view noun) {
+void write_holdings(Exposition& out, const timeline::Sample& sample, Grouping grouping, std::string_view noun) {
     out.gauge(fmt::format("gpuward_{}_memory_bytes", noun), fmt::format("GPU memory that a {} holds.", noun));
     for (const Holding& holding : holdings(sample, grouping)) {
         Labels labels = gpu_labels(*holding.gpu);
@@ -81,7 +82,7 @@ void write_holdings(Exposition& out, const Sample& sample, Grouping grouping, st
     }
 }
 
-void write_workloads(Exposition& out, const Sample& sample, const std::vector<Subject>& gpus, bool per_pid) {
+void write_workloads(Exposition& out, const timeline::Sample& sample, const std::vector<Subject>& gpus, bool per_pid) {
     const Snapshot& snapshot = sample.snapshot();
     std::vector<int> counts(snapshot.gpus.size());
     for (const Process& process : snapshot.processes) {
@@ -126,7 +127,7 @@ void write_checks(Exposition& out, const checks::Report& report) {
     }
 }
 
-void write_sample_facts(Exposition& out, const Sample& sample, Medium medium) {
+void write_sample_facts(Exposition& out, const timeline::Sample& sample, Medium medium) {
     const Snapshot& snapshot = sample.snapshot();
     const auto size = [](const auto& items) { return static_cast<double>(items.size()); };
     out.gauge("gpuward_gpus", "GPUs found; a partition counts as one.").add(size(snapshot.gpus));
@@ -143,10 +144,11 @@ void write_sample_facts(Exposition& out, const Sample& sample, Medium medium) {
         .add(age_in_seconds(sample.slow_taken));
 }
 
-void write_sample(Exposition& out, const Sample& sample, const config::MonitorSettings& settings, Medium medium) {
+void write_sample(Exposition& out, const timeline::Sample& sample, const config::MonitorSettings& settings,
+                  Medium medium) {
     std::vector<Subject> gpus, devices;
-    for (const Gpu* gpu : sample.exported_gpus()) gpus.push_back({gpu, gpu_labels(*gpu)});
-    for (const Gpu* gpu : sample.exported_devices()) devices.push_back({gpu, Labels().add("device", gpu->device_id())});
+    for (const Gpu* gpu : sample.selected_gpus()) gpus.push_back({gpu, gpu_labels(*gpu)});
+    for (const Gpu* gpu : sample.selected_devices()) devices.push_back({gpu, Labels().add("device", gpu->device_id())});
     write_identities(out, gpus, devices);
     write_readings(out, gpus, devices);
     write_workloads(out, sample, gpus, settings.per_pid);
@@ -156,23 +158,23 @@ void write_sample(Exposition& out, const Sample& sample, const config::MonitorSe
     write_sample_facts(out, sample, medium);
 }
 
-void write_vitals(Exposition& out, const Vitals& vitals, Medium medium) {
+void write_monitor_status(Exposition& out, const MonitorStatus& status, Medium medium) {
     const auto count = [&](std::string_view name, std::string_view help, std::uint64_t value) {
         out.counter(name, help).add(static_cast<double>(value));
     };
     const auto per_sink = [&](std::uint64_t SinkCounts::* member) {
-        for (const SinkCounts& sink : vitals.sinks) {
+        for (const SinkCounts& sink : status.sinks) {
             out.add(Labels().add("sink", sink.sink), static_cast<double>(sink.*member));
         }
     };
     if (medium == Medium::scrape) {
         out.gauge("gpuward_sample_age_seconds", "The time since the last sample that succeeded.")
-            .add(age_in_seconds(vitals.last_success));
+            .add(age_in_seconds(status.last_success));
     }
-    out.gauge("gpuward_sample_interval_seconds", "The time between samples.").add(vitals.interval.count());
-    count("gpuward_samples_total", "Samples taken.", vitals.samples);
-    count("gpuward_samples_failed_total", "Samples that gave no answer at all.", vitals.failed_samples);
-    count("gpuward_samples_skipped_total", "Samples left out because an earlier one overran.", vitals.skipped_samples);
+    out.gauge("gpuward_sample_interval_seconds", "The time between samples.").add(status.interval.count());
+    count("gpuward_samples_total", "Samples taken.", status.samples);
+    count("gpuward_samples_failed_total", "Samples that gave no answer at all.", status.failed_samples);
+    count("gpuward_samples_skipped_total", "Samples left out because an earlier one overran.", status.skipped_samples);
     out.counter("gpuward_sink_delivered_total", "Messages that a sink delivered.");
     per_sink(&SinkCounts::delivered);
     out.counter("gpuward_sink_dropped_total", "Messages that were refused, or pushed out of a full queue.");
@@ -182,17 +184,17 @@ void write_vitals(Exposition& out, const Vitals& vitals, Medium medium) {
     out.gauge("gpuward_sink_queued", "Messages that wait for delivery.");
     per_sink(&SinkCounts::queued);
     out.gauge("gpuward_config_loaded", "0 where the last reload failed, so that older settings are in force.")
-        .add(vitals.config_loaded);
+        .add(status.config_loaded);
     out.gauge("gpuward_build_info", "The program's version. Always 1.").add(Labels().add("version", version), 1);
 }
 
 } // namespace
 
-std::string metrics_text(const Sample* sample, const Vitals& vitals, const config::MonitorSettings& settings,
-                         Medium medium) {
+std::string metrics_text(const timeline::Sample* sample, const MonitorStatus& status,
+                         const config::MonitorSettings& settings, Medium medium) {
     Exposition out;
     if (sample != nullptr) write_sample(out, *sample, settings, medium);
-    write_vitals(out, vitals, medium);
+    write_monitor_status(out, status, medium);
     return out.finish();
 }
 

@@ -3,8 +3,9 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "export/holdings.hpp"
 #include "export/prometheus/metrics.hpp"
-#include "export/workload.hpp"
+#include "export/verdicts.hpp"
 #include "model/gpu_fields.hpp"
 
 namespace gpuward::exporter {
@@ -92,11 +93,11 @@ std::vector<const Process*> main_holders(const Snapshot& snapshot) {
 
 using LabelMaker = Labels (*)(const Gpu&, const Process& holder, const Snapshot&);
 
-std::vector<Aliased> label_gpus(const Sample& sample, LabelMaker make_labels) {
+std::vector<Aliased> label_gpus(const timeline::Sample& sample, LabelMaker make_labels) {
     const std::vector<const Process*> holders = main_holders(sample.snapshot());
     const Process nobody;
     std::vector<Aliased> gpus;
-    for (const Gpu* gpu : sample.exported_gpus()) {
+    for (const Gpu* gpu : sample.selected_gpus()) {
         const Process& holder = holders[gpu->index] != nullptr ? *holders[gpu->index] : nobody;
         const bool first_of_device = gpus.empty() || gpus.back().gpu->device_id() != gpu->device_id();
         gpus.push_back({gpu, make_labels(*gpu, holder, sample.snapshot()), first_of_device});
@@ -202,7 +203,7 @@ std::optional<std::uint64_t> logged_xid(const std::vector<Finding>& findings, co
 
 } // namespace
 
-void write_amd_names(Exposition& out, const Sample& sample, std::string_view prefix) {
+void write_amd_names(Exposition& out, const timeline::Sample& sample, std::string_view prefix) {
     const std::vector<Aliased> gpus = label_gpus(sample, amd_labels);
     write_aliases(out, prefix, amd_aliases, gpus);
     out.gauge(fmt::format("{}gpu_health", prefix), "0 where a check fails on the GPU; absent where one cannot tell.");
@@ -214,7 +215,7 @@ void write_amd_names(Exposition& out, const Sample& sample, std::string_view pre
         .add(Labels().add("hostname", sample.snapshot().host), static_cast<double>(gpus.size()));
 }
 
-void write_dcgm_names(Exposition& out, const Sample& sample) {
+void write_dcgm_names(Exposition& out, const timeline::Sample& sample) {
     std::vector<Aliased> gpus = label_gpus(sample, dcgm_labels);
     // DCGM has one series for a GPU instance, whose compute instances share its memory.
     std::set<std::pair<std::string, int>> instances;

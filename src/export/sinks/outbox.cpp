@@ -74,7 +74,7 @@ struct Outbox::State {
     bool ended = false;
 
     void run();
-    bool send(Lock& lock, const std::string& message);
+    bool send_with_retries(Lock& lock, const std::string& message);
     bool pause_before_retry(Lock& lock, const Delivery& failed, Seconds pause);
     void report(const Delivery& delivery);
     void drop_one();
@@ -89,7 +89,13 @@ void Outbox::State::run() {
         QueuedMessage next = std::move(queue.front());
         queue.pop_front();
         queued_bytes -= next.bytes.size();
-        ++(next.unpack() && send(lock, next.bytes) ? counts.delivered : counts.dropped);
+        // Sending releases the lock, and retries for as long as the destination may still take the message.
+        const bool delivered = next.unpack() && send_with_retries(lock, next.bytes);
+        if (delivered) {
+            ++counts.delivered;
+        } else {
+            ++counts.dropped;
+        }
         --counts.queued;
     }
     while (!queue.empty()) drop_one();
@@ -97,7 +103,7 @@ void Outbox::State::run() {
     changed.notify_all();
 }
 
-bool Outbox::State::send(Lock& lock, const std::string& message) {
+bool Outbox::State::send_with_retries(Lock& lock, const std::string& message) {
     for (Seconds pause = first_pause; !cancelled; pause = std::min(pause * 2, limits.longest_retry)) {
         lock.unlock();
         const Delivery delivery = destination->deliver(message, cancelled);

@@ -14,7 +14,8 @@ namespace {
 
 /// Each device has `partitions` GPUs, and each PID is on one of them in turn.
 Scene scene_of(int devices, int partitions, const std::vector<int>& pids) {
-    auto snapshot = std::make_shared<Snapshot>();
+    const auto sample = std::make_shared<timeline::Sample>();
+    Snapshot* snapshot = &sample->report.snapshot;
     for (int index = 0; index < devices * partitions; ++index) {
         Gpu& gpu = snapshot->gpus.emplace_back();
         gpu.index = index;
@@ -30,8 +31,9 @@ Scene scene_of(int devices, int partitions, const std::vector<int>& pids) {
         process.name = std::string("\x1b[2J模型\n");
         process.gpus = {{.gpu = pid % (devices * partitions), .memory_bytes = pid * MiB}};
     }
-    Scene scene{snapshot, render::all_indexes(*snapshot)};
-    scene.history.add(*snapshot);
+    sample->gpus = render::all_indexes(*snapshot);
+    Scene scene;
+    scene.show(sample);
     return scene;
 }
 

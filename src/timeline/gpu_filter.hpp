@@ -6,7 +6,7 @@
 #include "base/result.hpp"
 #include "model/gpu.hpp"
 
-namespace gpuward::exporter {
+namespace gpuward::timeline {
 
 /// Keeps --gpus on the same GPUs when one leaves and indexes shift, and on a whole device when it is partitioned anew.
 class GpuFilter {
@@ -18,12 +18,13 @@ public:
     /// more than ever before. While they match nothing, this fails and no GPU passes.
     Result<> follow(const std::vector<Gpu>& gpus);
     std::vector<int> apply(const std::vector<Gpu>& gpus) const;
-    bool is_set() const { return !selectors_.empty(); }
 
 private:
+    bool is_set() const { return !selectors_.empty(); }
+
     std::string selectors_;
     std::size_t most_devices_ = 0;
     std::vector<std::string> ids_; // of GPUs, and of devices that were chosen whole
 };
 
-} // namespace gpuward::exporter
+} // namespace gpuward::timeline

@@ -1,10 +1,8 @@
-#include "export/jobs/ledger.hpp"
+#include "timeline/ledger.hpp"
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
-
-namespace gpuward::exporter {
+namespace gpuward::timeline {
 namespace {
 
 /// One GPU, and job 7 on it, at whatever time a test says.
@@ -18,7 +16,7 @@ protected:
         job.gpus = {{.gpu = 0, .memory_bytes = GiB}};
     }
 
-    std::vector<LogRecord> observe(int seconds, std::vector<Process> processes) {
+    std::vector<Event> observe(int seconds, std::vector<Process> processes) {
         Sample sample{.report = {.snapshot = node}, .gpus = {0}};
         sample.taken += std::chrono::seconds(seconds);
         sample.report.snapshot.gpus = {gpu};
@@ -26,9 +24,9 @@ protected:
         return ledger.observe(sample);
     }
 
-    static AttributeValue figure(const std::vector<LogRecord>& records, std::string_view key) {
-        if (records.size() != 1) return fmt::format("{} records", records.size());
-        return std::ranges::find(records[0].attributes, key, &Attribute::key)->value;
+    static AccountClosed only(const std::vector<Event>& events) {
+        EXPECT_EQ(events.size(), 1U);
+        return std::get<AccountClosed>(events.at(0));
     }
 
     Snapshot node;
@@ -44,9 +42,9 @@ TEST_F(LedgerTest, EnergyComesFromTheCounterAndFromPowerAcrossAReset) {
         gpu.energy_j = counter;
         observe(time += 10, {job});
     }
-    const auto records = observe(50, {});
-    EXPECT_EQ(figure(records, "energy_j"), AttributeValue(3000.0 + 1000 + 2000));
-    EXPECT_EQ(figure(records, "gpu_seconds"), AttributeValue(30.0));
+    const Account account = only(observe(50, {})).account;
+    EXPECT_EQ(account.energy_j(), Reading(3000.0 + 1000 + 2000));
+    EXPECT_EQ(account.gpu_seconds, 30);
 }
 
 TEST_F(LedgerTest, EnergyMeasuredForPartOfTheTimeIsUnknown) {
@@ -55,7 +53,7 @@ TEST_F(LedgerTest, EnergyMeasuredForPartOfTheTimeIsUnknown) {
     observe(10, {job});
     gpu.power_w = Missing::timeout;
     observe(20, {job});
-    EXPECT_EQ(figure(observe(30, {}), "energy_j"), AttributeValue());
+    EXPECT_EQ(only(observe(30, {})).account.energy_j(), Reading<double>(Missing::timeout));
 }
 
 TEST_F(LedgerTest, AJobIsKeptWhileNvidiasGpuDoesNotAnswerButNotForEver) {
@@ -63,15 +61,15 @@ TEST_F(LedgerTest, AJobIsKeptWhileNvidiasGpuDoesNotAnswerButNotForEver) {
     observe(0, {job});
     gpu.state = GpuState::unresponsive;
     EXPECT_TRUE(observe(600, {}).empty());
-    EXPECT_EQ(figure(observe(1000, {}), "finished"), AttributeValue(false));
+    EXPECT_FALSE(only(observe(1000, {})).finished);
 }
 
 TEST_F(LedgerTest, AMonitorThatNeverSeesEverythingStillEndsJobs) {
     node.processes_complete = false;
     observe(0, {job});
-    const auto records = observe(10, {});
-    EXPECT_EQ(figure(records, "finished"), AttributeValue(true));
-    EXPECT_EQ(figure(records, "shared"), AttributeValue());
+    const AccountClosed closed = only(observe(10, {}));
+    EXPECT_TRUE(closed.finished);
+    EXPECT_EQ(closed.account.sharing, Sharing::unsure);
 }
 
 TEST_F(LedgerTest, AJobThatShowsAfterABlindSampleWasNotSeenFromItsStart) {
@@ -81,7 +79,7 @@ TEST_F(LedgerTest, AJobThatShowsAfterABlindSampleWasNotSeenFromItsStart) {
         observe(0, {});
         node.processes_complete = true;
         observe(10, {job});
-        EXPECT_EQ(figure(observe(20, {}), "seen_from_start"), AttributeValue(could_see));
+        EXPECT_EQ(only(observe(20, {})).account.seen_from_start, could_see);
     }
 }
 
@@ -91,15 +89,15 @@ TEST_F(LedgerTest, AReusedPidWithAnUnreadableCgroupIsNotBilled) {
     job.start_ticks = 2;
     job.owner = {.unknown = Missing::denied};
     EXPECT_TRUE(observe(10, {job}).empty());
-    EXPECT_EQ(figure(observe(20, {}), "gpu_seconds"), AttributeValue(0.0));
+    EXPECT_EQ(only(observe(20, {})).account.gpu_seconds, 0);
 }
 
 TEST_F(LedgerTest, TheDriversRecordOfADeadProcessIsNotBilled) {
     observe(0, {job});
     job.alive = false;
     job.owner = {.unknown = Missing::gone};
-    EXPECT_EQ(figure(observe(10, {job}), "finished"), AttributeValue(true));
+    EXPECT_TRUE(only(observe(10, {job})).finished);
 }
 
 } // namespace
-} // namespace gpuward::exporter
+} // namespace gpuward::timeline

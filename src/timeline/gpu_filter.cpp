@@ -1,14 +1,15 @@
-#include "export/gpu_filter.hpp"
+#include "timeline/gpu_filter.hpp"
 
 #include <algorithm>
 
 #include "model/selector.hpp"
 
-namespace gpuward::exporter {
+namespace gpuward::timeline {
 
 Result<> GpuFilter::follow(const std::vector<Gpu>& gpus) {
+    if (!is_set()) return {};
     const std::size_t devices = device_count(gpus);
-    if (!is_set() || devices == 0 || (devices <= most_devices_ && !ids_.empty())) return {};
+    if (devices == 0 || (devices <= most_devices_ && !ids_.empty())) return {};
     most_devices_ = std::max(most_devices_, devices);
     ids_.clear();
     const auto chosen = select_gpus(selectors_, gpus);
@@ -32,4 +33,4 @@ std::vector<int> GpuFilter::apply(const std::vector<Gpu>& gpus) const {
     return passed;
 }
 
-} // namespace gpuward::exporter
+} // namespace gpuward::timeline

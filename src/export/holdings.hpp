@@ -3,13 +3,10 @@
 #include <string>
 #include <vector>
 
-#include "export/sample.hpp"
 #include "model/workload.hpp"
+#include "timeline/sample.hpp"
 
 namespace gpuward::exporter {
-
-/// The name, or else the number; empty where neither is known.
-std::string user_of(const Process& process);
 
 enum class Grouping : std::uint8_t { job, pod, container, user, process };
 
@@ -28,6 +25,6 @@ struct Holding {
 };
 
 /// A sum with an unreadable part is left out.
-std::vector<Holding> holdings(const Sample& sample, Grouping grouping);
+std::vector<Holding> holdings(const timeline::Sample& sample, Grouping grouping);
 
 } // namespace gpuward::exporter

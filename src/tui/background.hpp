@@ -1,44 +1,44 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <thread>
 #include <vector>
 
-#include "health/checker.hpp"
+#include "config/settings.hpp"
+#include "sources/origin.hpp"
 #include "tui/scene.hpp"
 
 namespace gpuward::tui {
 
-/// What the sampling thread has learnt since it was last asked.
-struct News {
-    std::vector<Result<std::shared_ptr<const Snapshot>>> snapshots;
+struct TopRequest {
+    sources::Origin origin;
+    config::Settings settings;
+    std::optional<std::string> state_folder;
+    std::string selectors; // empty for all GPUs
+    Seconds interval{1};
+};
+
+/// What the background thread has learnt since it was last asked.
+struct Updates {
+    std::vector<Result<std::shared_ptr<const timeline::Sample>>> samples;
     std::optional<std::vector<Finding>> findings;
     std::optional<std::pair<ProcessKey, Result<sources::ProcessView>>> visibility;
     std::optional<Notice> notice;
 };
 
 /// Does everything that could wait on a GPU or a process, on a thread of its own, so that keys always answer.
-class Sampler {
+class Background {
 public:
-    struct Plan {
-        sources::Origin origin;
-        config::Settings settings;
-        std::optional<std::string> state_folder;
-        std::string selectors; // empty for all GPUs
-        Seconds interval{1};
-    };
-
     /// Forks the collector's worker, so make it before any thread.
-    explicit Sampler(Plan plan);
-    Sampler(const Sampler&) = delete;
-    Sampler& operator=(const Sampler&) = delete;
+    explicit Background(TopRequest request);
+    Background(const Background&) = delete;
+    Background& operator=(const Background&) = delete;
     /// Does not wait for a reading that hangs.
-    ~Sampler();
+    ~Background();
 
-    /// Readable while there is news.
+    /// Readable while there are updates.
     int descriptor() const;
-    News take_news();
+    Updates take_updates();
 
     void set_interval(Seconds interval);
     void read_visibility(Chosen chosen);

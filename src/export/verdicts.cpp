@@ -1,22 +1,8 @@
-#include "export/sample.hpp"
+#include "export/verdicts.hpp"
 
 #include <algorithm>
 
 namespace gpuward::exporter {
-
-std::vector<const Gpu*> Sample::exported_gpus() const {
-    std::vector<const Gpu*> exported;
-    exported.reserve(gpus.size());
-    for (const int index : gpus) exported.push_back(&snapshot().gpus[index]);
-    return exported;
-}
-
-std::vector<const Gpu*> Sample::exported_devices() const {
-    std::vector<const Gpu*> devices = exported_gpus();
-    const auto repeats = std::ranges::unique(devices, {}, &Gpu::device_id);
-    devices.erase(repeats.begin(), repeats.end());
-    return devices;
-}
 
 std::vector<CheckVerdict> check_verdicts(const std::vector<Finding>& findings) {
     std::vector<CheckVerdict> verdicts;

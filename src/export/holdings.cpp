@@ -1,4 +1,4 @@
-#include "export/workload.hpp"
+#include "export/holdings.hpp"
 
 #include <algorithm>
 #include <map>
@@ -41,12 +41,7 @@ std::vector<Label> labels_of(const Process& process, Grouping grouping) {
 
 } // namespace
 
-std::string user_of(const Process& process) {
-    if (process.user) return *process.user;
-    return process.uid ? std::to_string(*process.uid) : std::string();
-}
-
-std::vector<Holding> holdings(const Sample& sample, Grouping grouping) {
+std::vector<Holding> holdings(const timeline::Sample& sample, Grouping grouping) {
     struct Sum {
         std::uint64_t bytes = 0;
         bool whole = true;

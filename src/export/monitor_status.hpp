@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "export/sinks/outbox.hpp"
+
+namespace gpuward::exporter {
+
+/// How the monitor itself is doing.
+struct MonitorStatus {
+    std::uint64_t samples = 0;
+    std::uint64_t failed_samples = 0;
+    std::uint64_t skipped_samples = 0;
+    bool config_loaded = true; // false after a reload that failed
+    Seconds interval{};
+    Clock::time_point last_success = Clock::now();
+    std::vector<SinkCounts> sinks;
+};
+
+} // namespace gpuward::exporter

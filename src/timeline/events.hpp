@@ -1,0 +1,24 @@
+#pragma once
+
+#include <variant>
+
+#include "model/finding.hpp"
+#include "timeline/account.hpp"
+
+// What a run of samples shows to have happened. Events are plain data, which each consumer formats as it needs.
+namespace gpuward::timeline {
+
+/// A check's problems are no longer those of the sample before. There is one of these for each of its findings.
+struct VerdictChanged {
+    WallTime time;
+    Finding finding;
+};
+
+struct AccountClosed {
+    Account account;
+    bool finished = false; // false where the workload was not seen to leave
+};
+
+using Event = std::variant<VerdictChanged, AccountClosed>;
+
+} // namespace gpuward::timeline

@@ -1,0 +1,138 @@
+#include "timeline/ledger.hpp"
+
+#include <algorithm>
+
+#include "checks/occupants.hpp"
+#include "model/workload.hpp"
+
+namespace gpuward::timeline {
+namespace {
+
+/// An account whose job can be neither seen nor ruled out is closed after this, as not finished.
+constexpr std::chrono::minutes longest_doubt{15};
+
+std::string account_key(const Process& process) {
+    const Workload work = Workload::of(process.owner);
+    switch (work.kind) {
+    case WorkloadKind::none: break;
+    case WorkloadKind::slurm_job:
+        // The SLUID comes first because every sample has it, whereas the search for the job's number can fail.
+        if (work.trusted) return work.sluid.empty() ? "job " + work.id : "sluid " + work.sluid;
+        break;
+    case WorkloadKind::pod: return "pod " + work.id;
+    case WorkloadKind::container:
+        // Users name their rootless containers themselves, and could take the name of another's.
+        return "container " + work.id + (work.trusted ? "" : " of " + user_of(process));
+    }
+    return {};
+}
+
+/// The driver can go on listing a process that has ended.
+bool has_left(const Process& process) {
+    return process.alive == false && !process.holder_pid;
+}
+
+} // namespace
+
+/// Who is on which device in one sample.
+struct Ledger::Occupancy {
+    std::map<std::string, WorkloadUse> workloads;                    // by account
+    std::map<std::string, std::set<std::string>> accounts_on_device; // the empty key stands for those in no account
+    std::set<std::string> devices_with_unknown_owners; // which have a process whose cgroup was never readable
+
+    Sharing sharing_of(const WorkloadUse& work, const Snapshot& snapshot) {
+        Sharing sharing = Sharing::alone;
+        for (const auto& [index, gpu] : work.gpus) {
+            const std::string device = gpu->device_id();
+            if (accounts_on_device[device].size() > 1) return Sharing::shared;
+            const bool sees_all =
+                snapshot.processes_complete || (!gpu->partition && checks::lists_all_that_matter(snapshot, *gpu, {}));
+            if (!sees_all || devices_with_unknown_owners.contains(device)) sharing = Sharing::unsure;
+        }
+        return sharing;
+    }
+
+    bool could_hide(const Account& account, const Snapshot& snapshot) const {
+        return std::ranges::any_of(snapshot.gpus, [&](const Gpu& gpu) {
+            // The kernel lists AMD's processes without asking the GPU; other sources ask it.
+            const bool unlisted = gpu.source != GpuSource::sysfs && gpu.state != GpuState::active;
+            return account.held_gpus.contains(gpu.id()) &&
+                   (unlisted || devices_with_unknown_owners.contains(gpu.device_id()));
+        });
+    }
+};
+
+/// Nothing where its cgroup cannot be read and never could be.
+std::optional<std::string> Ledger::account_of(const Process& process, Clock::time_point now) {
+    const ProcessKey key = ProcessKey::of(process);
+    if (!process.owner.unknown) {
+        return (billed_[key.pid_only()] = BilledProcess{key, account_key(process), now}).account;
+    }
+    const auto known = billed_.find(key.pid_only());
+    if (known == billed_.end()) return std::nullopt;
+    BilledProcess& billed = known->second;
+    if (!billed.key.may_be(key)) return std::nullopt;
+    billed.seen = now;
+    return billed.account;
+}
+
+Ledger::Occupancy Ledger::occupancy_of(const Sample& sample) {
+    Occupancy occupancy;
+    for (const Process& process : sample.snapshot().processes) {
+        if (process.gpus.empty() || has_left(process)) continue;
+        const std::optional<std::string> account = account_of(process, sample.taken);
+        for (const GpuUse& use : process.gpus) {
+            const Gpu& gpu = sample.snapshot().gpus[use.gpu];
+            if (!account) {
+                occupancy.devices_with_unknown_owners.insert(gpu.device_id());
+                continue;
+            }
+            occupancy.accounts_on_device[gpu.device_id()].insert(*account);
+            if (account->empty() || !std::ranges::binary_search(sample.gpus, use.gpu)) continue;
+            WorkloadUse& work = occupancy.workloads[*account];
+            work.processes.push_back(&process);
+            work.gpus[use.gpu] = &gpu;
+            work.memory_bytes = use.memory_bytes
+                                    ? work.memory_bytes.map([&](auto sum) { return sum + use.own_bytes(); })
+                                    : use.memory_bytes;
+        }
+    }
+    std::erase_if(billed_, [&](const auto& billed) { return billed.second.seen != sample.taken; });
+    return occupancy;
+}
+
+std::vector<Event> Ledger::observe(const Sample& sample) {
+    const Snapshot& snapshot = sample.snapshot();
+    const Coverage coverage{snapshot.processes_complete && snapshot.gpus_complete, snapshot.errors.size()};
+    const bool newcomers_are_new = last_coverage_ && !last_coverage_->is_worse_than(coverage);
+    last_coverage_ = coverage;
+
+    Occupancy occupancy = occupancy_of(sample);
+    for (auto& [key, work] : occupancy.workloads) {
+        work.sharing = occupancy.sharing_of(work, snapshot);
+        if (!open_.contains(key))
+            open_[key] = {{.start = snapshot.time, .seen_from_start = newcomers_are_new}, sample.taken};
+        OpenAccount& open = open_[key];
+        open.account.add(work, snapshot.time, sample.taken - open.opened);
+        open.coverage = coverage;
+    }
+
+    std::vector<Event> closed;
+    std::erase_if(open_, [&](const auto& keyed) {
+        const auto& [key, open] = keyed;
+        if (occupancy.workloads.contains(key)) return false;
+        const bool in_doubt = coverage.is_worse_than(open.coverage) || occupancy.could_hide(open.account, snapshot);
+        if (in_doubt && sample.taken - open.opened - open.account.duration < longest_doubt) return false;
+        closed.emplace_back(AccountClosed{open.account, !in_doubt});
+        return true;
+    });
+    return closed;
+}
+
+std::vector<Event> Ledger::close_all() {
+    std::vector<Event> closed;
+    for (auto& [key, open] : std::exchange(open_, {})) closed.emplace_back(AccountClosed{std::move(open.account)});
+    return closed;
+}
+
+} // namespace gpuward::timeline

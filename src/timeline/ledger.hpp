@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "model/process_key.hpp"
+#include "timeline/events.hpp"
+#include "timeline/sample.hpp"
+
+namespace gpuward::timeline {
+
+/// Keeps an account for each workload on the selected GPUs.
+class Ledger {
+public:
+    /// Closes the accounts of the workloads that have left.
+    std::vector<Event> observe(const Sample& sample);
+    /// A workload that is new in the next sample may then have been there for a while.
+    void note_failed_sample() { last_coverage_.reset(); }
+    /// Closes those that are still open, as not finished.
+    std::vector<Event> close_all();
+
+private:
+    /// How much of the node one sample could see.
+    struct Coverage {
+        bool complete = true;
+        std::size_t errors = 0;
+
+        /// A monitor without privileges never sees everything, so there only a new error counts.
+        bool is_worse_than(Coverage other) const { return !complete && (other.complete || errors > other.errors); }
+    };
+    struct OpenAccount {
+        Account account;
+        Clock::time_point opened;
+        Coverage coverage{}; // of the last sample that had the workload
+    };
+    struct BilledProcess {
+        ProcessKey key;
+        std::string account; // empty for a process that is surely in none
+        Clock::time_point seen;
+    };
+    struct Occupancy;
+
+    Occupancy occupancy_of(const Sample& sample);
+    std::optional<std::string> account_of(const Process& process, Clock::time_point now);
+
+    std::map<std::string, OpenAccount> open_;
+    std::map<ProcessKey, BilledProcess> billed_; // by PID alone, for samples in which a cgroup cannot be read
+    std::optional<Coverage> last_coverage_;
+};
+
+} // namespace gpuward::timeline

@@ -1,0 +1,74 @@
+#include "timeline/meters.hpp"
+
+namespace gpuward::timeline {
+namespace {
+
+constexpr double least_measured_share = 0.9;
+
+/// Unlike a sum that is divided at the end, this gives back a constant reading exactly.
+double blend(double mean, double weight, double other, double other_weight) {
+    return other_weight > 0 ? mean + (other - mean) * (other_weight / (weight + other_weight)) : mean;
+}
+
+} // namespace
+
+void Mean::add(const Reading<double>& reading, Seconds at) {
+    Mean step{.unweighted = reading.value_or(0), .readings = reading ? 1U : 0U, .peak = reading};
+    if (reading && last) {
+        step.weighted = (*last + *reading) / 2;
+        step.measured = at - last_at;
+    }
+    *this += step;
+    last = reading;
+    last_at = at;
+}
+
+Mean& Mean::operator+=(const Mean& other) {
+    weighted = blend(weighted, measured.count(), other.weighted, other.measured.count());
+    measured += other.measured;
+    unweighted =
+        blend(unweighted, static_cast<double>(readings), other.unweighted, static_cast<double>(other.readings));
+    readings += other.readings;
+    peak = peak_of(peak, other.peak);
+    return *this;
+}
+
+Reading<double> Mean::value() const {
+    if (!peak) return peak.reason();
+    return measured > Seconds{0} ? weighted : unweighted;
+}
+
+Energy& Energy::operator+=(const Energy& other) {
+    measured_j += other.measured_j;
+    measured += other.measured;
+    span += other.span;
+    if (gap_reason == Missing::unsupported) gap_reason = other.gap_reason;
+    return *this;
+}
+
+Reading<double> Energy::joules() const {
+    if (measured <= Seconds{0} || measured < least_measured_share * span) return gap_reason;
+    return measured_j * (span / measured);
+}
+
+void EnergyMeter::add(const Reading<double>& counter, const Reading<double>& power, Seconds at) {
+    settled += {.span = at - last_at.value_or(at), .gap_reason = power ? Missing::unsupported : power.reason()};
+    last_at = at;
+    power_w.add(power, at);
+    // Some counters move less often than they are read. Their next step then covers this one too.
+    if (!counter || *counter == counter_j) return;
+    if (counter_j && *counter > *counter_j) {
+        settled += {*counter - *counter_j, at - counter_at};
+    } else {
+        settled = total();
+    }
+    counter_j = *counter;
+    counter_at = at;
+    power_w = {.last = power, .last_at = at};
+}
+
+Energy EnergyMeter::total() const {
+    return Energy(settled) += {power_w.weighted * power_w.measured.count(), power_w.measured};
+}
+
+} // namespace gpuward::timeline

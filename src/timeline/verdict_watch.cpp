@@ -1,0 +1,25 @@
+#include "timeline/verdict_watch.hpp"
+
+#include "base/text.hpp"
+
+namespace gpuward::timeline {
+
+std::vector<Event> VerdictWatch::observe(const checks::Report& report) {
+    auto before = std::exchange(problems_, {});
+    for (const Finding& finding : report.findings) {
+        if (finding.verdict <= Verdict::pass) continue;
+        // The message is left out, because a temperature that stays too high reads differently at each sample.
+        problems_[finding.check].insert(
+            fmt::format("{} {} {}", finding.rule, name_of(finding.verdict), join(finding.ids, ",")));
+    }
+    std::vector<Event> events;
+    if (before == problems_) return events;
+    auto now = problems_;
+    for (Finding& finding : checks::condensed(report.findings)) {
+        if (now[finding.check] == before[finding.check]) continue;
+        events.emplace_back(VerdictChanged{report.snapshot.time, std::move(finding)});
+    }
+    return events;
+}
+
+} // namespace gpuward::timeline
