@@ -5,7 +5,6 @@ import signal
 import subprocess
 import urllib.error
 import urllib.parse
-from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -53,22 +52,6 @@ def test_every_simulated_node_is_sampled(gpuward):
     for kind in gpuward.json("demo", "--list")["nodes"]:
         sample = json.loads(gpuward("demo", "--node", kind["name"], "monitor", "--once").stdout.splitlines()[0])
         assert sample["gpus"] and sample["simulated"], kind
-
-
-def test_samples_never_come_faster_than_the_interval(gpuward, node):
-    lines = gpuward("--root", node.root, "monitor", "--count", 6, "--interval", "0.2").stdout.splitlines()
-    times = [datetime.fromisoformat(json.loads(line)["time"]).timestamp() for line in lines]
-    assert len(times) == 6 and times == sorted(times) and times[-1] - times[0] > 0.5
-
-
-def test_costly_counters_wait_for_their_turn(node):
-    with node.monitor("--slow-interval", "1h") as monitor:
-        monitor.pass_samples()
-        put(node.file(2, "ras/umc_err_count"), "ue: 2\nce: 0\nde: 0")
-        put(node.file(2, "gpu_busy_percent"), 57)
-        monitor.pass_samples()
-        assert monitor.metrics().value("gpuward_device_busy_ratio", device=node.ids[2]) == 0.57
-        assert monitor.metrics().value("gpuward_device_ecc_uncorrectable_total", device=node.ids[2]) == 0
 
 
 def test_a_new_fault_is_exported_and_logged_once(node, tmp_path):

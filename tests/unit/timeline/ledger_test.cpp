@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "generators.hpp"
+
 namespace gpuward::timeline {
 namespace {
 
@@ -83,6 +85,13 @@ TEST_F(LedgerTest, AJobThatShowsAfterABlindSampleWasNotSeenFromItsStart) {
     }
 }
 
+TEST_F(LedgerTest, AJobThatShowsAfterAFailedSampleWasNotSeenFromItsStart) {
+    observe(0, {});
+    ledger.note_failed_sample();
+    observe(20, {job});
+    EXPECT_FALSE(only(observe(30, {})).account.seen_from_start);
+}
+
 TEST_F(LedgerTest, AReusedPidWithAnUnreadableCgroupIsNotBilled) {
     job.start_ticks = 1;
     observe(0, {job});
@@ -97,6 +106,85 @@ TEST_F(LedgerTest, TheDriversRecordOfADeadProcessIsNotBilled) {
     job.alive = false;
     job.owner = {.unknown = Missing::gone};
     EXPECT_TRUE(only(observe(10, {job})).finished);
+}
+
+TEST_F(LedgerTest, LoadIsWeightedByTime) {
+    for (const auto& [seconds, busy] : {std::pair{0, 100.0}, {1, 100.0}, {2, 0.0}, {10, 0.0}}) {
+        gpu.busy_percent = busy;
+        observe(seconds, {job});
+    }
+    EXPECT_DOUBLE_EQ(*only(observe(11, {})).account.busy_percent().value(), 15);
+}
+
+TEST_F(LedgerTest, OneSampleOfSharingLeavesLoadAndEnergyUnknown) {
+    gpu.power_w = 100.0;
+    Process other = job;
+    other.pid = 501;
+    other.owner = {};
+    observe(0, {job});
+    observe(10, {job, other});
+    observe(20, {job});
+    const Account account = only(observe(30, {})).account;
+    EXPECT_EQ(account.sharing, Sharing::shared);
+    EXPECT_FALSE(account.busy_percent().value());
+    EXPECT_FALSE(account.energy_j());
+    EXPECT_EQ(account.peak_memory_bytes, Reading(GiB));
+}
+
+TEST_F(LedgerTest, AJobThatOnlyAnEnvironmentNamesGetsNoAccount) {
+    job.owner.job_from_environment = true;
+    observe(0, {job});
+    EXPECT_TRUE(ledger.close_all().empty());
+}
+
+TEST_F(LedgerTest, AJobKeepsOneAccountWhenItsNumberIsFoundLate) {
+    job.owner = {.slurm_job = "9", .slurm_sluid = "sABC", .job_from_environment = true};
+    observe(0, {job});
+    job.owner = {.slurm_job = "7", .slurm_sluid = "sABC"};
+    EXPECT_TRUE(observe(10, {job}).empty());
+    const AccountClosed closed = only(ledger.close_all());
+    EXPECT_EQ(closed.account.owner.slurm_job, "7");
+    EXPECT_EQ(closed.account.gpu_seconds, 10);
+    EXPECT_FALSE(closed.finished);
+}
+
+TEST(Ledger, AJobsAccountsAddUpToItsTimeAndEnergyHoweverItComesAndGoes) {
+    EXPECT_TRUE(rc::check([] {
+        constexpr int gpu_count = 3, watts = 200;
+        Ledger ledger;
+        std::vector<Event> events;
+        std::set<int> held_before;
+        int held_seconds = 0;
+        for (int left = any_within(1, 30), now = 0; left > 0; --left) {
+            const int step = any_within(1, 60);
+            now += step;
+            Sample sample{.gpus = {0, 1, 2}, .taken = Deadline(std::chrono::seconds(now))};
+            Process& job = sample.report.snapshot.processes.emplace_back();
+            job.owner.slurm_job = "7";
+            for (int index = 0; index < gpu_count; ++index) {
+                Gpu& gpu = sample.report.snapshot.gpus.emplace_back();
+                gpu.index = index;
+                gpu.pci = PciAddress{.bus = static_cast<std::uint8_t>(index)};
+                gpu.energy_j = watts * now;
+                if (any_within(0, 1) == 0) {
+                    held_before.erase(index);
+                    continue;
+                }
+                job.gpus.push_back({.gpu = index, .memory_bytes = GiB});
+                if (!held_before.insert(index).second) held_seconds += step;
+            }
+            std::ranges::move(ledger.observe(sample), std::back_inserter(events));
+        }
+        std::ranges::move(ledger.close_all(), std::back_inserter(events));
+        double gpu_seconds = 0;
+        for (const Event& event : events) {
+            const Account& account = std::get<AccountClosed>(event).account;
+            gpu_seconds += account.gpu_seconds;
+            RC_ASSERT(account.energy_j() ==
+                      (account.gpu_seconds > 0 ? watts * account.gpu_seconds : Reading<double>()));
+        }
+        RC_ASSERT(gpu_seconds == held_seconds);
+    }));
 }
 
 } // namespace
