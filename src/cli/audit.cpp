@@ -34,7 +34,7 @@ constexpr args::Example examples[] = {
     {"gpuward audit --pid 4242 --log samples.csv", "follow a job that is already running"},
 };
 
-Result<audit::Plan> plan_from(const Context& context, const args::Arguments& arguments) {
+Result<audit::AuditRequest> request_from(const Context& context, const args::Arguments& arguments) {
     const auto pid = arguments.integer("pid", 1, INT_MAX);
     const auto most_processes = arguments.integer("max-procs-per-gpu", 0, INT_MAX);
     const auto most_memory = arguments.size("max-memory");
@@ -47,15 +47,15 @@ Result<audit::Plan> plan_from(const Context& context, const args::Arguments& arg
         return fail_usage("give either a command or --pid, as in: gpuward audit -- python train.py");
     }
 
-    audit::Plan plan{.command = arguments.operands, .pid = *pid};
-    plan.assertions = {.max_procs_per_gpu = *most_processes, .max_memory_bytes = *most_memory};
-    plan.assertions.only_gpus = join(arguments.all("only-gpus"), ",");
-    plan.skip_unknown = arguments.text("on-unknown") == "skip";
-    plan.graphics = arguments.has("graphics");
-    plan.interval = interval->value_or(plan.interval);
-    plan.read_timeout = context.request(Needs::nothing).timeout;
-    if (plan.interval < Seconds(0.01)) return fail_usage("--interval must be at least 10ms");
-    return plan;
+    audit::AuditRequest request{.command = arguments.operands, .pid = *pid};
+    request.assertions = {.max_procs_per_gpu = *most_processes, .max_memory_bytes = *most_memory};
+    request.assertions.only_gpus = join(arguments.all("only-gpus"), ",");
+    request.skip_unknown = arguments.text("on-unknown") == "skip";
+    request.graphics = arguments.has("graphics");
+    request.interval = interval->value_or(request.interval);
+    request.read_timeout = context.request(Needs::nothing).timeout;
+    if (request.interval < Seconds(0.01)) return fail_usage("--interval must be at least 10ms");
+    return request;
 }
 
 Result<std::vector<std::string>> ids_of(std::string_view selectors, const Snapshot& snapshot) {
@@ -76,7 +76,8 @@ Result<os::Fd> create(const std::optional<std::string>& path) {
     return file;
 }
 
-Result<> deliver(const Context& context, const audit::Report& report, const std::string& path, const os::Fd& output) {
+Result<> deliver(const Context& context, const audit::AuditReport& report, const std::string& path,
+                 const os::Fd& output) {
     const auto display = os::display_of(STDERR_FILENO, context.use_color(STDERR_FILENO));
     const bool as_json = context.json || to_lower(path).ends_with(".json");
     const auto for_stderr = [&] { return as_json ? audit::report_json(report) : audit::report_text(report, display); };
@@ -84,30 +85,30 @@ Result<> deliver(const Context& context, const audit::Report& report, const std:
 
     const auto written =
         os::write_all(output.get(), as_json ? audit::report_json(report) : audit::report_text(report, {}));
-    os::print_error(written ? audit::complaints_text(report, display) : for_stderr());
+    os::print_error(written ? audit::unmet_assertions_text(report, display) : for_stderr());
     if (!written) return fail("{}: {}", path, written.error().message);
     return {};
 }
 
 Result<int> run(Context& context, const args::Arguments& arguments) {
-    auto plan = plan_from(context, arguments);
-    if (!plan) return pass_on(plan);
+    auto request = request_from(context, arguments);
+    if (!request) return pass_on(request);
 
     sources::Collector collector(context.origin);
-    timeline::Sampler sampler(collector, audit::sampling_plan(*plan));
+    timeline::Sampler sampler(collector, audit::sampling_plan(*request));
     const auto at_start = sampler.take();
     if (!at_start) return pass_on(at_start);
     if (arguments.has("only-gpus")) {
-        const auto ids = ids_of(plan->assertions.only_gpus, at_start->snapshot());
+        const auto ids = ids_of(request->assertions.only_gpus, at_start->snapshot());
         if (!ids) return pass_on(ids);
-        plan->assertions.only_gpu_ids = *ids;
+        request->assertions.only_gpu_ids = *ids;
     }
     const auto output = create(arguments.text("output"));
     if (!output) return pass_on(output);
     const auto log = create(arguments.text("log"));
     if (!log) return pass_on(log);
 
-    const auto outcome = audit::follow(*plan, context.origin.root, sampler, at_start->snapshot(), *log);
+    const auto outcome = audit::follow(*request, context.origin.root, sampler, at_start->snapshot(), *log);
     if (!outcome && outcome.error().system_code == 0) return pass_on(outcome);
     if (!outcome) {
         os::tell(outcome.error().message);

@@ -93,7 +93,7 @@ Result<int> run(Context& context, const args::Arguments& typed) {
     if (!repetition) return pass_on(repetition);
 
     tell_if_simulated(context);
-    const View view = [&](const Snapshot& snapshot, std::span<const int> gpus) {
+    const SnapshotView view = [&](const Snapshot& snapshot, std::span<const int> gpus) {
         if (context.json) return query->json(snapshot, gpus);
         if (format->table) return query->table(snapshot, gpus, format->with_heading, output_display(context));
         return query->csv(snapshot, gpus, std::exchange(format->with_heading, false));

@@ -19,7 +19,7 @@ constexpr auto examples = std::to_array<args::Example>({
 });
 
 Result<int> run(Context& context, const args::Arguments& arguments) {
-    const View view = [&](const Snapshot& snapshot, std::span<const int> gpus) {
+    const SnapshotView view = [&](const Snapshot& snapshot, std::span<const int> gpus) {
         return context.json ? render::status_json(snapshot, gpus)
                             : render::status_view(snapshot, gpus, output_display(context));
     };

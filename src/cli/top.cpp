@@ -42,7 +42,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     request.interval = interval->value_or(request.interval);
     return tui::run_live_view(request,
                               {.order = chosen<tui::Order>(tui::order_names, arguments.text("sort")),
-                               .grouping = chosen<tui::Grouping>(tui::grouping_names, arguments.text("group")),
+                               .grouping = chosen<tui::ProcessGrouping>(tui::grouping_names, arguments.text("group")),
                                .filter = arguments.text("filter").value_or("")},
                               context.use_color(STDOUT_FILENO));
 }

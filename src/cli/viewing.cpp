@@ -14,7 +14,8 @@ Display output_display(const Context& context) {
     return os::display_of(STDOUT_FILENO, context.use_color(STDOUT_FILENO));
 }
 
-Result<int> show(const Context& context, const args::Arguments& arguments, Snapshot snapshot, const View& view) {
+Result<int> show(const Context& context, const args::Arguments& arguments, Snapshot snapshot,
+                 const SnapshotView& view) {
     const auto gpus = select(arguments, snapshot);
     if (!gpus) {
         if (context.json && snapshot.gpus.empty()) {
@@ -29,7 +30,8 @@ Result<int> show(const Context& context, const args::Arguments& arguments, Snaps
     return 0;
 }
 
-Result<int> collect_and_show(const Context& context, const args::Arguments& arguments, Needs needs, const View& view) {
+Result<int> collect_and_show(const Context& context, const args::Arguments& arguments, Needs needs,
+                             const SnapshotView& view) {
     return sample_repeatedly(context, context.request(needs, arguments), {},
                              [&](Snapshot snapshot) { return show(context, arguments, std::move(snapshot), view); });
 }

@@ -10,13 +10,14 @@ namespace gpuward::cli {
 
 Display output_display(const Context& context);
 
-using View = std::function<Result<std::string>(const Snapshot&, std::span<const int> gpus)>;
+using SnapshotView = std::function<Result<std::string>(const Snapshot&, std::span<const int> gpus)>;
 
 /// Prints the view of the GPUs that --gpus selects. With no GPU it fails, and under --json it first prints the view of
 /// none with the reason among its errors, so that a script always has a document to read.
-Result<int> show(const Context& context, const args::Arguments& arguments, Snapshot snapshot, const View& view);
+Result<int> show(const Context& context, const args::Arguments& arguments, Snapshot snapshot, const SnapshotView& view);
 /// Likewise, of one fresh snapshot.
-Result<int> collect_and_show(const Context& context, const args::Arguments& arguments, Needs needs, const View& view);
+Result<int> collect_and_show(const Context& context, const args::Arguments& arguments, Needs needs,
+                             const SnapshotView& view);
 
 /// For views that have no headline to say it in.
 void tell_if_simulated(const Context& context);

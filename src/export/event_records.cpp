@@ -7,12 +7,12 @@
 namespace gpuward::exporter {
 namespace {
 
-LogRecord record_of(const timeline::VerdictChanged& change) {
+EventRecord record_of(const timeline::VerdictChanged& change) {
     const Finding& finding = change.finding;
-    const Severity severity = finding.verdict == Verdict::fail  ? Severity::error
-                              : finding.verdict > Verdict::pass ? Severity::warn
-                                                                : Severity::info;
-    LogRecord record{.time = change.time, .severity = severity, .event = "check", .body = checks::one_line(finding)};
+    const RecordSeverity severity = finding.verdict == Verdict::fail  ? RecordSeverity::error
+                                    : finding.verdict > Verdict::pass ? RecordSeverity::warn
+                                                                      : RecordSeverity::info;
+    EventRecord record{.time = change.time, .severity = severity, .event = "check", .body = checks::one_line(finding)};
     visit_members(finding, [&]<class T>(std::string_view key, const T& value) {
         // A record names GPUs by their ids alone, since indexes shift when a GPU drops out.
         if constexpr (std::is_same_v<T, std::optional<double>>) {
@@ -33,7 +33,7 @@ AttributeValue thousandths_or_null(const Reading<double>& number) {
     return number ? rounded(*number * 1000) / 1000 : AttributeValue();
 }
 
-LogRecord record_of(const timeline::AccountClosed& closed) {
+EventRecord record_of(const timeline::AccountClosed& closed) {
     const timeline::Account& account = closed.account;
     const Ownership& owner = account.owner;
     const Workload work = Workload::of(owner);
@@ -76,16 +76,16 @@ LogRecord record_of(const timeline::AccountClosed& closed) {
 
 } // namespace
 
-std::vector<LogRecord> check_records(const checks::Report& report) {
-    std::vector<LogRecord> records;
+std::vector<EventRecord> check_records(const checks::Report& report) {
+    std::vector<EventRecord> records;
     for (const Finding& finding : checks::condensed(report.findings)) {
         records.push_back(record_of(timeline::VerdictChanged{report.snapshot.time, finding}));
     }
     return records;
 }
 
-std::vector<LogRecord> event_records(const std::vector<timeline::Event>& events) {
-    std::vector<LogRecord> records;
+std::vector<EventRecord> event_records(const std::vector<timeline::Event>& events) {
+    std::vector<EventRecord> records;
     records.reserve(events.size());
     for (const timeline::Event& event : events) {
         records.push_back(std::visit([](const auto& typed) { return record_of(typed); }, event));

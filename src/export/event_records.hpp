@@ -8,9 +8,9 @@
 
 namespace gpuward::exporter {
 
-std::vector<LogRecord> event_records(const std::vector<timeline::Event>& events);
+std::vector<EventRecord> event_records(const std::vector<timeline::Event>& events);
 
 /// One for each of the report's results.
-std::vector<LogRecord> check_records(const checks::Report& report);
+std::vector<EventRecord> check_records(const checks::Report& report);
 
 } // namespace gpuward::exporter

@@ -13,7 +13,7 @@ struct FieldMetric {
     std::string stem;           // the field's name without scope and unit: "temperature_edge"
     std::string_view unit_word; // as Prometheus spells it: "celsius"
     std::string_view unit_code; // as OpenTelemetry does: "Cel"
-    double multiplier, divisor; // apart, so that 57% is 0.57 and not 0.5700000000000001
+    double multiplier, divisor; // separate, so that 57% is 0.57 and not 0.5700000000000001
 
     std::string_view scope() const { return field->scope == Scope::gpu ? "gpu" : "device"; }
     std::optional<double> read(const Gpu& gpu) const;

@@ -8,7 +8,7 @@
 
 namespace gpuward::exporter {
 
-enum class Grouping : std::uint8_t { job, pod, container, user, process };
+enum class HolderKind : std::uint8_t { job, pod, container, user, process };
 
 struct Label {
     std::string_view name;
@@ -25,6 +25,6 @@ struct Holding {
 };
 
 /// A sum with an unreadable part is left out.
-std::vector<Holding> holdings(const timeline::Sample& sample, Grouping grouping);
+std::vector<Holding> holdings(const timeline::Sample& sample, HolderKind kind);
 
 } // namespace gpuward::exporter

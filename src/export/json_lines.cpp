@@ -17,7 +17,7 @@ std::string sample_line(const timeline::Sample& sample) {
     return line.append(",").append(render::status_json(sample.snapshot(), sample.gpus), 1);
 }
 
-std::string record_line(const LogRecord& record, std::string_view host) {
+std::string record_line(const EventRecord& record, std::string_view host) {
     JsonWriter json;
     json.begin_object().member("type", record.event).member("schema", 1).member("host", host);
     json.member("time", format_time(record.time));

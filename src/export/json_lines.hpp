@@ -11,6 +11,6 @@ namespace gpuward::exporter {
 std::string sample_line(const timeline::Sample& sample);
 
 /// schema, type (the record's event), host and time, then the attributes.
-std::string record_line(const LogRecord& record, std::string_view host);
+std::string record_line(const EventRecord& record, std::string_view host);
 
 } // namespace gpuward::exporter

@@ -182,7 +182,7 @@ private:
 
 Result<int> run_monitor(const MonitorRequest& request) {
 #ifdef M_ARENA_MAX
-    ::mallopt(M_ARENA_MAX, 2); // or each thread keeps a heap as large as the largest sample that it ever read
+    ::mallopt(M_ARENA_MAX, 2); // otherwise each thread keeps a heap as large as the largest sample that it ever read
 #endif
     return Monitor(request).run();
 }

@@ -37,39 +37,39 @@ bool names_a_sink(const config::MonitorSettings& settings) {
     return !settings.jsonl.empty() || !settings.textfile.empty() || wants_otlp(settings);
 }
 
-std::vector<Publisher::Sink> Publisher::wanted_sinks(const config::MonitorSettings& settings,
-                                                     const OtlpSettings& otlp) {
+std::vector<Publisher::OpenSink> Publisher::wanted_sinks(const config::MonitorSettings& settings,
+                                                         const OtlpSettings& otlp) {
     const std::string queue = fmt::format("{} {}", settings.queue_size, settings.longest_retry.count());
-    std::vector<Sink> sinks;
+    std::vector<OpenSink> sinks;
     for (const std::string& path : settings.jsonl) {
         const std::string name = path == "-" ? "stdout" : "jsonl:" + path;
-        if (std::ranges::count(sinks, name, &Sink::name) > 0) continue;
-        sinks.push_back({Format::json_lines, name, path,
+        if (std::ranges::count(sinks, name, &OpenSink::name) > 0) continue;
+        sinks.push_back({SinkFormat::json_lines, name, path,
                          fmt::format("{} {} {}", queue, settings.rotate_size, settings.rotate_keep)});
     }
-    if (!settings.textfile.empty()) sinks.push_back({Format::textfile, "textfile", settings.textfile, ""});
-    if (otlp.metrics) sinks.push_back({Format::otlp_metrics, "otlp-metrics", otlp.metrics->url, queue});
-    if (otlp.logs) sinks.push_back({Format::otlp_logs, "otlp-logs", otlp.logs->url, queue});
+    if (!settings.textfile.empty()) sinks.push_back({SinkFormat::textfile, "textfile", settings.textfile, ""});
+    if (otlp.metrics) sinks.push_back({SinkFormat::otlp_metrics, "otlp-metrics", otlp.metrics->url, queue});
+    if (otlp.logs) sinks.push_back({SinkFormat::otlp_logs, "otlp-logs", otlp.logs->url, queue});
     return sinks;
 }
 
-Result<std::shared_ptr<Outbox>> Publisher::open(const Sink& sink, const config::MonitorSettings& settings,
+Result<std::shared_ptr<Outbox>> Publisher::open(const OpenSink& sink, const config::MonitorSettings& settings,
                                                 const OtlpSettings& otlp) const {
-    for (const Sink& existing : sinks_) {
+    for (const OpenSink& existing : sinks_) {
         if (existing.format == sink.format && existing.target == sink.target && existing.options == sink.options)
             return existing.outbox;
     }
     auto destination = [&] {
         switch (sink.format) {
-        case Format::textfile: return open_replaced_file(sink.target);
-        case Format::otlp_metrics: return open_otlp_collector(*otlp.metrics);
-        case Format::otlp_logs: return open_otlp_collector(*otlp.logs);
-        case Format::json_lines: break;
+        case SinkFormat::textfile: return open_replaced_file(sink.target);
+        case SinkFormat::otlp_metrics: return open_otlp_collector(*otlp.metrics);
+        case SinkFormat::otlp_logs: return open_otlp_collector(*otlp.logs);
+        case SinkFormat::json_lines: break;
         }
         return open_line_file(sink.target, {settings.rotate_size, static_cast<int>(settings.rotate_keep)});
     }();
     if (!destination) return pass_on(destination);
-    const OutboxLimits limits{settings.queue_size, settings.longest_retry, sink.format == Format::textfile};
+    const OutboxLimits limits{settings.queue_size, settings.longest_retry, sink.format == SinkFormat::textfile};
     return std::make_shared<Outbox>(sink.name, std::move(*destination), limits);
 }
 
@@ -78,16 +78,16 @@ Result<> Publisher::configure(const config::MonitorSettings& settings, const Env
     if (settings.longest_retry < Seconds{0.01}) return fail_usage("monitor.longest_retry must be at least 10ms");
     auto otlp = wants_otlp(settings) ? read_otlp_settings(environment, settings.otlp_endpoint) : OtlpSettings{};
     if (!otlp) return pass_on(otlp);
-    std::vector<Sink> sinks = wanted_sinks(settings, *otlp);
-    for (Sink& sink : sinks) {
+    std::vector<OpenSink> sinks = wanted_sinks(settings, *otlp);
+    for (OpenSink& sink : sinks) {
         auto outbox = open(sink, settings, *otlp);
         if (!outbox) return pass_on(outbox);
         sink.outbox = std::move(*outbox);
     }
-    for (const Sink& old : sinks_) {
-        if (std::ranges::count(sinks, old.outbox, &Sink::outbox) > 0) continue;
-        retired_.push_back({old.outbox, deadline_after(time_to_retire)});
-        old.outbox->close(retired_.back().deadline);
+    for (const OpenSink& old : sinks_) {
+        if (std::ranges::count(sinks, old.outbox, &OpenSink::outbox) > 0) continue;
+        closing_.push_back({old.outbox, deadline_after(time_to_retire)});
+        old.outbox->close(closing_.back().deadline);
     }
     sinks_ = std::move(sinks);
     settings_ = settings;
@@ -96,65 +96,66 @@ Result<> Publisher::configure(const config::MonitorSettings& settings, const Env
 }
 
 void Publisher::publish_sample(const timeline::Sample* sample, const MonitorStatus& status) {
-    std::erase_if(retired_, [](const Retired& old) { return old.deadline < Clock::now(); });
-    if (has(Format::textfile)) post(Format::textfile, metrics_text(sample, status, settings_, Medium::file));
+    std::erase_if(closing_, [](const ClosingSink& old) { return old.deadline < Clock::now(); });
+    if (has(SinkFormat::textfile)) post(SinkFormat::textfile, metrics_text(sample, status, settings_, Medium::file));
     if (sample == nullptr) return;
-    if (wants_line("sample")) post(Format::json_lines, sample_line(*sample));
-    if (has(Format::otlp_metrics) && sample->taken >= next_push_) {
+    if (wants_line("sample")) post(SinkFormat::json_lines, sample_line(*sample));
+    if (has(SinkFormat::otlp_metrics) && sample->taken >= next_push_) {
         push_metrics(otlp_metrics(*sample, status), sample->snapshot());
-        // Less half a sample, so that one that comes a moment early is not passed over.
+        // Half an interval is taken off, so that a sample that comes a moment early is still pushed.
         next_push_ = sample->taken +
                      std::chrono::duration_cast<Clock::duration>(
                          otlp_.export_interval.count() > 0 ? otlp_.export_interval - status.interval / 2 : Seconds{0});
     }
 }
 
-void Publisher::publish_records(std::span<const LogRecord> records, const std::string& host) {
-    for (const LogRecord& record : records) {
-        if (wants_line(record.event)) post(Format::json_lines, record_line(record, host), Worth::precious);
+void Publisher::publish_records(std::span<const EventRecord> records, const std::string& host) {
+    for (const EventRecord& record : records) {
+        if (wants_line(record.event)) post(SinkFormat::json_lines, record_line(record, host), Priority::important);
     }
-    if (has(Format::otlp_logs) && !records.empty()) push_logs(records, host);
+    if (has(SinkFormat::otlp_logs) && !records.empty()) push_logs(records, host);
 }
 
 void Publisher::publish_report(const checks::Report& report) {
     publish_records(check_records(report), report.snapshot.host);
-    if (has(Format::textfile)) post(Format::textfile, check_metrics_text(report));
-    if (has(Format::otlp_metrics)) push_metrics(std::vector{otlp_check_metric(report.findings)}, report.snapshot);
+    if (has(SinkFormat::textfile)) post(SinkFormat::textfile, check_metrics_text(report));
+    if (has(SinkFormat::otlp_metrics)) push_metrics(std::vector{otlp_check_metric(report.findings)}, report.snapshot);
 }
 
 void Publisher::push_metrics(std::span<const Metric> metrics, const Snapshot& snapshot) {
     if (!first_push_) first_push_ = snapshot.time;
-    post(Format::otlp_metrics, encode_metrics(source_of(otlp_, snapshot.host), metrics, *first_push_, snapshot.time));
+    post(SinkFormat::otlp_metrics,
+         encode_metrics(source_of(otlp_, snapshot.host), metrics, *first_push_, snapshot.time));
 }
 
-void Publisher::push_logs(std::span<const LogRecord> records, const std::string& host) {
-    std::vector<LogRecord> named(records.begin(), records.end());
-    for (LogRecord& record : named) {
+void Publisher::push_logs(std::span<const EventRecord> records, const std::string& host) {
+    std::vector<EventRecord> named(records.begin(), records.end());
+    for (EventRecord& record : named) {
         record.attributes.push_back({"type", record.event}); // older collectors drop the event's name
         record.event.insert(0, "gpuward.");
     }
-    post(Format::otlp_logs, encode_logs(source_of(otlp_, host), named));
+    post(SinkFormat::otlp_logs, encode_logs(source_of(otlp_, host), named));
 }
 
-bool Publisher::has(Format format) const {
-    return std::ranges::count(sinks_, format, &Sink::format) > 0;
+bool Publisher::has(SinkFormat format) const {
+    return std::ranges::count(sinks_, format, &OpenSink::format) > 0;
 }
 
 bool Publisher::wants_line(std::string_view type) const {
-    return has(Format::json_lines) && std::ranges::count(settings_.records, type) > 0;
+    return has(SinkFormat::json_lines) && std::ranges::count(settings_.records, type) > 0;
 }
 
-void Publisher::post(Format format, std::string message, Worth worth) {
-    auto left = std::ranges::count(sinks_, format, &Sink::format);
-    for (const Sink& sink : sinks_) {
-        if (sink.format == format) sink.outbox->post(--left == 0 ? std::exchange(message, {}) : message, worth);
+void Publisher::post(SinkFormat format, std::string message, Priority priority) {
+    auto left = std::ranges::count(sinks_, format, &OpenSink::format);
+    for (const OpenSink& sink : sinks_) {
+        if (sink.format == format) sink.outbox->post(--left == 0 ? std::exchange(message, {}) : message, priority);
     }
 }
 
 std::vector<SinkCounts> Publisher::counts() const {
     std::vector<SinkCounts> counts;
     counts.reserve(sinks_.size());
-    for (const Sink& sink : sinks_) counts.push_back(sink.outbox->counts());
+    for (const OpenSink& sink : sinks_) counts.push_back(sink.outbox->counts());
     return counts;
 }
 
@@ -163,10 +164,10 @@ bool Publisher::all_closed() const {
 }
 
 bool Publisher::finish(Deadline deadline) {
-    for (const Sink& sink : sinks_) sink.outbox->close(deadline);
+    for (const OpenSink& sink : sinks_) sink.outbox->close(deadline);
     bool complete = true;
-    for (const Retired& old : retired_) complete = old.outbox->finish() && complete;
-    for (const Sink& sink : sinks_) complete = sink.outbox->finish() && complete;
+    for (const ClosingSink& old : closing_) complete = old.outbox->finish() && complete;
+    for (const OpenSink& sink : sinks_) complete = sink.outbox->finish() && complete;
     return complete;
 }
 

@@ -11,7 +11,7 @@
 
 namespace gpuward::exporter {
 
-/// Gives each sink what it takes, in its format. Only `finish` waits for any of them.
+/// Formats samples and records for each configured sink. Only `finish` waits for any of them.
 class Publisher {
 public:
     /// Opens the sinks that the settings name. One that is already open keeps its queue. On failure nothing changes.
@@ -19,8 +19,8 @@ public:
 
     /// `sample` is null where none could be taken.
     void publish_sample(const timeline::Sample* sample, const MonitorStatus& status);
-    void publish_records(std::span<const LogRecord> records, const std::string& host);
-    /// Every result, to every sink.
+    void publish_records(std::span<const EventRecord> records, const std::string& host);
+    /// Sends all of a report's results to every sink.
     void publish_report(const checks::Report& report);
 
     std::vector<SinkCounts> counts() const;
@@ -30,32 +30,32 @@ public:
     bool finish(Deadline deadline);
 
 private:
-    enum class Format : std::uint8_t { json_lines, textfile, otlp_metrics, otlp_logs };
-    struct Sink {
-        Format format;
+    enum class SinkFormat : std::uint8_t { json_lines, textfile, otlp_metrics, otlp_logs };
+    struct OpenSink {
+        SinkFormat format;
         std::string name;
         std::string target;  // a path or a URL
-        std::string options; // what else would make it another sink
+        std::string options; // a reload that changes these opens the sink anew
         std::shared_ptr<Outbox> outbox{};
     };
-    struct Retired {
+    struct ClosingSink {
         std::shared_ptr<Outbox> outbox;
         Deadline deadline;
     };
 
-    Result<std::shared_ptr<Outbox>> open(const Sink& sink, const config::MonitorSettings& settings,
+    Result<std::shared_ptr<Outbox>> open(const OpenSink& sink, const config::MonitorSettings& settings,
                                          const OtlpSettings& otlp) const;
-    static std::vector<Sink> wanted_sinks(const config::MonitorSettings& settings, const OtlpSettings& otlp);
-    bool has(Format format) const;
+    static std::vector<OpenSink> wanted_sinks(const config::MonitorSettings& settings, const OtlpSettings& otlp);
+    bool has(SinkFormat format) const;
     bool wants_line(std::string_view type) const;
-    void post(Format format, std::string message, Worth worth = Worth::routine);
+    void post(SinkFormat format, std::string message, Priority priority = Priority::routine);
     void push_metrics(std::span<const Metric> metrics, const Snapshot& snapshot);
-    void push_logs(std::span<const LogRecord> records, const std::string& host);
+    void push_logs(std::span<const EventRecord> records, const std::string& host);
 
     config::MonitorSettings settings_;
     OtlpSettings otlp_;
-    std::vector<Sink> sinks_;
-    std::vector<Retired> retired_; // still emptying their queues after a reload
+    std::vector<OpenSink> sinks_;
+    std::vector<ClosingSink> closing_; // still emptying their queues after a reload
     std::optional<WallTime> first_push_;
     Clock::time_point next_push_{};
 };

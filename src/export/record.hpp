@@ -21,11 +21,11 @@ struct Attribute {
 using Attributes = std::vector<Attribute>;
 
 /// With OpenTelemetry's numbers.
-enum class Severity : std::uint8_t { info = 9, warn = 13, error = 17 };
+enum class RecordSeverity : std::uint8_t { info = 9, warn = 13, error = 17 };
 
-struct LogRecord {
+struct EventRecord {
     WallTime time;
-    Severity severity = Severity::info;
+    RecordSeverity severity = RecordSeverity::info;
     std::string event{}; // which kind of record it is; may be empty
     std::string body{};
     Attributes attributes{};

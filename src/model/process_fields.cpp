@@ -10,7 +10,7 @@ namespace gpuward {
 namespace process_field {
 namespace {
 
-using Row = const ProcessRow&;
+using RowRef = const ProcessRow&;
 
 Value none() {
     return std::string();
@@ -33,43 +33,43 @@ Value of(const Reading<T>& reading) {
 }
 
 template <auto member>
-Value of_process(Row row) {
+Value of_process(RowRef row) {
     return of(row.process->*member);
 }
 
 template <auto member>
-Value of_use(Row row) {
+Value of_use(RowRef row) {
     return of(row.use->*member);
 }
 
 template <auto member>
-Value if_sure(Row row) {
+Value if_sure(RowRef row) {
     const auto& value = row.process->*member;
     if (value) return of(Reading(*value));
     return row.process->alive == false ? Missing::gone : row.process->state.reason();
 }
 
 template <auto member>
-Value if_any(Row row) {
+Value if_any(RowRef row) {
     const std::optional<int>& number = row.process->*member;
     return number ? Value(std::int64_t{*number}) : none();
 }
 
 template <auto member>
-Value of_owner(Row row) {
+Value of_owner(RowRef row) {
     if (row.process->inner_work) return row.process->shown_owner().*member;
     const Ownership& owner = row.process->owner;
     if ((owner.*member).empty() && owner.unknown) return *owner.unknown;
     return owner.*member;
 }
 
-Value job_source(Row row) {
+Value job_source(RowRef row) {
     const Ownership owner = row.process->shown_owner();
     if (owner.slurm_job.empty()) return of_owner<&Ownership::slurm_job>(row);
     return std::string(owner.job_from_environment ? "environment" : "cgroup");
 }
 
-Value cpu_percent(Row row) {
+Value cpu_percent(RowRef row) {
     const Process& process = *row.process;
     if (!process.cpu_time_s) return process.cpu_time_s.reason();
     if (!process.age_s) return process.age_s.reason();
@@ -77,14 +77,14 @@ Value cpu_percent(Row row) {
     return rounded(1000 * *process.cpu_time_s / *process.age_s) / 10;
 }
 
-Value main_gpu(Row row) {
+Value main_gpu(RowRef row) {
     const GpuUse* largest = largest_use(*row.process);
     if (largest == nullptr) return none();
     if (row.process->gpus.size() > 1 && !largest->memory_bytes) return largest->memory_bytes.reason();
     return std::int64_t{largest->gpu};
 }
 
-Value kind(Row row) {
+Value kind(RowRef row) {
     if (row.use->graphics) return std::string(row.use->compute ? "compute+graphics" : "graphics");
     return row.use->compute ? Value(std::string("compute")) : Missing::unsupported;
 }
@@ -126,10 +126,10 @@ constexpr auto table = std::to_array<ProcessField>({
     {"pod_namespace", "NAMESPACE", "", whole, who, "Its pod's namespace", of_owner<&Ownership::pod_namespace>},
     {"container_id", "CONTAINER", "", whole, who, "Its container's whole ID", of_owner<&Ownership::container_id>},
     {"total_memory_bytes", "TOTAL", "bytes", whole, held, "Memory it holds on all GPUs",
-     [](Row row) { return of(row.process->memory_bytes()); }},
+     [](RowRef row) { return of(row.process->memory_bytes()); }},
     {"main_gpu", "MAIN_GPU", "", whole, held, "The index of the GPU on which it holds most", main_gpu},
-    {"index", "GPU", "", on_gpu, held, "The index of the GPU", [](Row row) { return of(Reading(row.use->gpu)); }},
-    {"id", "GPU_ID", "", on_gpu, held, "The id of the GPU", [](Row row) { return Value(row.gpu->id()); }},
+    {"index", "GPU", "", on_gpu, held, "The index of the GPU", [](RowRef row) { return of(Reading(row.use->gpu)); }},
+    {"id", "GPU_ID", "", on_gpu, held, "The id of the GPU", [](RowRef row) { return Value(row.gpu->id()); }},
     {"memory_bytes", "MEMORY", "bytes", on_gpu, held, "Memory it holds on this GPU", of_use<&GpuUse::memory_bytes>},
     {"gtt_bytes", "GTT", "bytes", on_gpu, Needs::graphics_clients, "System memory it has mapped for this GPU",
      of_use<&GpuUse::gtt_bytes>},
@@ -138,7 +138,7 @@ constexpr auto table = std::to_array<ProcessField>({
      of_use<&GpuUse::cu_occupancy>},
     {"kind", "KIND", "", on_gpu, held, "compute, graphics or compute+graphics", kind},
     {"stray", "STRAY", "", on_gpu, held, "A small context here, while its work is on another GPU",
-     [](Row row) { return Value(row.use->stray); }},
+     [](RowRef row) { return Value(row.use->stray); }},
 });
 // clang-format on
 

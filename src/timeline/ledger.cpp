@@ -103,7 +103,7 @@ Ledger::Occupancy Ledger::occupancy_of(const Sample& sample) {
 
 std::vector<Event> Ledger::observe(const Sample& sample) {
     const Snapshot& snapshot = sample.snapshot();
-    const Coverage coverage{snapshot.processes_complete && snapshot.gpus_complete, snapshot.errors.size()};
+    const SampleCoverage coverage{snapshot.processes_complete && snapshot.gpus_complete, snapshot.errors.size()};
     const bool newcomers_are_new = last_coverage_ && !last_coverage_->is_worse_than(coverage);
     last_coverage_ = coverage;
 

@@ -22,17 +22,19 @@ public:
 
 private:
     /// How much of the node one sample could see.
-    struct Coverage {
+    struct SampleCoverage {
         bool complete = true;
         std::size_t errors = 0;
 
         /// A monitor without privileges never sees everything, so there only a new error counts.
-        bool is_worse_than(Coverage other) const { return !complete && (other.complete || errors > other.errors); }
+        bool is_worse_than(SampleCoverage other) const {
+            return !complete && (other.complete || errors > other.errors);
+        }
     };
     struct OpenAccount {
         Account account;
         Clock::time_point opened;
-        Coverage coverage{}; // of the last sample that had the workload
+        SampleCoverage coverage{}; // of the last sample that had the workload
     };
     struct BilledProcess {
         ProcessKey key;
@@ -46,7 +48,7 @@ private:
 
     std::map<std::string, OpenAccount> open_;
     std::map<ProcessKey, BilledProcess> billed_; // by PID alone, for samples in which a cgroup cannot be read
-    std::optional<Coverage> last_coverage_;
+    std::optional<SampleCoverage> last_coverage_;
 };
 
 } // namespace gpuward::timeline

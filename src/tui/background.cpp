@@ -21,7 +21,7 @@ namespace {
 constexpr Needs live_needs = render::status_view_needs | Needs::clocks | Needs::process_commands;
 constexpr Seconds check_interval{15}; // the checks read counters that query the hardware
 constexpr Seconds identity_lifetime{5};
-constexpr auto patience_at_exit = std::chrono::milliseconds(200);
+constexpr auto wait_at_exit = std::chrono::milliseconds(200);
 
 std::vector<GpuState> states_of(const Snapshot& snapshot) {
     std::vector<GpuState> states(snapshot.gpus.size());
@@ -128,7 +128,7 @@ Background::Background(TopRequest request)
 Background::~Background() {
     shared_->queue({}); // behind the other jobs, so that a signal confirmed just before quitting is still sent
     std::unique_lock lock(shared_->mutex);
-    const bool stopped = shared_->changed.wait_for(lock, patience_at_exit, [&] { return shared_->stopped; });
+    const bool stopped = shared_->changed.wait_for(lock, wait_at_exit, [&] { return shared_->stopped; });
     lock.unlock();
     stopped ? thread_.join() : thread_.detach();
 }
@@ -148,7 +148,7 @@ void Background::set_interval(Seconds interval) {
     shared_->queue([shared = shared_.get(), interval] { shared->sampler.set_interval(interval); });
 }
 
-void Background::read_visibility(Chosen chosen) {
+void Background::read_visibility(ChosenProcess chosen) {
     const auto job = [shared = shared_.get(), chosen = std::move(chosen)] {
         auto view = shared->visibility_of(*chosen.process);
         shared->publish(
@@ -157,7 +157,7 @@ void Background::read_visibility(Chosen chosen) {
     shared_->queue(job);
 }
 
-void Background::send_signal(Chosen chosen, SignalChoice signal) {
+void Background::send_signal(ChosenProcess chosen, SignalChoice signal) {
     const auto job = [shared = shared_.get(), chosen = std::move(chosen), signal] {
         const auto sent =
             reap::signal_gpu_process(shared->request.origin.root, *chosen.snapshot, *chosen.process, signal.number);

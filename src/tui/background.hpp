@@ -6,7 +6,7 @@
 
 #include "config/settings.hpp"
 #include "sources/origin.hpp"
-#include "tui/scene.hpp"
+#include "tui/state.hpp"
 
 namespace gpuward::tui {
 
@@ -41,8 +41,8 @@ public:
     Updates take_updates();
 
     void set_interval(Seconds interval);
-    void read_visibility(Chosen chosen);
-    void send_signal(Chosen chosen, SignalChoice signal);
+    void read_visibility(ChosenProcess chosen);
+    void send_signal(ChosenProcess chosen, SignalChoice signal);
 
 private:
     struct Shared;

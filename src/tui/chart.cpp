@@ -28,10 +28,10 @@ const char* level_glyph(std::optional<double> fraction, const Display& display) 
     return block_of(filled_eighths(fraction, 1), display);
 }
 
-Lines area_chart(const timeline::Series& series, std::size_t width, std::size_t height, render::Tone tone,
-                 const Display& display) {
+ScreenLines area_chart(const timeline::Series& series, std::size_t width, std::size_t height, render::Tone tone,
+                       const Display& display) {
     const std::size_t shown = std::min(width, series.size());
-    Lines lines;
+    ScreenLines lines;
     for (std::size_t row = height; row-- > 0;) {
         std::string text;
         for (std::size_t i = series.size() - shown; i < series.size(); ++i) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tui/scene.hpp"
+#include "tui/state.hpp"
 
 namespace gpuward::tui {
 
@@ -9,7 +9,7 @@ const char* level_glyph(std::optional<double> fraction, const Display& display);
 
 /// The latest samples as an area, one column each and the newest at the right. Its lines go from the top down.
 /// Zero draws a base line, so that it differs from a gap.
-Lines area_chart(const timeline::Series& series, std::size_t width, std::size_t height, render::Tone tone,
-                 const Display& display);
+ScreenLines area_chart(const timeline::Series& series, std::size_t width, std::size_t height, render::Tone tone,
+                       const Display& display);
 
 } // namespace gpuward::tui

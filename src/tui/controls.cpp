@@ -9,12 +9,12 @@
 namespace gpuward::tui {
 namespace {
 
-using KeyKind = Key::Kind;
+using KeyKind = KeyKind;
 
 constexpr std::size_t longest_filter = 200;
 
 /// Where a movement key leads from `position`, within 0 to `last`.
-std::optional<std::size_t> moved(const Key& key, std::size_t position, std::size_t last, const Screen& screen) {
+std::optional<std::size_t> moved(const KeyPress& key, std::size_t position, std::size_t last, const Screen& screen) {
     const std::size_t leap = std::max<std::size_t>(1, screen.height / 2);
     position = std::min(position, last);
     switch (key.kind) {
@@ -38,10 +38,10 @@ void rewind(ViewState& state) {
     state.cursor_position = 0;
 }
 
-void step_focus(ViewState& state, const Scene& scene, bool forward) {
-    if (!scene.snapshot) return;
+void step_focus(ViewState& state, const LiveData& live, bool forward) {
+    if (!live.snapshot) return;
     std::vector<std::string> ids{""};
-    for (const render::Device& device : render::devices_of(*scene.snapshot, scene.gpus))
+    for (const render::Device& device : render::devices_of(*live.snapshot, live.gpus))
         ids.push_back(device.lead().device_id());
     std::size_t position = static_cast<std::size_t>(std::ranges::find(ids, state.focus) - ids.begin()) % ids.size();
     cycle(position, ids.size(), forward);
@@ -60,8 +60,8 @@ void ask_to_signal(ViewState& state) {
 }
 
 /// Keys that act on the row under the cursor, or move it.
-Effect press_on_row(const Key& key, ViewState& state, const Scene& scene, const Screen& screen) {
-    const ProcessList list = list_processes(scene, state);
+Effect press_on_row(const KeyPress& key, ViewState& state, const LiveData& live, const Screen& screen) {
+    const ProcessListing list = list_processes(live, state);
     if (list.rows.empty()) return Effect::none;
     const auto target = moved(key, list.cursor, list.rows.size() - 1, screen);
     if (!target && !key.is(KeyKind::enter) && !key.is("k")) return Effect::none;
@@ -71,7 +71,7 @@ Effect press_on_row(const Key& key, ViewState& state, const Scene& scene, const 
     state.cursor_gpu = row.use->gpu;
     if (target) return Effect::none;
 
-    state.chosen = {scene.snapshot, row.process};
+    state.chosen = {live.snapshot, row.process};
     if (key.is("k")) {
         ask_to_signal(state);
         return Effect::none;
@@ -81,9 +81,9 @@ Effect press_on_row(const Key& key, ViewState& state, const Scene& scene, const 
     return Effect::read_visibility;
 }
 
-Effect press_in_list(const Key& key, ViewState& state, const Scene& scene, const Screen& screen) {
-    if (key.is(KeyKind::left) || key.is("<")) step_focus(state, scene, false);
-    if (key.is(KeyKind::right) || key.is(">")) step_focus(state, scene, true);
+Effect press_in_list(const KeyPress& key, ViewState& state, const LiveData& live, const Screen& screen) {
+    if (key.is(KeyKind::left) || key.is("<")) step_focus(state, live, false);
+    if (key.is(KeyKind::right) || key.is(">")) step_focus(state, live, true);
     if (key.is("s") || key.is("S")) {
         cycle(state.order, order_names.size(), key.is("s"));
         state.reversed = false;
@@ -93,18 +93,18 @@ Effect press_in_list(const Key& key, ViewState& state, const Scene& scene, const
     if (key.is("s") || key.is("S") || key.is("r") || key.is("g")) rewind(state);
     if (key.is("/")) state.mode = Mode::filter;
     if (key.is(KeyKind::escape)) state.filter = state.focus = "";
-    return press_on_row(key, state, scene, screen);
+    return press_on_row(key, state, live, screen);
 }
 
-void press_in_page(const Key& key, ViewState& state, const Scene& scene, const Screen& screen) {
-    const std::size_t length = page_lines(scene, state, screen.display).size() + 2;
+void press_in_page(const KeyPress& key, ViewState& state, const LiveData& live, const Screen& screen) {
+    const std::size_t length = page_lines(live, state, screen.display).size() + 2;
     const std::size_t last = length - std::min(length, screen.height);
     state.page_scroll = moved(key, state.page_scroll, last, screen).value_or(state.page_scroll);
     if (key.is("k") && state.mode == Mode::details) ask_to_signal(state);
     if (key.is(KeyKind::escape) || key.is(KeyKind::enter) || key.is(KeyKind::left)) state.mode = Mode::list;
 }
 
-void press_in_filter(const Key& key, ViewState& state) {
+void press_in_filter(const KeyPress& key, ViewState& state) {
     if (state.filter.size() < longest_filter) state.filter += key.text;
     if (key.is(KeyKind::erase) && !state.filter.empty()) {
         while (state.filter.size() > 1 && (state.filter.back() & 0xC0) == 0x80) state.filter.pop_back();
@@ -116,7 +116,7 @@ void press_in_filter(const Key& key, ViewState& state) {
 }
 
 /// Only "y" sends it. Any other key but Tab cancels.
-Effect press_in_question(const Key& key, ViewState& state) {
+Effect press_in_question(const KeyPress& key, ViewState& state) {
     if (key.is(KeyKind::tab)) {
         cycle(state.signal, signal_choices.size());
         return Effect::none;
@@ -129,7 +129,7 @@ Effect press_in_question(const Key& key, ViewState& state) {
 
 } // namespace
 
-Effect press(const Key& key, ViewState& state, const Scene& scene, const Screen& screen) {
+Effect press(const KeyPress& key, ViewState& state, const LiveData& live, const Screen& screen) {
     state.notice.reset();
     if (state.mode == Mode::confirm) return press_in_question(key, state);
     if (state.mode == Mode::filter) {
@@ -145,8 +145,8 @@ Effect press(const Key& key, ViewState& state, const Scene& scene, const Screen&
         open_page(state, state.mode == page ? Mode::list : page);
         return Effect::none;
     }
-    if (!is_page(state.mode)) return press_in_list(key, state, scene, screen);
-    press_in_page(key, state, scene, screen);
+    if (!is_page(state.mode)) return press_in_list(key, state, live, screen);
+    press_in_page(key, state, live, screen);
     return Effect::none;
 }
 

@@ -21,7 +21,7 @@ std::size_t room_left(std::size_t room, std::size_t taken) {
     return room - std::min(room, taken);
 }
 
-/// As many as fit, the first ones first.
+/// Appends the hints that fit, in order.
 render::Line key_hints(render::Line line, std::initializer_list<KeyHint> hints, const Display& display) {
     for (const auto& [key, meaning] : hints) {
         const auto hint =
@@ -75,29 +75,28 @@ render::Line bottom_line(const ViewState& state, const Display& display) {
                      display);
 }
 
-render::Line condition_of(const Scene& scene, const ViewState& state) {
+render::Line condition_of(const LiveData& live, const ViewState& state) {
     using render::Tone;
     if (state.paused) return render::Line("paused", Tone::caution);
-    if (scene.age > scene.interval + lateness_allowed)
-        return render::Line(format_duration(scene.age) + " old", Tone::bad);
-    if (!scene.findings) return {};
-    const Verdict verdict = overall_verdict(*scene.findings);
+    if (live.age > live.interval + lateness_allowed) return render::Line(format_duration(live.age) + " old", Tone::bad);
+    if (!live.findings) return {};
+    const Verdict verdict = overall_verdict(*live.findings);
     return render::Line("checks ", Tone::dim).add(name_of(verdict), render::verdict_tone(verdict));
 }
 
-render::Line top_line(const Scene& scene, const ViewState& state, Display display) {
-    if (!scene.snapshot) return render::Line(scene.failure.empty() ? "Reading the GPUs..." : scene.failure);
-    const render::Line condition = condition_of(scene, state);
+render::Line top_line(const LiveData& live, const ViewState& state, Display display) {
+    if (!live.snapshot) return render::Line(live.failure.empty() ? "Reading the GPUs..." : live.failure);
+    const render::Line condition = condition_of(live, state);
     display.width = room_left(display.width, condition.width() + 1);
-    render::Line line = render::headline(*scene.snapshot, render::devices_of(*scene.snapshot, scene.gpus), display);
-    const std::string pace = fmt::format("every {:g} s ", scene.interval.count());
+    render::Line line = render::headline(*live.snapshot, render::devices_of(*live.snapshot, live.gpus), display);
+    const std::string pace = fmt::format("every {:g} s ", live.interval.count());
     if (line.width() + pace.size() + 2 <= display.width)
         line.pad_to(display.width - pace.size()).add(pace, render::Tone::dim);
     return line.pad_to(display.width + 1).add(condition);
 }
 
-Lines leading_problems(const Scene& scene, std::size_t most) {
-    Lines lines = problem_lines(scene);
+ScreenLines leading_problems(const LiveData& live, std::size_t most) {
+    ScreenLines lines = problem_lines(live);
     if (lines.size() > most) {
         const std::size_t hidden = lines.size() - most + 1;
         lines.resize(most - 1);
@@ -107,36 +106,36 @@ Lines leading_problems(const Scene& scene, std::size_t most) {
 }
 
 /// GPUs and problems come first. Charts take what the list can spare.
-Frame overview(const Scene& scene, const ViewState& state, std::size_t height, const Display& display) {
-    const std::vector<render::Device> devices = shown_devices(scene, state);
-    const ProcessList list = list_processes(scene, state);
-    const Lines problems = leading_problems(scene, std::max<std::size_t>(2, height / 7));
+Frame overview(const LiveData& live, const ViewState& state, std::size_t height, const Display& display) {
+    const std::vector<render::Device> devices = shown_devices(live, state);
+    const ProcessListing list = list_processes(live, state);
+    const ScreenLines problems = leading_problems(live, std::max<std::size_t>(2, height / 7));
     const std::size_t for_gpus = std::max<std::size_t>(2, room_left(height, problems.size() + least_list_height));
-    Frame frame{gpu_rows(scene, devices, false, for_gpus, display)};
+    Frame frame{gpu_rows(live, devices, false, for_gpus, display)};
 
     const std::size_t left = room_left(height, frame.lines.size() + problems.size());
     // A fixed share, so that the charts keep their size as processes come and go.
     const std::size_t for_list = std::max(least_list_height + 1, left * 11 / 20);
-    Lines charts = gpu_charts(scene, devices, room_left(left, for_list), display);
-    if (charts.empty()) frame.lines = gpu_rows(scene, devices, true, for_gpus, display);
+    ScreenLines charts = gpu_charts(live, devices, room_left(left, for_list), display);
+    if (charts.empty()) frame.lines = gpu_rows(live, devices, true, for_gpus, display);
     std::ranges::move(charts, std::back_inserter(frame.lines));
     std::ranges::copy(problems, std::back_inserter(frame.lines));
 
-    Frame panel = process_panel(scene, state, list, room_left(height, frame.lines.size()), display);
+    Frame panel = process_panel(live, state, list, room_left(height, frame.lines.size()), display);
     if (panel.highlighted) frame.highlighted = frame.lines.size() + *panel.highlighted;
     std::ranges::move(panel.lines, std::back_inserter(frame.lines));
     return frame;
 }
 
-void cover_bottom(Frame& frame, Lines lines) {
+void cover_bottom(Frame& frame, ScreenLines lines) {
     lines.resize(std::min(lines.size(), frame.lines.size()));
     const std::size_t first = frame.lines.size() - lines.size();
     std::ranges::move(lines, frame.lines.begin() + static_cast<std::ptrdiff_t>(first));
     if (frame.highlighted >= first) frame.highlighted.reset();
 }
 
-Frame page(const Scene& scene, const ViewState& state, std::size_t height, const Display& display) {
-    Lines lines = page_lines(scene, state, display);
+Frame page(const LiveData& live, const ViewState& state, std::size_t height, const Display& display) {
+    ScreenLines lines = page_lines(live, state, display);
     const auto scroll = static_cast<std::ptrdiff_t>(std::min(state.page_scroll, room_left(lines.size(), height)));
     lines.erase(lines.begin(), lines.begin() + scroll);
     return {std::move(lines)};
@@ -150,19 +149,19 @@ render::Line ruled(render::Line title, const Display& display) {
     return title.add(rule, render::Tone::dim);
 }
 
-Frame compose(const Scene& scene, const ViewState& state, const Screen& screen) {
+Frame compose(const LiveData& live, const ViewState& state, const Screen& screen) {
     const Display& display = screen.display;
     const std::size_t body_height = room_left(screen.height, 2);
     Frame frame;
     if (is_page(state.mode)) {
-        frame = page(scene, state, body_height, display);
-    } else if (scene.snapshot) {
-        frame = overview(scene, state, body_height, display);
+        frame = page(live, state, body_height, display);
+    } else if (live.snapshot) {
+        frame = overview(live, state, body_height, display);
     }
     frame.highlighted =
         frame.highlighted && *frame.highlighted < body_height ? std::optional(*frame.highlighted + 1) : std::nullopt;
     frame.lines.resize(body_height);
-    frame.lines.insert(frame.lines.begin(), top_line(scene, state, display));
+    frame.lines.insert(frame.lines.begin(), top_line(live, state, display));
     frame.lines.push_back(bottom_line(state, display));
     frame.lines.resize(screen.height);
     if (state.notice) cover_bottom(frame, render::wrapped({}, state.notice->text, state.notice->tone, display));

@@ -1,16 +1,16 @@
 #pragma once
 
-#include "tui/scene.hpp"
+#include "tui/state.hpp"
 
 namespace gpuward::tui {
 
 struct Frame {
-    Lines lines;
+    ScreenLines lines;
     std::optional<std::size_t> highlighted;
 };
 
 /// Exactly as many lines as the screen has, none wider than it.
-Frame compose(const Scene& scene, const ViewState& state, const Screen& screen);
+Frame compose(const LiveData& live, const ViewState& state, const Screen& screen);
 
 /// A title with a rule from its end to the edge.
 render::Line ruled(render::Line title, const Display& display);

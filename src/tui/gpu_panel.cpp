@@ -36,7 +36,7 @@ Line partition_strip(const Device& device, const Display& display) {
     return strip;
 }
 
-std::vector<Cell> device_row(const Scene& scene, const Device& device, RowLayout layout, const Display& display) {
+std::vector<Cell> device_row(const LiveData& live, const Device& device, RowLayout layout, const Display& display) {
     const Gpu& gpu = device.lead();
     std::vector<Cell> cells{Cell(format_number_list(device.indexes()), Tone::heading),
                             render::name_cell(gpu, layout.roomy ? 28 : 8),
@@ -45,7 +45,7 @@ std::vector<Cell> device_row(const Scene& scene, const Device& device, RowLayout
         cells.push_back(Cell::running_on(render::state_cell(gpu.state)));
         return cells;
     }
-    const timeline::Series& busy = scene.load_history(gpu);
+    const timeline::Series& busy = live.load_history(gpu);
     const Line clock = gpu.core_clock_mhz ? Line(fmt::format("{:.0f}", *gpu.core_clock_mhz)).add(" MHz", Tone::dim)
                                           : render::missing_cell(gpu.core_clock_mhz.reason());
     cells.insert(cells.end(),
@@ -71,7 +71,8 @@ std::vector<Cell> memory_row(const std::string& index, const std::string& label,
             Line(prefix, Tone::dim).add(render::share_cell(used, total))};
 }
 
-render::Table gpu_table(const Scene& scene, std::span<const Device> devices, RowLayout layout, const Display& display) {
+render::Table gpu_table(const LiveData& live, std::span<const Device> devices, RowLayout layout,
+                        const Display& display) {
     const bool partitions = std::ranges::any_of(devices, &Device::partitioned);
     render::Table table({{"GPU", true},
                          {"NAME", false, 8},
@@ -85,7 +86,7 @@ render::Table gpu_table(const Scene& scene, std::span<const Device> devices, Row
                          {layout.roomy ? "CLOCK" : "", true, 0, 8},
                          {partitions ? "PARTS" : "", false, 0, 5}});
     for (const Device& device : devices) {
-        table.add_row(device_row(scene, device, layout, display));
+        table.add_row(device_row(live, device, layout, display));
         if (device.shows_gtt()) {
             const Gpu& gpu = device.lead();
             table.add_row(memory_row("", "shared", "GTT ", gpu.gtt_used_bytes, gpu.gtt_total_bytes, layout, display));
@@ -101,40 +102,40 @@ render::Table gpu_table(const Scene& scene, std::span<const Device> devices, Row
     return table;
 }
 
-Lines device_chart(const Scene& scene, const Device& device, std::size_t width, std::size_t height,
-                   const Display& display) {
+ScreenLines device_chart(const LiveData& live, const Device& device, std::size_t width, std::size_t height,
+                         const Display& display) {
     constexpr std::size_t label_width = 6;
     const std::size_t samples = width - label_width, memory_height = std::max<std::size_t>(1, (height - 1) / 3);
-    const std::string span = " last " + format_duration(scene.interval * samples);
+    const std::string span = " last " + format_duration(live.interval * samples);
     Line title = Line("GPU " + format_number_list(device.indexes()), Tone::heading).add(" ");
     while (title.width() + span.size() < width) title.add(display.glyph("─", "-"), Tone::dim);
-    Lines lines{title.add(span, Tone::dim).cut_to(width, display)};
+    ScreenLines lines{title.add(span, Tone::dim).cut_to(width, display)};
     const auto add = [&](std::string_view label, const timeline::Series& series, std::size_t rows, Tone tone) {
         for (const Line& row : area_chart(series, samples, rows, tone, display)) {
             lines.push_back(Line(std::exchange(label, ""), tone).pad_to(label_width - 1));
             lines.back().add(display.glyph("│", "|"), Tone::dim).add(row);
         }
     };
-    add("busy", scene.load_history(device.lead()), height - 1 - memory_height, Tone::accent);
-    add("mem", scene.memory_history(device.lead()), memory_height, Tone::good);
+    add("busy", live.load_history(device.lead()), height - 1 - memory_height, Tone::accent);
+    add("mem", live.memory_history(device.lead()), memory_height, Tone::good);
     return lines;
 }
 
 } // namespace
 
-std::vector<Device> shown_devices(const Scene& scene, const ViewState& state) {
-    std::vector<Device> devices = render::devices_of(*scene.snapshot, scene.gpus);
+std::vector<Device> shown_devices(const LiveData& live, const ViewState& state) {
+    std::vector<Device> devices = render::devices_of(*live.snapshot, live.gpus);
     const auto focused = std::ranges::find(devices, state.focus, [](const Device& d) { return d.lead().device_id(); });
     return focused == devices.end() ? devices : std::vector{*focused};
 }
 
-Lines gpu_rows(const Scene& scene, std::span<const Device> devices, bool load_as_history, std::size_t height,
-               const Display& display) {
+ScreenLines gpu_rows(const LiveData& live, std::span<const Device> devices, bool load_as_history, std::size_t height,
+                     const Display& display) {
     constexpr std::size_t narrowest = 5, widest = 60;
     RowLayout layout{narrowest, display.width >= roomy_screen, load_as_history};
-    const std::size_t taken = gpu_table(scene, devices, layout, display).natural_width();
+    const std::size_t taken = gpu_table(live, devices, layout, display).natural_width();
     layout.graph_width = std::min(widest, narrowest + (std::max(display.width, taken) - taken) / 2);
-    Lines lines = gpu_table(scene, devices, layout, display).lines(display);
+    ScreenLines lines = gpu_table(live, devices, layout, display).lines(display);
     if (lines.size() > height && height > 0) {
         const std::size_t hidden = lines.size() - height + 1;
         lines.resize(height - 1);
@@ -145,7 +146,8 @@ Lines gpu_rows(const Scene& scene, std::span<const Device> devices, bool load_as
     return lines;
 }
 
-Lines gpu_charts(const Scene& scene, std::span<const Device> devices, std::size_t height, const Display& display) {
+ScreenLines gpu_charts(const LiveData& live, std::span<const Device> devices, std::size_t height,
+                       const Display& display) {
     constexpr std::size_t narrowest = 36, lowest = 4, highest = 13, gap = 2;
     const std::size_t most_across = (display.width + gap) / (narrowest + gap);
     if (devices.empty() || most_across == 0) return {};
@@ -153,9 +155,9 @@ Lines gpu_charts(const Scene& scene, std::span<const Device> devices, std::size_
     const std::size_t across = (devices.size() + down - 1) / down;
     const std::size_t chart_height = std::min(height / down, highest), pitch = (display.width + gap) / across;
     if (chart_height < lowest) return {};
-    Lines lines(down * chart_height);
+    ScreenLines lines(down * chart_height);
     for (std::size_t i = 0; i < devices.size(); ++i) {
-        const Lines chart = device_chart(scene, devices[i], pitch - gap, chart_height, display);
+        const ScreenLines chart = device_chart(live, devices[i], pitch - gap, chart_height, display);
         for (std::size_t row = 0; row < chart_height; ++row) {
             lines[i / across * chart_height + row].pad_to(i % across * pitch).add(chart[row]);
         }

@@ -1,19 +1,19 @@
 #pragma once
 
 #include "render/devices.hpp"
-#include "tui/scene.hpp"
+#include "tui/state.hpp"
 
 namespace gpuward::tui {
 
 /// The selected devices, or only the one in focus.
-std::vector<render::Device> shown_devices(const Scene& scene, const ViewState& state);
+std::vector<render::Device> shown_devices(const LiveData& live, const ViewState& state);
 
 /// A heading and a row for each device, in at most `height` lines. A lone device also gets one for each partition.
-Lines gpu_rows(const Scene& scene, std::span<const render::Device> devices, bool load_as_history, std::size_t height,
-               const Display& display);
+ScreenLines gpu_rows(const LiveData& live, std::span<const render::Device> devices, bool load_as_history,
+                     std::size_t height, const Display& display);
 
 /// Load and memory over time for each device, in a grid; nothing where `height` is too little for them all.
-Lines gpu_charts(const Scene& scene, std::span<const render::Device> devices, std::size_t height,
-                 const Display& display);
+ScreenLines gpu_charts(const LiveData& live, std::span<const render::Device> devices, std::size_t height,
+                       const Display& display);
 
 } // namespace gpuward::tui

@@ -33,31 +33,31 @@ class LiveView {
 public:
     LiveView(const TopRequest& request, ViewState state, Background& background, const Terminal& terminal)
         : background_(background), terminal_(terminal), state_(std::move(state)) {
-        scene_.interval = request.interval;
+        live_.interval = request.interval;
     }
 
     Result<int> run(const os::HeldSignals& signals) {
         const os::Fd pending = signals.open_descriptor();
         if (!pending) return fail_system(errno, "cannot watch for signals");
         while (true) {
-            if (Clock::now() - last_exchange_ > notice_lifetime) state_.notice.reset();
-            scene_.age = Clock::now() - last_snapshot_;
-            terminal_.draw(compose(scene_, state_, terminal_.screen()));
+            if (Clock::now() - last_key_or_notice_ > notice_lifetime) state_.notice.reset();
+            live_.age = Clock::now() - last_snapshot_;
+            terminal_.draw(compose(live_, state_, terminal_.screen()));
             std::array<pollfd, 3> waiting{
                 {{STDIN_FILENO, POLLIN, 0}, {pending.get(), POLLIN, 0}, {background_.descriptor(), POLLIN, 0}}};
             if (::poll(waiting.data(), waiting.size(), idle_redraw_ms) < 0 && errno != EINTR) {
                 return fail_system(errno, "cannot wait for a key");
             }
             if ((waiting[0].revents & (POLLHUP | POLLERR | POLLNVAL)) != 0) return 128 + SIGHUP;
-            if (const auto code = obey_signals(signals)) return *code;
+            if (const auto code = handle_signals(signals)) return *code;
             // Keys go first: they were meant for what is on the screen.
-            if (waiting[0].revents != 0 && !obey_keys()) return 0;
+            if (waiting[0].revents != 0 && !handle_keys()) return 0;
             if (const auto taken = take(background_.take_updates()); !taken) return pass_on(taken);
         }
     }
 
 private:
-    std::optional<int> obey_signals(const os::HeldSignals& signals) {
+    std::optional<int> handle_signals(const os::HeldSignals& signals) {
         while (const int signal = signals.wait_until(Clock::now())) {
             switch (signal) {
             case SIGWINCH: terminal_.follow_resize(); break;
@@ -70,19 +70,19 @@ private:
     }
 
     /// False to quit.
-    bool obey_keys() {
-        last_exchange_ = Clock::now();
+    bool handle_keys() {
+        last_key_or_notice_ = Clock::now();
         while (const auto key = terminal_.next_key()) {
-            switch (const Effect effect = press(*key, state_, scene_, terminal_.screen())) {
+            switch (const Effect effect = press(*key, state_, live_, terminal_.screen())) {
             case Effect::none: break;
             case Effect::quit: return false;
             case Effect::read_visibility: background_.read_visibility(state_.chosen); break;
             case Effect::send_signal: background_.send_signal(state_.chosen, signal_choices[state_.signal]); break;
             case Effect::slower:
             case Effect::faster:
-                scene_.interval = next_interval(scene_.interval, effect == Effect::slower);
-                background_.set_interval(scene_.interval);
-                state_.notice = Notice{fmt::format("Refreshing every {:g} s.", scene_.interval.count())};
+                live_.interval = next_interval(live_.interval, effect == Effect::slower);
+                background_.set_interval(live_.interval);
+                state_.notice = Notice{fmt::format("Refreshing every {:g} s.", live_.interval.count())};
             }
         }
         return true;
@@ -90,18 +90,18 @@ private:
 
     Result<> take(Updates updates) {
         for (const auto& sample : updates.samples) {
-            if (!scene_.snapshot) {
+            if (!live_.snapshot) {
                 if (auto first = sample ? is_worth_showing(**sample) : pass_on(sample); !first) return first;
             }
-            scene_.failure = sample ? "" : sample.error().message;
-            if (!sample || (state_.paused && scene_.snapshot)) continue;
-            scene_.show(*sample);
+            live_.failure = sample ? "" : sample.error().message;
+            if (!sample || (state_.paused && live_.snapshot)) continue;
+            live_.show(*sample);
             last_snapshot_ = Clock::now();
         }
-        if (updates.findings) scene_.findings = std::move(updates.findings);
+        if (updates.findings) live_.findings = std::move(updates.findings);
         if (updates.notice && state_.mode != Mode::confirm) {
             state_.notice = std::move(updates.notice);
-            last_exchange_ = Clock::now();
+            last_key_or_notice_ = Clock::now();
         }
         if (updates.visibility && updates.visibility->first == ProcessKey::of(*state_.chosen.process)) {
             state_.visibility = std::move(updates.visibility->second);
@@ -111,10 +111,10 @@ private:
 
     Background& background_;
     const Terminal& terminal_;
-    Scene scene_;
+    LiveData live_;
     ViewState state_;
     Deadline last_snapshot_ = Clock::now();
-    Deadline last_exchange_; // the last key or notice
+    Deadline last_key_or_notice_;
 };
 
 } // namespace

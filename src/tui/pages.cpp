@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::size_t topic_width = 9;
 
-void append(Lines& lines, Lines more) {
+void append(ScreenLines& lines, ScreenLines more) {
     std::ranges::move(more, std::back_inserter(lines));
 }
 
@@ -27,18 +27,18 @@ render::Line verdict_topic(Verdict verdict) {
     return topic(name_of(verdict), render::verdict_tone(verdict));
 }
 
-std::vector<Finding> worst_first(const Scene& scene) {
-    std::vector<Finding> findings = scene.findings.value_or(std::vector<Finding>());
-    std::ranges::stable_sort(findings, std::greater<>(), &Finding::verdict);
+std::vector<Finding> worst_first(const LiveData& live) {
+    std::vector<Finding> findings = live.findings.value_or(std::vector<Finding>());
+    sort_worst_first(findings);
     return findings;
 }
 
-std::vector<render::Remark> current_remarks(const Scene& scene) {
+std::vector<render::Remark> current_remarks(const LiveData& live) {
     std::vector<render::Remark> remarks;
-    if (!scene.failure.empty()) remarks.push_back({"error", render::Tone::bad, scene.failure});
-    for (const std::string& error : scene.snapshot->errors) remarks.push_back({"error", render::Tone::bad, error});
-    for (const int index : scene.gpus) {
-        if (const auto bytes = render::notable_unattributed(scene.snapshot->gpus[index])) {
+    if (!live.failure.empty()) remarks.push_back({"error", render::Tone::bad, live.failure});
+    for (const std::string& error : live.snapshot->errors) remarks.push_back({"error", render::Tone::bad, error});
+    for (const int index : live.gpus) {
+        if (const auto bytes = render::notable_unattributed(live.snapshot->gpus[index])) {
             remarks.push_back({"memory", render::Tone::caution,
                                fmt::format("GPU {}: no visible process accounts for {}", index, format_bytes(*bytes))});
         }
@@ -46,27 +46,27 @@ std::vector<render::Remark> current_remarks(const Scene& scene) {
     return remarks;
 }
 
-Lines findings_page(const Scene& scene, const Display& display) {
-    Lines lines{ruled(render::Line("Findings", render::Tone::heading), display)};
-    std::vector<render::Remark> remarks = current_remarks(scene);
-    std::ranges::move(render::remarks_on(*scene.snapshot, scene.gpus), std::back_inserter(remarks));
-    for (const std::string& note : scene.snapshot->notes) remarks.push_back({"note", render::Tone::dim, note});
+ScreenLines findings_page(const LiveData& live, const Display& display) {
+    ScreenLines lines{ruled(render::Line("Findings", render::Tone::heading), display)};
+    std::vector<render::Remark> remarks = current_remarks(live);
+    std::ranges::move(render::remarks_on(*live.snapshot, live.gpus), std::back_inserter(remarks));
+    for (const std::string& note : live.snapshot->notes) remarks.push_back({"note", render::Tone::dim, note});
     for (const render::Remark& remark : remarks) {
         append(lines, render::wrapped(topic(remark.topic, remark.tone), remark.text, render::Tone::plain, display));
     }
-    for (const Finding& finding : worst_first(scene)) {
+    for (const Finding& finding : worst_first(live)) {
         append(lines, render::wrapped(verdict_topic(finding.verdict), checks::one_line(finding), render::Tone::plain,
                                       display));
         if (finding.action.empty()) continue;
         append(lines, render::wrapped(topic("", render::Tone::plain), finding.action, render::Tone::dim, display));
     }
-    if (!scene.findings) lines.emplace_back("The checks have not run yet.", render::Tone::dim);
+    if (!live.findings) lines.emplace_back("The checks have not run yet.", render::Tone::dim);
     return lines;
 }
 
-Lines process_facts(const Process& process, const Display& display) {
+ScreenLines process_facts(const Process& process, const Display& display) {
     constexpr std::size_t label_width = 12;
-    Lines lines;
+    ScreenLines lines;
     for (const std::string_view name : {"user", "command", "local_pid", "container_pid", "holder_pid", "parent_pid",
                                         "state", "age_s", "cpu_time_s", "resident_bytes", "slurm_job", "slurm_step",
                                         "slurm_sluid", "pod_namespace", "pod_name", "pod_uid", "container_id"}) {
@@ -79,7 +79,7 @@ Lines process_facts(const Process& process, const Display& display) {
     return lines;
 }
 
-Lines process_uses(const Snapshot& snapshot, const Process& process, const Display& display) {
+ScreenLines process_uses(const Snapshot& snapshot, const Process& process, const Display& display) {
     render::Table table({{"GPU", true}, {"ID"}, {"MEMORY", true}, {"GTT", true}, {"QUEUES", true}, {}});
     for (const GpuUse& use : process.gpus) {
         const ProcessRow row{&process, &use, &snapshot.gpus[use.gpu]};
@@ -90,35 +90,35 @@ Lines process_uses(const Snapshot& snapshot, const Process& process, const Displ
     return table.lines(display);
 }
 
-Lines visibility_lines(const ViewState& state, Display display) {
+ScreenLines visibility_lines(const ViewState& state, Display display) {
     if (!state.visibility) return {render::Line("reading...", render::Tone::dim)};
     if (!*state.visibility) return render::wrapped({}, state.visibility->error().message, render::Tone::dim, display);
     display.color = false;
     const std::string text = render::visibility_text(**state.visibility, display);
-    Lines lines;
+    ScreenLines lines;
     for (const std::string_view line : split_lines(text)) lines.emplace_back(line);
     return lines;
 }
 
-Lines details_page(const Scene& scene, const ViewState& state, const Display& display) {
-    const auto& living = scene.snapshot->processes;
+ScreenLines details_page(const LiveData& live, const ViewState& state, const Display& display) {
+    const auto& living = live.snapshot->processes;
     const auto current = std::ranges::find(living, ProcessKey::of(*state.chosen.process), ProcessKey::of);
     const bool gone = current == living.end();
     const Process& process = gone ? *state.chosen.process : *current;
 
     render::Line title("Process " + render::pid_text(process) + " ", render::Tone::heading);
     title.add(render::process_name_cell(process)).add(gone ? " has left the GPUs" : "", render::Tone::caution);
-    Lines lines{ruled(std::move(title), display)};
+    ScreenLines lines{ruled(std::move(title), display)};
     append(lines, process_facts(process, display));
     lines.emplace_back();
-    append(lines, process_uses(gone ? *state.chosen.snapshot : *scene.snapshot, process, display));
+    append(lines, process_uses(gone ? *state.chosen.snapshot : *live.snapshot, process, display));
     lines.emplace_back();
     lines.push_back(ruled(render::Line("What it can see", render::Tone::heading), display));
     append(lines, visibility_lines(state, display));
     return lines;
 }
 
-Lines help_page(const Display& display) {
+ScreenLines help_page(const Display& display) {
     constexpr std::size_t key_width = 14;
     constexpr auto keys = std::to_array<std::pair<std::string_view, std::string_view>>({
         {"Up Down", "move in the list; also PgUp, PgDn, Home and End"},
@@ -139,7 +139,7 @@ Lines help_page(const Display& display) {
         {"dead", "the process has ended, and its memory is still held"},
         {"host PID", "a process of another PID namespace"},
     });
-    Lines lines{ruled(render::Line("Keys and marks", render::Tone::heading), display)};
+    ScreenLines lines{ruled(render::Line("Keys and marks", render::Tone::heading), display)};
     for (const auto& [key, meaning] : keys) {
         append(lines, render::wrapped(render::Line(key, render::Tone::accent).pad_to(key_width), meaning,
                                       render::Tone::plain, display));
@@ -153,14 +153,14 @@ bool is_page(Mode mode) {
     return mode == Mode::details || mode == Mode::findings || mode == Mode::help;
 }
 
-Lines page_lines(const Scene& scene, const ViewState& state, const Display& display) {
-    if (state.mode == Mode::help || !scene.snapshot) return help_page(display);
-    return state.mode == Mode::details ? details_page(scene, state, display) : findings_page(scene, display);
+ScreenLines page_lines(const LiveData& live, const ViewState& state, const Display& display) {
+    if (state.mode == Mode::help || !live.snapshot) return help_page(display);
+    return state.mode == Mode::details ? details_page(live, state, display) : findings_page(live, display);
 }
 
-Lines problem_lines(const Scene& scene) {
-    Lines lines;
-    std::vector<Finding> findings = worst_first(scene);
+ScreenLines problem_lines(const LiveData& live) {
+    ScreenLines lines;
+    std::vector<Finding> findings = worst_first(live);
     while (!findings.empty() && findings.front().verdict > Verdict::pass) {
         // A GPU that does not answer leaves every check saying the same.
         Finding first = findings.front();
@@ -170,7 +170,7 @@ Lines problem_lines(const Scene& scene) {
         if (alike > 1) first.check = counted(alike, "check");
         lines.push_back(verdict_topic(first.verdict).add(checks::one_line(first)));
     }
-    for (const render::Remark& remark : current_remarks(scene))
+    for (const render::Remark& remark : current_remarks(live))
         lines.push_back(topic(remark.topic, remark.tone).add(remark.text));
     return lines;
 }

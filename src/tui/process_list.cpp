@@ -22,10 +22,10 @@ bool matches_filter(const ProcessRow& row, const Snapshot& snapshot, std::span<c
     return std::ranges::all_of(words, [&](std::string_view word) { return contains(text, word); });
 }
 
-void put_in_order(std::vector<ProcessRow>& rows, const Scene& scene, const ViewState& state) {
+void put_in_order(std::vector<ProcessRow>& rows, const LiveData& live, const ViewState& state) {
     if (state.order == Order::cpu) {
         std::ranges::stable_sort(rows, {}, [&](const ProcessRow& row) {
-            const auto percent = scene.cpu.percent(*row.process);
+            const auto percent = live.cpu.percent(*row.process);
             return std::pair(!percent, percent.value_or(0) * (state.reversed ? 1 : -1));
         });
         return;
@@ -35,8 +35,8 @@ void put_in_order(std::vector<ProcessRow>& rows, const Scene& scene, const ViewS
     sort_rows(rows, keys);
 }
 
-std::string group_label(const Process& process, Grouping grouping) {
-    if (grouping == Grouping::user) return "user " + render::user_cell(process).text({});
+std::string group_label(const Process& process, ProcessGrouping grouping) {
+    if (grouping == ProcessGrouping::user) return "user " + render::user_cell(process).text({});
     Ownership whole_job = process.shown_owner();
     whole_job.slurm_step.clear();
     std::string label = render::owner_cell(whole_job).text({});
@@ -44,7 +44,7 @@ std::string group_label(const Process& process, Grouping grouping) {
     return whole_job.unknown ? "job unknown" : "no job";
 }
 
-void put_in_groups(ProcessList& list, Grouping grouping) {
+void put_in_groups(ProcessListing& list, ProcessGrouping grouping) {
     std::map<std::string, std::vector<ProcessRow>> rows_of;
     for (const ProcessRow& row : list.rows) rows_of[group_label(*row.process, grouping)].push_back(row);
     for (const auto& [label, rows] : rows_of) {
@@ -69,21 +69,21 @@ void put_in_groups(ProcessList& list, Grouping grouping) {
 
 } // namespace
 
-ProcessList list_processes(const Scene& scene, const ViewState& state) {
-    if (!scene.snapshot) return {};
+ProcessListing list_processes(const LiveData& live, const ViewState& state) {
+    if (!live.snapshot) return {};
     std::set<const Gpu*> shown;
-    for (const render::Device& device : shown_devices(scene, state))
+    for (const render::Device& device : shown_devices(live, state))
         shown.insert(device.gpus.begin(), device.gpus.end());
     const std::string filter = to_lower(state.filter);
     const std::vector<std::string_view> words = split_words(filter);
 
-    ProcessList list{process_rows(*scene.snapshot)};
+    ProcessListing list{process_rows(*live.snapshot)};
     std::erase_if(list.rows, [&](const ProcessRow& row) {
-        return !shown.contains(row.gpu) || !matches_filter(row, *scene.snapshot, words);
+        return !shown.contains(row.gpu) || !matches_filter(row, *live.snapshot, words);
     });
     if (list.rows.empty()) return list;
-    put_in_order(list.rows, scene, state);
-    if (state.grouping != Grouping::none) put_in_groups(list, state.grouping);
+    put_in_order(list.rows, live, state);
+    if (state.grouping != ProcessGrouping::none) put_in_groups(list, state.grouping);
 
     const auto followed = std::ranges::find_if(list.rows, [&](const ProcessRow& row) {
         return row.use->gpu == state.cursor_gpu && ProcessKey::of(*row.process) == state.cursor_process;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/process_fields.hpp"
-#include "tui/scene.hpp"
+#include "tui/state.hpp"
 
 namespace gpuward::tui {
 
@@ -14,13 +14,13 @@ struct ProcessGroup {
     std::vector<int> gpus;
 };
 
-/// The rows that the user's focus and filter leave, sorted and grouped. It points into the scene's snapshot.
-struct ProcessList {
+/// The rows that the user's focus and filter leave, sorted and grouped. It points into the live snapshot.
+struct ProcessListing {
     std::vector<ProcessRow> rows;
     std::vector<ProcessGroup> groups; // none unless grouping is on; those with most memory come first
     std::size_t cursor = 0;
 };
 
-ProcessList list_processes(const Scene& scene, const ViewState& state);
+ProcessListing list_processes(const LiveData& live, const ViewState& state);
 
 } // namespace gpuward::tui

@@ -15,7 +15,7 @@ struct ListLine {
     std::size_t row = 0;
 };
 
-std::vector<ListLine> list_lines(const ProcessList& list) {
+std::vector<ListLine> list_lines(const ProcessListing& list) {
     std::vector<ListLine> lines;
     auto group = list.groups.begin();
     for (std::size_t row = 0; row < list.rows.size(); ++row) {
@@ -25,18 +25,19 @@ std::vector<ListLine> list_lines(const ProcessList& list) {
     return lines;
 }
 
-render::Line list_title(const Scene& scene, const ViewState& state, const ProcessList& list, const Display& display) {
+render::Line list_title(const LiveData& live, const ViewState& state, const ProcessListing& list,
+                        const Display& display) {
     using render::Tone;
     render::Line title("Processes", Tone::heading);
     const auto next = [&]() -> render::Line& { return title.add(display.glyph(" · ", ", "), Tone::dim); };
     if (!list.rows.empty()) title.add(fmt::format(" {} of {}", list.cursor + 1, list.rows.size()), Tone::dim);
     next().add("by ", Tone::dim).add(order_names[static_cast<std::size_t>(state.order)]);
     if (state.reversed) title.add(" reversed");
-    if (state.grouping != Grouping::none) {
+    if (state.grouping != ProcessGrouping::none) {
         next().add("grouped by ", Tone::dim).add(grouping_names[static_cast<std::size_t>(state.grouping)]);
     }
     if (!state.filter.empty()) next().add("matching ", Tone::dim).add(state.filter, Tone::caution);
-    if (!scene.snapshot->processes_complete) next().add("some may be hidden from you", Tone::dim);
+    if (!live.snapshot->processes_complete) next().add("some may be hidden from you", Tone::dim);
     return ruled(std::move(title), display);
 }
 
@@ -46,9 +47,9 @@ render::Line group_line(const ProcessGroup& group) {
                          group.gpus.size() > 1 ? "s" : "", format_number_list(group.gpus)));
 }
 
-std::vector<render::Cell> process_cells(const ProcessRow& row, const Scene& scene, const Display& display) {
+std::vector<render::Cell> process_cells(const ProcessRow& row, const LiveData& live, const Display& display) {
     const Process& process = *row.process;
-    const auto cpu = scene.cpu.percent(process);
+    const auto cpu = live.cpu.percent(process);
     const render::Cell unknown("-", render::Tone::dim);
     return {std::to_string(row.use->gpu),
             render::pid_cell(process),
@@ -59,15 +60,15 @@ std::vector<render::Cell> process_cells(const ProcessRow& row, const Scene& scen
             cpu ? render::percent_cell(*cpu) : unknown,
             process.resident_bytes ? format_bytes(*process.resident_bytes) : unknown,
             process.age_s ? format_duration(Seconds(*process.age_s)) : unknown,
-            render::standing_cell(row, *scene.snapshot, display.width / 4, display),
+            render::standing_cell(row, *live.snapshot, display.width / 4, display),
             render::Cell(process.command.value_or(""), render::Tone::dim)};
 }
 
 } // namespace
 
-Frame process_panel(const Scene& scene, const ViewState& state, const ProcessList& list, std::size_t height,
+Frame process_panel(const LiveData& live, const ViewState& state, const ProcessListing& list, std::size_t height,
                     const Display& display) {
-    Frame panel{{list_title(scene, state, list, display)}};
+    Frame panel{{list_title(live, state, list, display)}};
     if (list.rows.empty()) {
         panel.lines.emplace_back(state.filter.empty() ? "none" : "none match; Esc clears the filter",
                                  render::Tone::dim);
@@ -80,7 +81,7 @@ Frame process_panel(const Scene& scene, const ViewState& state, const ProcessLis
     const std::size_t room = std::min(height - 2, lines.size());
     const std::size_t first = std::min(cursor - std::min(cursor, room / 2), lines.size() - room);
 
-    const bool with_gtt = std::ranges::any_of(scene.snapshot->gpus, &Gpu::shares_system_memory);
+    const bool with_gtt = std::ranges::any_of(live.snapshot->gpus, &Gpu::shares_system_memory);
     // Spaces in the headings keep the columns still while the figures change.
     render::Table table({{"GPU", true},
                          {"PID", true},
@@ -95,7 +96,7 @@ Frame process_panel(const Scene& scene, const ViewState& state, const ProcessLis
                          {"COMMAND", false, 20, 5}});
     for (const ListLine& line : std::span(lines).subspan(first, room)) {
         table.add_row(line.group != nullptr ? std::vector{render::Cell::running_on(group_line(*line.group))}
-                                            : process_cells(list.rows[line.row], scene, display));
+                                            : process_cells(list.rows[line.row], live, display));
     }
     std::ranges::move(table.lines(display), std::back_inserter(panel.lines));
     panel.highlighted = 2 + cursor - first;

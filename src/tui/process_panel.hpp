@@ -6,7 +6,7 @@
 namespace gpuward::tui {
 
 /// A title, a heading, and the part of the list around the cursor, in at most `height` lines.
-Frame process_panel(const Scene& scene, const ViewState& state, const ProcessList& list, std::size_t height,
+Frame process_panel(const LiveData& live, const ViewState& state, const ProcessListing& list, std::size_t height,
                     const Display& display);
 
 } // namespace gpuward::tui

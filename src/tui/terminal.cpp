@@ -1,6 +1,5 @@
 #include "tui/terminal.hpp"
 
-#include <langinfo.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
@@ -47,12 +46,9 @@ std::string_view capability(const char* name) {
     return sequence != nullptr ? sequence : "";
 }
 
-bool take_utf8_locale() {
-    // A locale that ssh brought along may not be installed here.
-    if (std::setlocale(LC_CTYPE, "") == nullptr && os::display_of(STDOUT_FILENO, false).unicode) {
-        std::setlocale(LC_CTYPE, "C.UTF-8");
-    }
-    return std::string_view(::nl_langinfo(CODESET)) == "UTF-8";
+/// Curses writes UTF-8 only under such a locale, and the one that ssh brought along may not be installed here.
+bool set_utf8_locale() {
+    return std::setlocale(LC_CTYPE, "") != nullptr || std::setlocale(LC_CTYPE, "C.UTF-8") != nullptr;
 }
 
 bool start_curses() {
@@ -86,7 +82,7 @@ int attributes_of(Tone tone, bool color) {
     return color ? emphasis | ::COLOR_PAIR(static_cast<int>(tone)) : emphasis;
 }
 
-/// With a "?" in each column of any other character.
+/// Replaces each character that is not ASCII with a "?" for each of its columns.
 std::string in_ascii(std::string_view text) {
     std::string ascii;
     for (std::size_t start = 0, end = 0; start < text.size(); start = end) {
@@ -97,33 +93,33 @@ std::string in_ascii(std::string_view text) {
     return ascii;
 }
 
-std::optional<Key::Kind> kind_of_function_key(wint_t code) {
+std::optional<KeyKind> kind_of_function_key(wint_t code) {
     switch (code) {
-    case KEY_UP: return Key::Kind::up;
-    case KEY_DOWN: return Key::Kind::down;
-    case KEY_LEFT: return Key::Kind::left;
-    case KEY_RIGHT: return Key::Kind::right;
-    case KEY_PPAGE: return Key::Kind::page_up;
-    case KEY_NPAGE: return Key::Kind::page_down;
-    case KEY_HOME: return Key::Kind::home;
-    case KEY_END: return Key::Kind::end;
-    case KEY_ENTER: return Key::Kind::enter;
-    case KEY_BACKSPACE: return Key::Kind::erase;
+    case KEY_UP: return KeyKind::up;
+    case KEY_DOWN: return KeyKind::down;
+    case KEY_LEFT: return KeyKind::left;
+    case KEY_RIGHT: return KeyKind::right;
+    case KEY_PPAGE: return KeyKind::page_up;
+    case KEY_NPAGE: return KeyKind::page_down;
+    case KEY_HOME: return KeyKind::home;
+    case KEY_END: return KeyKind::end;
+    case KEY_ENTER: return KeyKind::enter;
+    case KEY_BACKSPACE: return KeyKind::erase;
     default: return std::nullopt;
     }
 }
 
-std::optional<Key> key_of_character(wint_t code) {
-    if (code == '\n' || code == '\r') return Key{Key::Kind::enter};
-    if (code == '\t') return Key{Key::Kind::tab};
-    if (code == '\x1b') return Key{Key::Kind::escape};
-    if (code == '\b' || code == '\x7f') return Key{Key::Kind::erase};
+std::optional<KeyPress> key_of_character(wint_t code) {
+    if (code == '\n' || code == '\r') return KeyPress{KeyKind::enter};
+    if (code == '\t') return KeyPress{KeyKind::tab};
+    if (code == '\x1b') return KeyPress{KeyKind::escape};
+    if (code == '\b' || code == '\x7f') return KeyPress{KeyKind::erase};
     if (code == '\f') ::clearok(curscr, TRUE);
     std::array<char, MB_LEN_MAX> bytes{};
     std::mbstate_t shift{};
     const std::size_t size = std::wcrtomb(bytes.data(), static_cast<wchar_t>(code), &shift);
     if (code < ' ' || size > bytes.size()) return std::nullopt;
-    return Key{Key::Kind::text, std::string(bytes.data(), size)};
+    return KeyPress{KeyKind::text, std::string(bytes.data(), size)};
 }
 
 } // namespace
@@ -133,7 +129,7 @@ Result<std::unique_ptr<Terminal>> Terminal::open(bool color) {
         own_variable("TERM") == "dumb") {
         return fail("top needs a terminal; without one, use `gpuward status` or `gpuward query FIELDS --loop 1`");
     }
-    const bool unicode = take_utf8_locale();
+    const bool unicode = os::display_of(STDOUT_FILENO, color).unicode && set_utf8_locale();
     if (!start_curses()) return fail("this machine has no description of your terminal; install its terminfo files");
     restoration.sequences = {capability("sgr0"), capability("cnorm"), capability("rmkx"), capability("rmcup")};
     for (const int signal : crash_signals) ::signal(signal, restore_after_crash);
@@ -172,11 +168,11 @@ void Terminal::draw(const Frame& frame) const {
     ::refresh();
 }
 
-std::optional<Key> Terminal::next_key() const {
+std::optional<KeyPress> Terminal::next_key() const {
     wint_t code = 0;
     for (int got = ::get_wch(&code); got != ERR; got = ::get_wch(&code)) {
         if (got == KEY_CODE_YES) {
-            if (const auto kind = kind_of_function_key(code)) return Key{*kind};
+            if (const auto kind = kind_of_function_key(code)) return KeyPress{*kind};
         } else if (auto key = key_of_character(code)) {
             return key;
         }

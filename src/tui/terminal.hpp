@@ -20,7 +20,7 @@ public:
     Screen screen() const;
     void draw(const Frame& frame) const;
     /// Never waits.
-    std::optional<Key> next_key() const;
+    std::optional<KeyPress> next_key() const;
     void follow_resize() const;
     /// Hands the terminal back, stops the program, and takes it again when the program is continued.
     void suspend() const;

@@ -209,6 +209,23 @@ def test_an_environment_that_hangs_costs_only_its_own_rank(gpuward, node):
     assert [(each["pid"], each["rank"]) for each in report["processes"]] == [(8, None), (9, 1)]
 
 
+def test_another_process_whose_state_hangs_is_read_once_and_does_not_stop_the_audit(gpuward, node):
+    node.task(7, "torchrun")
+    node.record(8, {0: GIB})
+    node.task(8, parent=7, fds=node.runtime(80))
+    node.task(20, "stuck")
+    words = ["--root", node.root, "--json", f"--read-timeout={HANG_TIMEOUT}", "audit", "--pid=7", "--log=-"]
+    with hanging_file(node.root / "proc/20/stat") as hang:
+        with subprocess.Popen([*hang.prefix, gpuward.path, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                              env=gpuward.environment) as auditor:
+            for _ in range(10 * len(node.gpus)):
+                auditor.stdout.readline()
+            auditor.terminate()
+            report = json.loads(auditor.communicate(timeout=60)[1])
+        assert hang.reads == 1
+    assert [each["pid"] for each in report["processes"]] == [8]
+
+
 def test_many_environments_that_hang_share_one_deadline(gpuward, node):
     node.task(7, "torchrun")
     for pid in range(8, 48):

@@ -9,18 +9,19 @@ namespace {
 
 constexpr std::size_t most_named = 16;
 
-std::string describe_share(const Crowd::Share& share) {
+std::string describe_share(const GpuShare& share) {
     const bool only_queues = share.memory_bytes == Reading<std::uint64_t>(0) && share.queues;
-    if (only_queues) return fmt::format("{} with {}", describe(share.member), counted(*share.queues, "queue"));
-    if (!share.memory_bytes) return describe(share.member);
-    return fmt::format("{} with {}", describe(share.member), format_bytes(*share.memory_bytes));
+    if (only_queues) return fmt::format("{} with {}", describe(share.audited), counted(*share.queues, "queue"));
+    if (!share.memory_bytes) return describe(share.audited);
+    return fmt::format("{} with {}", describe(share.audited), format_bytes(*share.memory_bytes));
 }
 
-void add_breach(AssertionResult& result, int gpu, std::string_view what, std::vector<Crowd::Share> shares) {
-    std::ranges::stable_sort(shares, {}, [](const Crowd::Share& share) { return share.member.rank; });
+void add_breach(AssertionFinding& result, int gpu, const std::string& id, std::string_view what,
+                std::vector<GpuShare> shares) {
+    std::ranges::stable_sort(shares, {}, [](const GpuShare& share) { return share.audited.rank; });
     std::vector<std::string> names;
-    for (const Crowd::Share& share : shares) {
-        result.processes.push_back(share.member);
+    for (const GpuShare& share : shares) {
+        result.processes.push_back(share.audited);
         if (names.size() < most_named) names.push_back(describe_share(share));
     }
     if (shares.size() > most_named) names.push_back(fmt::format("and {} more", shares.size() - most_named));
@@ -28,39 +29,41 @@ void add_breach(AssertionResult& result, int gpu, std::string_view what, std::ve
     result.message += fmt::format("GPU {} {}: {}", gpu, what, join(names, ", "));
     result.verdict = Verdict::fail;
     result.gpus.push_back(gpu);
+    result.ids.push_back(id);
 }
 
-AssertionResult judge_process_count(std::size_t limit, const Ledger& ledger) {
-    AssertionResult result{"max-procs-per-gpu", std::to_string(limit)};
-    for (const auto& [id, gpu] : ledger.gpus()) {
-        if (gpu.fullest.processes <= limit) continue;
-        auto shares = gpu.fullest.shares;
-        std::erase_if(shares, [](const Crowd::Share& share) { return share.member.has_ended; });
-        add_breach(result, gpu.index, "had " + counted(gpu.fullest.processes, "process"), std::move(shares));
+AssertionFinding judge_process_count(std::size_t limit, const Peaks& peaks) {
+    AssertionFinding result{{.check = "max-procs-per-gpu", .limit = limit}, std::to_string(limit)};
+    for (const auto& [id, gpu] : peaks.gpus()) {
+        if (gpu.most_processes.processes <= limit) continue;
+        auto shares = gpu.most_processes.shares;
+        std::erase_if(shares, [](const GpuShare& share) { return share.audited.has_ended; });
+        add_breach(result, gpu.index, id, "had " + counted(gpu.most_processes.processes, "process"), std::move(shares));
     }
     return result;
 }
 
-AssertionResult judge_gpus_used(const Assertions& assertions, const Ledger& ledger) {
-    AssertionResult result{"only-gpus", assertions.only_gpus};
-    const auto processes = ledger.processes();
-    for (const auto& [id, gpu] : ledger.gpus()) {
+AssertionFinding judge_gpus_used(const Assertions& assertions, const Peaks& peaks) {
+    AssertionFinding result{{.check = "only-gpus"}, assertions.only_gpus};
+    const auto processes = peaks.processes();
+    for (const auto& [id, gpu] : peaks.gpus()) {
         if (std::ranges::count(*assertions.only_gpu_ids, id) > 0) continue;
-        std::vector<Crowd::Share> shares;
+        std::vector<GpuShare> shares;
         for (const ProcessReport& process : processes) {
             const auto use = std::ranges::find(process.gpus, id, &UsePeak::gpu_id);
             if (use != process.gpus.end()) shares.push_back({process, use->memory_bytes, use->queues});
         }
-        add_breach(result, gpu.index, "was used", std::move(shares));
+        add_breach(result, gpu.index, id, "was used", std::move(shares));
     }
     return result;
 }
 
-AssertionResult judge_memory(std::uint64_t limit, const Ledger& ledger) {
-    AssertionResult result{"max-memory", format_bytes(limit)};
-    for (const auto& [id, gpu] : ledger.gpus()) {
-        if (gpu.heaviest.known_bytes > limit) {
-            add_breach(result, gpu.index, "held " + format_bytes(gpu.heaviest.known_bytes), gpu.heaviest.shares);
+AssertionFinding judge_memory(std::uint64_t limit, const Peaks& peaks) {
+    AssertionFinding result{{.check = "max-memory", .limit = limit}, format_bytes(limit)};
+    for (const auto& [id, gpu] : peaks.gpus()) {
+        if (gpu.most_memory.known_bytes > limit) {
+            add_breach(result, gpu.index, id, "held " + format_bytes(gpu.most_memory.known_bytes),
+                       gpu.most_memory.shares);
         } else if (gpu.memory_unknown && result.verdict == Verdict::pass) {
             result.verdict = Verdict::unknown;
             result.message = fmt::format("the driver gave no figure for a process's memory on GPU {} ({})", gpu.index,
@@ -72,18 +75,18 @@ AssertionResult judge_memory(std::uint64_t limit, const Ledger& ledger) {
 
 } // namespace
 
-std::string describe(const Member& member) {
-    std::string text = member.local_pid ? fmt::format("PID {}", *member.local_pid)
-                                        : fmt::format("host PID {}", member.pid.value_or(0));
-    if (member.rank) text += fmt::format(" (rank {})", *member.rank);
+std::string describe(const AuditedProcess& audited) {
+    std::string text = audited.local_pid ? fmt::format("PID {}", *audited.local_pid)
+                                         : fmt::format("host PID {}", audited.pid.value_or(0));
+    if (audited.rank) text += fmt::format(" (rank {})", *audited.rank);
     return text;
 }
 
-std::vector<AssertionResult> judge(const Assertions& assertions, const Ledger& ledger) {
-    std::vector<AssertionResult> results;
-    if (assertions.max_procs_per_gpu) results.push_back(judge_process_count(*assertions.max_procs_per_gpu, ledger));
-    if (assertions.only_gpu_ids) results.push_back(judge_gpus_used(assertions, ledger));
-    if (assertions.max_memory_bytes) results.push_back(judge_memory(*assertions.max_memory_bytes, ledger));
+std::vector<AssertionFinding> judge(const Assertions& assertions, const Peaks& peaks) {
+    std::vector<AssertionFinding> results;
+    if (assertions.max_procs_per_gpu) results.push_back(judge_process_count(*assertions.max_procs_per_gpu, peaks));
+    if (assertions.only_gpu_ids) results.push_back(judge_gpus_used(assertions, peaks));
+    if (assertions.max_memory_bytes) results.push_back(judge_memory(*assertions.max_memory_bytes, peaks));
     return results;
 }
 

@@ -2,15 +2,15 @@
 
 #include <vector>
 
-#include "actions/audit/ledger.hpp"
+#include "actions/audit/peaks.hpp"
 #include "actions/audit/report.hpp"
 
 namespace gpuward::audit {
 
 /// One result for each assertion that was asked for.
-std::vector<AssertionResult> judge(const Assertions& assertions, const Ledger& ledger);
+std::vector<AssertionFinding> judge(const Assertions& assertions, const Peaks& peaks);
 
 /// "PID 4242 (rank 1)", or "host PID 28290" for one that has no other here.
-std::string describe(const Member& member);
+std::string describe(const AuditedProcess& audited);
 
 } // namespace gpuward::audit

@@ -13,7 +13,7 @@ constexpr int exit_broken = 120;
 constexpr int exit_cannot_tell = 121;
 constexpr int exit_own_failure = 125;
 
-struct Plan {
+struct AuditRequest {
     std::vector<std::string> command; // or else
     std::optional<int> pid;
     Assertions assertions;
@@ -23,19 +23,19 @@ struct Plan {
     Seconds read_timeout{5};
 };
 
-timeline::SamplingPlan sampling_plan(const Plan& plan);
+timeline::SamplingPlan sampling_plan(const AuditRequest& request);
 
-struct Outcome {
-    Report report;
+struct AuditResult {
+    AuditReport report;
     std::optional<Error> log_failure;
 };
 
 /// Starts the command or finds the process, and samples until it ends. `at_start` is the sampler's first sample.
 /// Where the command could not be run, the error's system_code says why.
-Result<Outcome> follow(const Plan& plan, const os::Folder& root, timeline::Sampler& sampler, const Snapshot& at_start,
-                       const os::Fd& log);
+Result<AuditResult> follow(const AuditRequest& request, const os::Folder& root, timeline::Sampler& sampler,
+                           const Snapshot& at_start, const os::Fd& log);
 
 /// The command's own, unless that is 0.
-int exit_code_for(const Report& report);
+int exit_code_for(const AuditReport& report);
 
 } // namespace gpuward::audit

@@ -5,7 +5,7 @@
 
 namespace gpuward::audit {
 
-void Meters::add(const Snapshot& snapshot, Seconds elapsed) {
+void GpuMeters::add(const Snapshot& snapshot, Seconds elapsed) {
     for (const Gpu& gpu : snapshot.gpus) {
         GpuMeter& meter = meters_[gpu.id()];
         GpuReport& report = meter.report;
@@ -18,17 +18,17 @@ void Meters::add(const Snapshot& snapshot, Seconds elapsed) {
     }
 }
 
-void Meters::fill(Report& report, const Ledger& ledger) const {
+void GpuMeters::fill(AuditReport& report, const Peaks& peaks) const {
     std::set<std::string> devices;
     timeline::Energy total;
-    for (const auto& [id, history] : ledger.gpus()) {
+    for (const auto& [id, on_gpu] : peaks.gpus()) {
         const GpuMeter& meter = meters_.at(id);
         GpuReport& gpu = report.gpus.emplace_back(meter.report);
-        gpu.index = history.index;
+        gpu.index = on_gpu.index;
         gpu.id = id;
-        gpu.peak_processes = history.fullest.processes;
+        gpu.peak_processes = on_gpu.most_processes.processes;
         gpu.peak_memory_bytes =
-            history.memory_unknown ? *history.memory_unknown : Reading(history.heaviest.known_bytes);
+            on_gpu.memory_unknown ? *on_gpu.memory_unknown : Reading(on_gpu.most_memory.known_bytes);
         gpu.mean_busy_percent = meter.busy_percent.value();
         gpu.energy_j = meter.energy.total().joules();
         if (devices.insert(meter.device_id).second) total += meter.energy.total();

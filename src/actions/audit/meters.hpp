@@ -3,18 +3,18 @@
 #include <map>
 #include <string>
 
-#include "actions/audit/ledger.hpp"
+#include "actions/audit/peaks.hpp"
 #include "actions/audit/report.hpp"
 #include "timeline/meters.hpp"
 
 namespace gpuward::audit {
 
 /// Each GPU's own load, memory and energy over the run, whoever caused them.
-class Meters {
+class GpuMeters {
 public:
     void add(const Snapshot& snapshot, Seconds elapsed);
     /// Gives the report the GPUs that are in the ledger, and their energy.
-    void fill(Report& report, const Ledger& ledger) const;
+    void fill(AuditReport& report, const Peaks& peaks) const;
 
 private:
     struct GpuMeter {

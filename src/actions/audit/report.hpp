@@ -21,12 +21,12 @@ struct Assertions {
 
 /// How the command's processes were told from the rest.
 enum class Method : std::uint8_t {
-    process_tree,  // by descent, where the driver's PIDs are those in sight
+    process_tree,  // by descent, where /proc has the driver's PIDs
     pasid,         // by descent, after matching the driver's PIDs with a container's
     new_processes, // every process of the driver's that was not there at the start
 };
 
-struct Member {
+struct AuditedProcess {
     ProcessKey key;
     std::optional<int> pid; // the host's
     std::optional<int> local_pid;
@@ -42,7 +42,7 @@ struct UsePeak {
     Reading<std::uint32_t> queues;
 };
 
-struct ProcessReport : Member {
+struct ProcessReport : AuditedProcess {
     Reading<std::uint64_t> peak_memory_bytes; // over all its GPUs at one moment
     std::vector<UsePeak> gpus;
 };
@@ -59,16 +59,13 @@ struct GpuReport {
     Reading<double> energy_j;          // the device's
 };
 
-struct AssertionResult {
-    std::string name; // the option, without its dashes
-    std::string limit;
-    Verdict verdict = Verdict::pass;
-    std::string message;
-    std::vector<int> gpus;
-    std::vector<Member> processes;
+/// Its `check` is the option, without the dashes.
+struct AssertionFinding : Finding {
+    std::string limit_text{};                // the option's value, which need not be a number
+    std::vector<AuditedProcess> processes{}; // those that broke it
 };
 
-struct Report {
+struct AuditReport {
     bool simulated = false;
     Method method = Method::process_tree;
     std::optional<int> exit_code; // the command's; none with --pid
@@ -78,7 +75,7 @@ struct Report {
     std::vector<GpuReport> gpus; // those that the command used
     std::vector<ProcessReport> processes;
     Reading<double> energy_j; // of those GPUs' devices, each once
-    std::vector<AssertionResult> assertions;
+    std::vector<AssertionFinding> assertions;
     std::vector<std::string> errors;
 };
 

@@ -21,8 +21,8 @@ std::string_view method_name(Method method) {
     return {};
 }
 
-void write_pids(JsonWriter& json, const Member& member) {
-    json.member("pid", member.pid).member("local_pid", member.local_pid).member("rank", member.rank);
+void write_pids(JsonWriter& json, const AuditedProcess& audited) {
+    json.member("pid", audited.pid).member("local_pid", audited.local_pid).member("rank", audited.rank);
 }
 
 void write_gpu_report(JsonWriter& json, const GpuReport& gpu) {
@@ -55,12 +55,12 @@ void write_process_report(JsonWriter& json, const ProcessReport& process) {
     object.end();
 }
 
-void write_assertion(JsonWriter& json, const AssertionResult& result) {
-    json.begin_object().member("name", result.name).member("limit", result.limit);
+void write_assertion(JsonWriter& json, const AssertionFinding& result) {
+    json.begin_object().member("name", result.check).member("limit", result.limit_text);
     json.member("verdict", name_of(result.verdict)).member("message", result.message).member("gpus", result.gpus);
     json.key("processes").begin_array();
-    for (const Member& member : result.processes) {
-        write_pids(json.begin_object(), member);
+    for (const AuditedProcess& audited : result.processes) {
+        write_pids(json.begin_object(), audited);
         json.end_object();
     }
     json.end_array().end_object();
@@ -68,7 +68,7 @@ void write_assertion(JsonWriter& json, const AssertionResult& result) {
 
 } // namespace
 
-std::string report_json(const Report& report) {
+std::string report_json(const AuditReport& report) {
     JsonWriter json;
     JsonRecord object(json);
     json.member("schema", 1).member("simulated", report.simulated).member("method", method_name(report.method));
@@ -80,7 +80,7 @@ std::string report_json(const Report& report) {
     json.end_array().key("processes").begin_array();
     for (const ProcessReport& process : report.processes) write_process_report(json, process);
     json.end_array().key("assertions").begin_array();
-    for (const AssertionResult& result : report.assertions) write_assertion(json, result);
+    for (const AssertionFinding& result : report.assertions) write_assertion(json, result);
     json.end_array();
     object.end();
     return json.finish();

@@ -34,7 +34,7 @@ Reading<double> share_of_capacity(const GpuReport& gpu) {
     return gpu.peak_memory_bytes.map([&](std::uint64_t peak) { return 100 * static_cast<double>(peak) / total; });
 }
 
-std::string summary_line(const Report& report) {
+std::string summary_line(const AuditReport& report) {
     const double seconds = report.elapsed.count();
     std::string line = fmt::format("gpuward audit{}: {}, {}", report.simulated ? " (simulated)" : "",
                                    seconds < 60 ? fmt::format("{:.2f}s", seconds) : format_duration(report.elapsed),
@@ -44,7 +44,7 @@ std::string summary_line(const Report& report) {
     return line;
 }
 
-std::string gpu_table(const Report& report, const Display& display) {
+std::string gpu_table(const AuditReport& report, const Display& display) {
     render::Table table({{"GPU", true},
                          {"NAME", false, 8, 1},
                          {"PROCS", true},
@@ -64,7 +64,7 @@ std::string gpu_table(const Report& report, const Display& display) {
     return table.text(display);
 }
 
-std::string process_table(const Report& report, const Display& display) {
+std::string process_table(const AuditReport& report, const Display& display) {
     const bool by_host_pid = report.method == Method::new_processes;
     render::Table table({{by_host_pid ? "HOST PID" : "PID", true},
                          {"RANK", true},
@@ -83,16 +83,16 @@ std::string process_table(const Report& report, const Display& display) {
     return table.text(display);
 }
 
-std::string verdict_line(const AssertionResult& result, const Display& display) {
+std::string verdict_line(const AssertionFinding& result, const Display& display) {
     const Tone tone = render::verdict_tone(result.verdict);
-    std::string line = fmt::format("{}: --{} {}", render::paint(name_of(result.verdict), tone, display), result.name,
-                                   printable(result.limit));
+    std::string line = fmt::format("{}: --{} {}", render::paint(name_of(result.verdict), tone, display), result.check,
+                                   printable(result.limit_text));
     if (result.verdict == Verdict::unknown || result.verdict == Verdict::skip) line += ": cannot tell";
     if (!result.message.empty()) line += ": " + printable(result.message);
     return line + "\n";
 }
 
-std::string method_lines(const Report& report) {
+std::string method_lines(const AuditReport& report) {
     if (report.method != Method::new_processes) return {};
     return "Method: host PIDs cannot be matched here, so this counts the driver's processes\n"
            "that were not there at the start, whoever started them.\n";
@@ -100,7 +100,7 @@ std::string method_lines(const Report& report) {
 
 } // namespace
 
-std::string report_text(const Report& report, const Display& display) {
+std::string report_text(const AuditReport& report, const Display& display) {
     std::string text = render::paint(summary_line(report), Tone::heading, display) + "\n";
     const double interval_ms = report.interval.count() * 1000;
     if (report.processes.empty()) {
@@ -112,13 +112,13 @@ std::string report_text(const Report& report, const Display& display) {
     }
     text += method_lines(report);
     for (const std::string& error : report.errors) text += printable(error) + "\n";
-    for (const AssertionResult& result : report.assertions) text += verdict_line(result, display);
+    for (const AssertionFinding& result : report.assertions) text += verdict_line(result, display);
     return text;
 }
 
-std::string complaints_text(const Report& report, const Display& display) {
+std::string unmet_assertions_text(const AuditReport& report, const Display& display) {
     std::string text;
-    for (const AssertionResult& result : report.assertions) {
+    for (const AssertionFinding& result : report.assertions) {
         if (result.verdict != Verdict::pass) text += verdict_line(result, display);
     }
     return text.empty() ? text : method_lines(report) + text;

@@ -7,9 +7,9 @@
 
 namespace gpuward::audit {
 
-std::string report_text(const Report& report, const Display& display);
+std::string report_text(const AuditReport& report, const Display& display);
 /// Only the lines for assertions that did not pass.
-std::string complaints_text(const Report& report, const Display& display);
-std::string report_json(const Report& report);
+std::string unmet_assertions_text(const AuditReport& report, const Display& display);
+std::string report_json(const AuditReport& report);
 
 } // namespace gpuward::audit

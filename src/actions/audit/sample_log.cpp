@@ -10,17 +10,17 @@ std::string log_cell(const Number& maybe) {
     return maybe ? fmt::format("{}", *maybe) : std::string();
 }
 
-std::string process_cells(const Member& member, const GpuUse& use) {
-    return fmt::format("{},{},{},{},{},{}", log_cell(member.pid), log_cell(member.local_pid), log_cell(member.rank),
-                       render::csv_text(member.name.value_or("")), log_cell(use.memory_bytes), log_cell(use.queues));
+std::string process_cells(const AuditedProcess& audited, const GpuUse& use) {
+    return fmt::format("{},{},{},{},{},{}", log_cell(audited.pid), log_cell(audited.local_pid), log_cell(audited.rank),
+                       render::csv_text(audited.name.value_or("")), log_cell(use.memory_bytes), log_cell(use.queues));
 }
 
 } // namespace
 
-std::string log_lines(const Snapshot& snapshot, std::span<const Attendee> attendees, Seconds elapsed) {
+std::string log_lines(const Snapshot& snapshot, std::span<const FoundProcess> all_found, Seconds elapsed) {
     std::vector<std::vector<std::string>> on_gpu(snapshot.gpus.size());
-    for (const Attendee& attendee : attendees) {
-        for (const GpuUse& use : attendee.process->gpus) on_gpu[use.gpu].push_back(process_cells(attendee.member, use));
+    for (const FoundProcess& found : all_found) {
+        for (const GpuUse& use : found.process->gpus) on_gpu[use.gpu].push_back(process_cells(found.audited, use));
     }
     const std::string time = format_time(snapshot.time);
     std::string lines;

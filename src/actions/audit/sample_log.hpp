@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "actions/audit/roll_call.hpp"
+#include "actions/audit/process_finder.hpp"
 
 namespace gpuward::audit {
 
@@ -12,6 +12,6 @@ constexpr std::string_view log_heading =
     "gpu_memory_used_bytes,gpu_memory_total_bytes,busy_percent,power_w\n";
 
 /// One CSV line for each process on each GPU, and one without a process for each GPU that has none.
-std::string log_lines(const Snapshot& snapshot, std::span<const Attendee> attendees, Seconds elapsed);
+std::string log_lines(const Snapshot& snapshot, std::span<const FoundProcess> all_found, Seconds elapsed);
 
 } // namespace gpuward::audit

@@ -50,7 +50,7 @@ public:
             metrics_.post(exporter::encode_metrics(metric_source_, gauges_of(records), time, time));
             return;
         }
-        std::vector<exporter::LogRecord> entries;
+        std::vector<exporter::EventRecord> entries;
         for (const Record& record : records) {
             entries.push_back({.time = time, .attributes = record});
             exporter::set_attribute(entries.back().attributes,

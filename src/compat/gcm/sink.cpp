@@ -55,7 +55,7 @@ public:
             write_fields_of_types<double>(json.key("double"), record);
             write_fields_of_types<std::string>(json.key("normal"), record);
             const auto delivery = file_->deliver(json.key("tags").raw("{}").end_object().finish(), never);
-            if (delivery.outcome != exporter::Delivery::Outcome::done && std::exchange(complete_, false)) {
+            if (delivery.outcome != exporter::DeliveryResult::done && std::exchange(complete_, false)) {
                 os::tell(delivery.problem);
             }
         }

@@ -12,7 +12,7 @@ namespace gpuward::exporter {
 /// The site, on an address that a reload may change.
 class Endpoint {
 public:
-    /// Empty for none. After a failure it may be at no address, so move it back.
+    /// An empty address stops serving. After a failure it may listen nowhere, so the caller should move it back.
     Result<> move_to(const std::string& address);
     /// Serving begins with the first post, so that an early client waits for data and is not told there is none.
     void post(std::shared_ptr<const timeline::Sample> sample, const MonitorStatus& status,

@@ -51,7 +51,7 @@ public:
     }
 
 private:
-    /// Also after the answer: closing with bytes unread would reset the connection, and the client could lose it.
+    /// Reading goes on after the answer, since closing with bytes unread resets the connection and can lose the answer.
     void read() {
         socket_.async_read_some(asio::buffer(chunk_), [self = shared_from_this()](ErrorCode error, std::size_t size) {
             if (!error) self->answered_ ? self->read() : self->take(size);
@@ -119,7 +119,7 @@ struct HttpServer::State {
         });
     }
 
-    /// Turning the newcomer away would let idle clients lock a scraper out.
+    /// The oldest connection is closed, because refusing new ones would let idle clients lock a scraper out.
     void admit(tcp::socket socket) {
         connections.remove_if([](const auto& connection) { return connection.expired(); });
         if (connections.size() >= connection_limit) {

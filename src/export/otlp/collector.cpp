@@ -15,15 +15,15 @@ std::string with_reason(const std::string& problem, std::string_view reason) {
 }
 
 Delivery judge_reply(const HttpReply& reply, const std::string& url) {
-    using Outcome = Delivery::Outcome;
-    if (reply.too_large) return {Outcome::refused, url + " sent a reply of over 4 MiB"};
+    if (reply.too_large) return {DeliveryResult::refused, url + " sent a reply of over 4 MiB"};
     if (reply.status / 100 == 2) {
         const PartialSuccess partial = decode_partial_success(reply.body);
-        if (partial.rejected > 0) return {Outcome::refused, with_reason(url + " rejected a part", partial.message)};
-        return {Outcome::done, partial.message.empty() ? "" : with_reason(url + " warns", partial.message)};
+        if (partial.rejected > 0)
+            return {DeliveryResult::refused, with_reason(url + " rejected a part", partial.message)};
+        return {DeliveryResult::done, partial.message.empty() ? "" : with_reason(url + " warns", partial.message)};
     }
     const bool passing = reply.status == 429 || reply.status == 502 || reply.status == 503 || reply.status == 504;
-    return {passing ? Outcome::retry : Outcome::refused,
+    return {passing ? DeliveryResult::retry : DeliveryResult::refused,
             with_reason(fmt::format("{} answered {}", url, reply.status), decode_status_message(reply.body)),
             reply.retry_after};
 }
@@ -34,11 +34,11 @@ public:
         : client_(std::move(client)), url_(url_for_display(endpoint.url)), gzip_(endpoint.gzip) {}
 
     Delivery deliver(const std::string& message, const std::atomic<bool>& cancelled) override {
-        if (message.size() > request_limit) return {Delivery::Outcome::refused, "a request was over 64 MiB"};
+        if (message.size() > request_limit) return {DeliveryResult::refused, "a request was over 64 MiB"};
         const auto packed = gzip_ ? gzip(message, Packing::quick) : std::string();
-        if (!packed) return {Delivery::Outcome::retry, packed.error().message};
+        if (!packed) return {DeliveryResult::retry, packed.error().message};
         const auto reply = client_.post(gzip_ ? *packed : message, cancelled);
-        if (!reply) return {Delivery::Outcome::retry, fmt::format("{}: {}", url_, reply.error().message)};
+        if (!reply) return {DeliveryResult::retry, fmt::format("{}: {}", url_, reply.error().message)};
         return judge_reply(*reply, url_);
     }
 

@@ -47,7 +47,7 @@ void add_value(Message& parent, Tag tag, const AttributeValue& value) {
     if (const auto* whole = std::get_if<std::int64_t>(&value)) any.add_int64(value_field::integer, *whole);
     if (const auto* decimal = std::get_if<double>(&value)) any.add_double(value_field::decimal, *decimal);
     if (const auto* list = std::get_if<std::vector<std::string>>(&value)) {
-        std::string items; // apart, because protozero leaves out a nested message that stays empty
+        std::string items; // written separately, because protozero leaves out a nested message that stays empty
         Message array(items);
         for (const std::string& item : *list) add_value(array, value_field::array_items, item);
         any.add_message(value_field::array, items);
@@ -107,11 +107,11 @@ void add_metric(Message& scope, const Metric& metric, WallTime start, WallTime t
     if (metric.instrument == Instrument::counter) data.add_bool(metric_field::monotonic, true);
 }
 
-std::string_view severity_text(Severity severity) {
-    return severity == Severity::error ? "ERROR" : severity == Severity::warn ? "WARN" : "INFO";
+std::string_view severity_text(RecordSeverity severity) {
+    return severity == RecordSeverity::error ? "ERROR" : severity == RecordSeverity::warn ? "WARN" : "INFO";
 }
 
-void add_log(Message& scope, const LogRecord& record) {
+void add_log(Message& scope, const EventRecord& record) {
     Message item(scope, request_field::items);
     item.add_fixed64(log_field::time, unix_nanoseconds(record.time));
     item.add_enum(log_field::severity, static_cast<int>(record.severity));
@@ -149,9 +149,9 @@ std::string encode_metrics(const OtlpSource& source, std::span<const Metric> met
     });
 }
 
-std::string encode_logs(const OtlpSource& source, std::span<const LogRecord> records) {
+std::string encode_logs(const OtlpSource& source, std::span<const EventRecord> records) {
     return encode_request(source, [&](Message& scope) {
-        for (const LogRecord& record : records) add_log(scope, record);
+        for (const EventRecord& record : records) add_log(scope, record);
     });
 }
 

@@ -114,9 +114,9 @@ std::string attribute_for(std::string_view label) {
     return std::string(found == names.end() ? label : found->second);
 }
 
-Metric held_memory(const timeline::Sample& sample, Grouping grouping, std::string_view noun) {
+Metric held_memory(const timeline::Sample& sample, HolderKind kind, std::string_view noun) {
     Metric metric{fmt::format("gpuward.{}.memory.usage", noun), "By", "", Instrument::up_down_counter};
-    for (const Holding& holding : holdings(sample, grouping)) {
+    for (const Holding& holding : holdings(sample, kind)) {
         Point point{hardware_id(*holding.gpu, Scope::gpu), static_cast<std::int64_t>(holding.bytes)};
         for (const Label& label : holding.labels) {
             if (!label.value.empty()) point.attributes.push_back({attribute_for(label.name), label.value});
@@ -144,10 +144,10 @@ std::vector<Metric> otlp_metrics(const timeline::Sample& sample, const MonitorSt
     }
     metrics.push_back(memory_utilization(gpus));
     metrics.push_back(hardware_status(gpus, sample.report.findings));
-    metrics.push_back(held_memory(sample, Grouping::job, "job"));
-    metrics.push_back(held_memory(sample, Grouping::pod, "pod"));
-    metrics.push_back(held_memory(sample, Grouping::container, "container"));
-    metrics.push_back(held_memory(sample, Grouping::user, "user"));
+    metrics.push_back(held_memory(sample, HolderKind::job, "job"));
+    metrics.push_back(held_memory(sample, HolderKind::pod, "pod"));
+    metrics.push_back(held_memory(sample, HolderKind::container, "container"));
+    metrics.push_back(held_memory(sample, HolderKind::user, "user"));
     metrics.push_back(otlp_check_metric(sample.report.findings));
     metrics.push_back(dropped_messages(status));
     return metrics;

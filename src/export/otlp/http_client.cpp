@@ -98,7 +98,7 @@ struct HttpClient::State {
     void set_headers(const OtlpEndpoint& endpoint) {
         const auto add = [&](const char* header) { headers = curl.list_append(headers, header); };
         add("Content-Type: application/x-protobuf");
-        add("Expect:"); // or a large body waits a second for a 100 that many servers never send
+        add("Expect:"); // otherwise a large body waits a second for a 100 that many servers never send
         if (endpoint.gzip) add("Content-Encoding: gzip");
         for (const std::string& header : endpoint.headers) add(header.c_str());
         curl.set(handle, CURLOPT_HTTPHEADER, headers);

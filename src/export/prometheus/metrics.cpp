@@ -13,7 +13,7 @@
 namespace gpuward::exporter {
 namespace {
 
-struct Subject {
+struct LabelledGpu {
     const Gpu* gpu;
     Labels labels;
 };
@@ -30,23 +30,23 @@ double age_in_seconds(Clock::time_point time) {
     return static_cast<double>(std::chrono::floor<std::chrono::milliseconds>(Clock::now() - time).count()) / 1000;
 }
 
-void write_identities(Exposition& out, const std::vector<Subject>& gpus, const std::vector<Subject>& devices) {
-    const auto info = [&](const Subject& subject, std::initializer_list<std::string_view> fields) {
-        Labels labels = subject.labels;
+void write_identities(Exposition& out, const std::vector<LabelledGpu>& gpus, const std::vector<LabelledGpu>& devices) {
+    const auto info = [&](const LabelledGpu& labelled, std::initializer_list<std::string_view> fields) {
+        Labels labels = labelled.labels;
         for (const std::string_view name : fields) {
-            if (const auto field = find_gpu_field(name)) labels.add_if_any(name, as_text((*field)->get(*subject.gpu)));
+            if (const auto field = find_gpu_field(name)) labels.add_if_any(name, as_text((*field)->get(*labelled.gpu)));
         }
         out.add(labels, 1);
     };
     out.gauge("gpuward_gpu_info", "Which GPU an id stands for. Always 1.");
-    for (const Subject& gpu : gpus) info(gpu, {"index", "vendor", "name", "uuid", "partition"});
+    for (const LabelledGpu& gpu : gpus) info(gpu, {"index", "vendor", "name", "uuid", "partition"});
     out.gauge("gpuward_device_info", "A device's model, firmware and modes. Always 1.");
-    for (const Subject& device : devices) {
+    for (const LabelledGpu& device : devices) {
         info(device,
              {"vendor", "name", "serial", "vbios_version", "driver_version", "compute_partition", "memory_partition"});
     }
     out.gauge("gpuward_gpu_state", "1 for the state that the GPU is in, 0 for the others.");
-    for (const Subject& gpu : gpus) {
+    for (const LabelledGpu& gpu : gpus) {
         for (const GpuState state :
              {GpuState::active, GpuState::asleep, GpuState::resetting, GpuState::unresponsive, GpuState::denied}) {
             out.add(Labels(gpu.labels).add("state", name_of(state)), gpu.gpu->state == state);
@@ -54,18 +54,18 @@ void write_identities(Exposition& out, const std::vector<Subject>& gpus, const s
     }
 }
 
-void write_readings(Exposition& out, const std::vector<Subject>& gpus, const std::vector<Subject>& devices) {
+void write_readings(Exposition& out, const std::vector<LabelledGpu>& gpus, const std::vector<LabelledGpu>& devices) {
     for (const FieldMetric& metric : field_metrics()) {
         const bool counts = metric.field->kind == FieldKind::counter;
         out.family(fmt::format("gpuward_{}_{}{}{}{}", metric.scope(), metric.stem, metric.unit_word.empty() ? "" : "_",
                                metric.unit_word, counts ? "_total" : ""),
                    counts ? Exposition::Type::counter : Exposition::Type::gauge, metric.field->help);
-        for (const Subject& subject : metric.field->scope == Scope::gpu ? gpus : devices) {
-            out.add(subject.labels, metric.read(*subject.gpu));
+        for (const LabelledGpu& labelled : metric.field->scope == Scope::gpu ? gpus : devices) {
+            out.add(labelled.labels, metric.read(*labelled.gpu));
         }
     }
     out.gauge("gpuward_device_throttled", "1 while the device is slowed down for this reason.");
-    for (const Subject& device : devices) {
+    for (const LabelledGpu& device : devices) {
         const Reading<std::uint32_t>& reasons = device.gpu->throttle_reasons;
         for (std::uint32_t bit = 1; reasons && bit <= throttle::other; bit <<= 1) {
             out.add(Labels(device.labels).add("reason", describe_throttle(bit)), (*reasons & bit) != 0);
@@ -73,31 +73,32 @@ void write_readings(Exposition& out, const std::vector<Subject>& gpus, const std
     }
 }
 
-void write_holdings(Exposition& out, const timeline::Sample& sample, Grouping grouping, std::string_view noun) {
+void write_holdings(Exposition& out, const timeline::Sample& sample, HolderKind kind, std::string_view noun) {
     out.gauge(fmt::format("gpuward_{}_memory_bytes", noun), fmt::format("GPU memory that a {} holds.", noun));
-    for (const Holding& holding : holdings(sample, grouping)) {
+    for (const Holding& holding : holdings(sample, kind)) {
         Labels labels = gpu_labels(*holding.gpu);
         for (const Label& label : holding.labels) labels.add_if_any(label.name, label.value);
         out.add(labels, static_cast<double>(holding.bytes));
     }
 }
 
-void write_workloads(Exposition& out, const timeline::Sample& sample, const std::vector<Subject>& gpus, bool per_pid) {
+void write_workloads(Exposition& out, const timeline::Sample& sample, const std::vector<LabelledGpu>& gpus,
+                     bool per_pid) {
     const Snapshot& snapshot = sample.snapshot();
     std::vector<int> counts(snapshot.gpus.size());
     for (const Process& process : snapshot.processes) {
         for (const GpuUse& use : process.gpus) ++counts[use.gpu];
     }
     out.gauge("gpuward_gpu_processes", "Processes seen with memory or a queue on the GPU.");
-    for (const Subject& gpu : gpus) {
+    for (const LabelledGpu& gpu : gpus) {
         const int count = counts[gpu.gpu->index];
         if (count > 0 || snapshot.processes_complete) out.add(gpu.labels, count);
     }
-    write_holdings(out, sample, Grouping::job, "job");
-    write_holdings(out, sample, Grouping::pod, "pod");
-    write_holdings(out, sample, Grouping::container, "container");
-    write_holdings(out, sample, Grouping::user, "user");
-    if (per_pid) write_holdings(out, sample, Grouping::process, "process");
+    write_holdings(out, sample, HolderKind::job, "job");
+    write_holdings(out, sample, HolderKind::pod, "pod");
+    write_holdings(out, sample, HolderKind::container, "container");
+    write_holdings(out, sample, HolderKind::user, "user");
+    if (per_pid) write_holdings(out, sample, HolderKind::process, "process");
 }
 
 void write_verdict_set(Exposition& out, const Labels& labels, Verdict actual) {
@@ -146,7 +147,7 @@ void write_sample_facts(Exposition& out, const timeline::Sample& sample, Medium 
 
 void write_sample(Exposition& out, const timeline::Sample& sample, const config::MonitorSettings& settings,
                   Medium medium) {
-    std::vector<Subject> gpus, devices;
+    std::vector<LabelledGpu> gpus, devices;
     for (const Gpu* gpu : sample.selected_gpus()) gpus.push_back({gpu, gpu_labels(*gpu)});
     for (const Gpu* gpu : sample.selected_devices()) devices.push_back({gpu, Labels().add("device", gpu->device_id())});
     write_identities(out, gpus, devices);

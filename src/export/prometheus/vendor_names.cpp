@@ -75,7 +75,7 @@ constexpr std::array dcgm_aliases{
 struct Aliased {
     const Gpu* gpu;
     Labels labels;
-    bool speaks_for_device;
+    bool is_first_of_device;
 };
 
 /// These exporters label a GPU's series with one job or pod. Ours is that of the process with the most memory there.
@@ -117,7 +117,7 @@ void write_aliases(Exposition& out, std::string_view prefix, std::span<const Ali
         }
         for (const Aliased& gpu : gpus) {
             const std::optional<double> number = as_number((*field)->get(*gpu.gpu));
-            if (!number || ((*field)->scope == Scope::device && !gpu.speaks_for_device)) continue;
+            if (!number || ((*field)->scope == Scope::device && !gpu.is_first_of_device)) continue;
             Labels labels = gpu.labels;
             if (!alias.clock_type.empty()) labels.add("clock_index", "0").add("clock_type", alias.clock_type);
             out.add(labels, *number * alias.factor);

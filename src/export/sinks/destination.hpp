@@ -8,15 +8,15 @@
 
 namespace gpuward::exporter {
 
-struct Delivery {
-    enum class Outcome : std::uint8_t {
-        done,
-        retry,   // nothing of it arrived, and it may later
-        refused, // sending it again would fail too, or double a part of it
-        closed,  // the reader has gone for good
-    };
+enum class DeliveryResult : std::uint8_t {
+    done,
+    retry,   // nothing of it arrived, and it may later
+    refused, // sending it again would fail too, or double a part of it
+    closed,  // the reader has gone for good
+};
 
-    Outcome outcome = Outcome::done;
+struct Delivery {
+    DeliveryResult outcome = DeliveryResult::done;
     std::string problem{};
     std::optional<Seconds> retry_after{};
 };

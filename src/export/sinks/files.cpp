@@ -14,7 +14,7 @@ namespace gpuward::exporter {
 namespace {
 
 Delivery try_later(std::string_view action, int code) {
-    return {Delivery::Outcome::retry, fmt::format("cannot {}: {}", action, describe_errno(code))};
+    return {DeliveryResult::retry, fmt::format("cannot {}: {}", action, describe_errno(code))};
 }
 
 /// Writes from `written` on, and returns the errno that stopped it, or 0.
@@ -37,7 +37,7 @@ class StandardOutput final : public Destination {
 public:
     Delivery deliver(const std::string& message, const std::atomic<bool>& cancelled) override {
         const int error = write_rest(STDOUT_FILENO, message, written_, cancelled);
-        if (error == EPIPE || error == EBADF) return {Delivery::Outcome::closed};
+        if (error == EPIPE || error == EBADF) return {DeliveryResult::closed};
         if (error != 0) return try_later("write to standard output", error);
         written_ = 0;
         return {};
@@ -93,7 +93,7 @@ public:
     Delivery deliver(const std::string& message, const std::atomic<bool>& cancelled) override {
         auto ready = follow_path();
         if (ready && would_outgrow(message.size())) ready = rotate();
-        if (!ready) return {Delivery::Outcome::retry, ready.error().message};
+        if (!ready) return {DeliveryResult::retry, ready.error().message};
 
         std::size_t written = 0;
         const int error = write_rest(file_.get(), mid_line_ ? "\n" + message : message, written, cancelled);
@@ -144,7 +144,7 @@ public:
 
     Delivery deliver(const std::string& message, const std::atomic<bool>&) override {
         const auto replaced = os::replace_file(path_, message);
-        return replaced ? Delivery{} : Delivery{Delivery::Outcome::retry, replaced.error().message};
+        return replaced ? Delivery{} : Delivery{DeliveryResult::retry, replaced.error().message};
     }
 
 private:

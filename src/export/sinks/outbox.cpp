@@ -28,7 +28,7 @@ Seconds with_jitter(Seconds pause) {
     return pause * (0.5 + static_cast<double>(noise) / 2000);
 }
 
-/// So that a closed pipe or a file size limit is an error to handle, and stop signals reach the main thread.
+/// A closed pipe or a file size limit is then an error to handle, and stop signals reach the main thread.
 void block_all_signals() {
     sigset_t all;
     sigfillset(&all);
@@ -39,7 +39,7 @@ void block_all_signals() {
 
 struct QueuedMessage {
     std::string bytes;
-    Worth worth;
+    Priority priority;
     std::size_t unpacked_size = 0; // where `bytes` is compressed
 
     /// A sample shrinks to about a tenth, so a queue outlasts an outage ten times as long.
@@ -62,7 +62,7 @@ struct Outbox::State {
     std::unique_ptr<Destination> destination;
     OutboxLimits limits;
     std::atomic<bool> cancelled = false;
-    std::string last_problem; // the thread's own
+    std::string last_problem; // only the sending thread uses it
 
     mutable std::mutex mutex;
     std::condition_variable changed;
@@ -109,10 +109,10 @@ bool Outbox::State::send_with_retries(Lock& lock, const std::string& message) {
         const Delivery delivery = destination->deliver(message, cancelled);
         report(delivery);
         lock.lock();
-        if (delivery.outcome == Delivery::Outcome::done) return true;
+        if (delivery.outcome == DeliveryResult::done) return true;
         ++counts.failures;
-        counts.closed = delivery.outcome == Delivery::Outcome::closed;
-        if (delivery.outcome != Delivery::Outcome::retry) break;
+        counts.closed = delivery.outcome == DeliveryResult::closed;
+        if (delivery.outcome != DeliveryResult::retry) break;
         if (!pause_before_retry(lock, delivery, pause)) cancelled = true;
         if (limits.latest_only && !queue.empty()) break;
     }
@@ -132,16 +132,16 @@ bool Outbox::State::pause_before_retry(Lock& lock, const Delivery& failed, Secon
     return !changed.wait_until(lock, due, [&] { return cancelled.load(); });
 }
 
-/// Once for each new problem, not for each try.
+/// Tells the user of each new problem once, however many tries it lasts.
 void Outbox::State::report(const Delivery& delivery) {
-    if (delivery.problem == last_problem || cancelled || delivery.outcome == Delivery::Outcome::closed) return;
+    if (delivery.problem == last_problem || cancelled || delivery.outcome == DeliveryResult::closed) return;
     last_problem = delivery.problem;
-    const char* next = delivery.outcome == Delivery::Outcome::retry ? "; will try again" : "";
+    const char* next = delivery.outcome == DeliveryResult::retry ? "; will try again" : "";
     os::tell(fmt::format("{}: {}{}", counts.sink, last_problem.empty() ? "working again" : last_problem, next));
 }
 
 void Outbox::State::drop_one() {
-    auto victim = std::ranges::find(queue, Worth::routine, &QueuedMessage::worth);
+    auto victim = std::ranges::find(queue, Priority::routine, &QueuedMessage::priority);
     if (victim == queue.end()) victim = queue.begin();
     queued_bytes -= victim->bytes.size();
     queue.erase(victim);
@@ -163,11 +163,11 @@ Outbox::~Outbox() {
     finish();
 }
 
-void Outbox::post(std::string message, Worth worth) {
+void Outbox::post(std::string message, Priority priority) {
     State& state = *state_;
-    QueuedMessage queued{std::move(message), worth};
+    QueuedMessage queued{std::move(message), priority};
     if (!state.limits.latest_only && counts().queued >= backlog_worth_packing) queued.pack();
-    queued.bytes.shrink_to_fit(); // or the bound would not be one on memory
+    queued.bytes.shrink_to_fit(); // the queue's limit counts sizes, so capacity must not exceed them
     const std::lock_guard lock(state.mutex);
     if (state.ended) {
         ++state.counts.dropped;
@@ -207,7 +207,7 @@ bool Outbox::finish() {
     lock.unlock();
     if (thread_.joinable()) stuck ? thread_.detach() : thread_.join();
 
-    // A reader that left wanted no more, and a file that holds the latest lacks nothing.
+    // Messages are not lost if their reader has left, or if a later one has replaced them.
     const bool latest_arrived = state.limits.latest_only && !state.cancelled;
     const std::uint64_t lost = counts.closed || latest_arrived ? 0 : counts.dropped + counts.queued;
     if (lost > 0) os::tell(fmt::format("{}: {} not delivered", counts.sink, counted(lost, "message")));

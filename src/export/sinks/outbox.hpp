@@ -25,7 +25,7 @@ struct SinkCounts {
 };
 
 /// When the queue is full, the oldest routine message goes first.
-enum class Worth : std::uint8_t { routine, precious };
+enum class Priority : std::uint8_t { routine, important };
 
 /// A bounded queue and the thread that empties it, in order, so that no destination can delay the caller.
 class Outbox {
@@ -36,7 +36,7 @@ public:
     /// Gives up at once on what `finish` has not delivered.
     ~Outbox();
 
-    void post(std::string message, Worth worth = Worth::routine);
+    void post(std::string message, Priority priority = Priority::routine);
     SinkCounts counts() const;
 
     /// Starts a last attempt at what is queued, and returns at once, so that several outboxes can share one deadline.

@@ -65,7 +65,7 @@ private:
         tries_.push_back(message);
         changed_.notify_all();
         while (blocked_ && !cancelled) changed_.wait_for(lock, std::chrono::milliseconds(5));
-        if (blocked_) return {Delivery::Outcome::retry};
+        if (blocked_) return {DeliveryResult::retry};
         if (answers_.empty()) return {};
         Delivery answer = std::move(answers_.front());
         answers_.pop_front();
@@ -105,7 +105,7 @@ TEST(Outbox, ABacklogDelaysNoCallerAndArrivesUnchangedAndInOrder) {
 
 TEST(Outbox, AFailedMessageIsTriedAgainBeforeTheNextAndARefusedOneIsNot) {
     const auto receiver = std::make_shared<Receiver>();
-    receiver->answer_with({{Delivery::Outcome::retry}, {Delivery::Outcome::retry}, {}, {Delivery::Outcome::refused}});
+    receiver->answer_with({{DeliveryResult::retry}, {DeliveryResult::retry}, {}, {DeliveryResult::refused}});
     Outbox outbox("test", receiver->destination(), quick_retries);
     for (const char* message : {"a", "b", "c"}) outbox.post(message);
     receiver->wait_for_tries(5);
@@ -119,7 +119,7 @@ TEST(Outbox, AFullQueueDropsRoutineMessagesBeforeOlderPreciousOnes) {
     Outbox outbox("test", receiver->destination(), {.queue_bytes = 1});
     receiver->block(outbox);
     outbox.post("old sample");
-    outbox.post("job", Worth::precious);
+    outbox.post("job", Priority::important);
     outbox.post("new sample");
     receiver->unblock();
     EXPECT_FALSE(delivers_everything(outbox));
@@ -139,7 +139,7 @@ TEST(Outbox, WhereOnlyTheLatestCountsThoseThatItReplacesAreNoLoss) {
 
 TEST(Outbox, AReaderThatHasLeftIsSentNothingMore) {
     const auto receiver = std::make_shared<Receiver>();
-    receiver->answer_with({{Delivery::Outcome::closed}});
+    receiver->answer_with({{DeliveryResult::closed}});
     Outbox outbox("test", receiver->destination());
     for (const char* message : {"a", "b"}) outbox.post(message);
     EXPECT_TRUE(delivers_everything(outbox));
@@ -151,7 +151,7 @@ TEST(Outbox, AReaderThatHasLeftIsSentNothingMore) {
 
 TEST(Outbox, ClosingDoesNotWaitForARetryThatIsDueAfterItsDeadline) {
     const auto receiver = std::make_shared<Receiver>();
-    receiver->answer_with({{Delivery::Outcome::retry, "", Seconds(600)}});
+    receiver->answer_with({{DeliveryResult::retry, "", Seconds(600)}});
     Outbox outbox("test", receiver->destination());
     for (const char* message : {"a", "b"}) outbox.post(message);
     receiver->wait_for_tries(1);

@@ -13,7 +13,7 @@ namespace gpuward::tui {
 namespace {
 
 /// Each device has `partitions` GPUs, and each PID is on one of them in turn.
-Scene scene_of(int devices, int partitions, const std::vector<int>& pids) {
+LiveData live_data_of(int devices, int partitions, const std::vector<int>& pids) {
     const auto sample = std::make_shared<timeline::Sample>();
     Snapshot* snapshot = &sample->report.snapshot;
     for (int index = 0; index < devices * partitions; ++index) {
@@ -32,13 +32,13 @@ Scene scene_of(int devices, int partitions, const std::vector<int>& pids) {
         process.gpus = {{.gpu = pid % (devices * partitions), .memory_bytes = pid * MiB}};
     }
     sample->gpus = render::all_indexes(*snapshot);
-    Scene scene;
-    scene.show(sample);
-    return scene;
+    LiveData live;
+    live.show(sample);
+    return live;
 }
 
-Key typed(char letter) {
-    return {Key::Kind::text, std::string(1, letter)};
+KeyPress typed(char letter) {
+    return {KeyKind::text, std::string(1, letter)};
 }
 
 TEST(Frame, FillsAnyScreenExactlyAfterAnyKeys) {
@@ -46,15 +46,15 @@ TEST(Frame, FillsAnyScreenExactlyAfterAnyKeys) {
         const auto within = [](int least, int most) {
             return *rc::gen::resize(100, rc::gen::inRange(least, most + 1));
         };
-        const Scene scene =
-            within(0, 9) == 0 ? Scene() : scene_of(within(1, 16), within(1, 8), {1, 2, 3, 4, 5, 6, 7, 8, 9});
+        const LiveData live =
+            within(0, 9) == 0 ? LiveData() : live_data_of(within(1, 16), within(1, 8), {1, 2, 3, 4, 5, 6, 7, 8, 9});
         const Screen screen{{.width = static_cast<std::size_t>(within(1, 220)), .unicode = within(0, 1) == 1},
                             static_cast<std::size_t>(within(1, 60))};
         ViewState state;
         for (int step = 0; step < 8; ++step) {
-            const auto kind = static_cast<Key::Kind>(within(1, static_cast<int>(Key::Kind::erase)));
-            press(within(0, 1) == 0 ? Key{kind} : typed("sSrg/kf?y 1"[within(0, 10)]), state, scene, screen);
-            const Frame frame = compose(scene, state, screen);
+            const auto kind = static_cast<KeyKind>(within(1, static_cast<int>(KeyKind::erase)));
+            press(within(0, 1) == 0 ? KeyPress{kind} : typed("sSrg/kf?y 1"[within(0, 10)]), state, live, screen);
+            const Frame frame = compose(live, state, screen);
             RC_ASSERT(frame.lines.size() == screen.height);
             RC_ASSERT(frame.highlighted.value_or(0) < screen.height);
             for (const render::Line& line : frame.lines)
@@ -64,32 +64,32 @@ TEST(Frame, FillsAnyScreenExactlyAfterAnyKeys) {
 }
 
 TEST(Frame, AGroupsUnknownMemoryIsNotZero) {
-    Scene scene = scene_of(1, 1, {10});
-    Snapshot unread = *scene.snapshot;
+    LiveData live = live_data_of(1, 1, {10});
+    Snapshot unread = *live.snapshot;
     unread.processes[0].gpus[0].memory_bytes = Missing::denied;
-    scene.snapshot = std::make_shared<Snapshot>(std::move(unread));
-    const std::string text = render::text_of(compose(scene, {.grouping = Grouping::job}, {}).lines, {});
+    live.snapshot = std::make_shared<Snapshot>(std::move(unread));
+    const std::string text = render::text_of(compose(live, {.grouping = ProcessGrouping::job}, {}).lines, {});
     EXPECT_TRUE(contains(text, "no job: 1 process, unknown memory on GPU 0")) << text;
 }
 
 TEST(Controls, TheCursorFollowsItsProcessWhenTheListMoves) {
     ViewState state{.order = Order::pid};
-    press({Key::Kind::down}, state, scene_of(1, 1, {10, 20}), {});
-    press(typed('k'), state, scene_of(1, 1, {5, 10, 15, 20}), {});
+    press({KeyKind::down}, state, live_data_of(1, 1, {10, 20}), {});
+    press(typed('k'), state, live_data_of(1, 1, {5, 10, 15, 20}), {});
     EXPECT_EQ(state.chosen.process->pid, 20);
 }
 
 TEST(Controls, AYesMeansTheProcessThatWasAskedAbout) {
     ViewState state;
-    EXPECT_EQ(press(typed('k'), state, scene_of(1, 1, {10}), {}), Effect::none);
-    EXPECT_EQ(press(typed('y'), state, scene_of(1, 1, {30}), {}), Effect::send_signal);
+    EXPECT_EQ(press(typed('k'), state, live_data_of(1, 1, {10}), {}), Effect::none);
+    EXPECT_EQ(press(typed('y'), state, live_data_of(1, 1, {30}), {}), Effect::send_signal);
     EXPECT_EQ(state.chosen.process->pid, 10);
-    EXPECT_EQ(press(typed('y'), state, scene_of(1, 1, {30}), {}), Effect::none);
+    EXPECT_EQ(press(typed('y'), state, live_data_of(1, 1, {30}), {}), Effect::none);
 }
 
 TEST(Chart, AGapDiffersFromZero) {
     const Display display{.unicode = true};
-    const Lines chart = area_chart({0.0, std::nullopt, 0.5, 1.0}, 5, 2, render::Tone::plain, display);
+    const ScreenLines chart = area_chart({0.0, std::nullopt, 0.5, 1.0}, 5, 2, render::Tone::plain, display);
     EXPECT_EQ(render::text_of(chart, display), "    ▇\n ▁ ██\n");
 }
 

@@ -1,4 +1,4 @@
-#include "actions/audit/subject.hpp"
+#include "actions/audit/command.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -9,22 +9,23 @@
 namespace gpuward::audit {
 namespace {
 
-/// Runs in an idle process of our group, where every signal is blocked. Says whether this one is pending there.
-std::string witness_signal(std::string_view number) {
+/// Runs in an idle process of our group, where every signal is blocked. A signal that is pending there was sent to the
+/// whole group.
+std::string is_signal_pending(std::string_view number) {
     return os::HeldSignals{number.front()}.wait_until(deadline_after(Seconds{0.02})) != 0 ? "yes" : "no";
 }
 
 } // namespace
 
-Subject::Subject() {
+AuditedCommand::AuditedCommand() {
     // Where SIGCHLD is ignored, the kernel discards exit statuses.
     struct sigaction usual{};
     usual.sa_handler = SIG_DFL;
     ::sigaction(SIGCHLD, &usual, &first_child_action_);
 }
 
-Result<int> Subject::start(const std::vector<std::string>& command) {
-    if (auto witness = os::Worker::start(witness_signal)) witness_.emplace(std::move(*witness));
+Result<int> AuditedCommand::start(const std::vector<std::string>& command) {
+    if (auto group_probe = os::Worker::start(is_signal_pending)) group_probe_.emplace(std::move(*group_probe));
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
 
     std::vector<char*> words;
@@ -34,8 +35,8 @@ Result<int> Subject::start(const std::vector<std::string>& command) {
 
     int ends[2];
     if (::pipe2(ends, O_CLOEXEC) != 0) return fail("cannot start {}: {}", command.front(), describe_errno(errno));
-    const os::Fd news(ends[0]);
-    os::Fd news_writer(ends[1]);
+    const os::Fd exec_error(ends[0]);
+    os::Fd exec_error_writer(ends[1]);
     const int pid = ::fork();
     if (pid < 0) return fail("cannot start {}: {}", command.front(), describe_errno(errno));
     if (pid == 0) {
@@ -43,12 +44,12 @@ Result<int> Subject::start(const std::vector<std::string>& command) {
         muted_signals_.release();
         ::execvp(words.front(), words.data());
         const int error = errno;
-        ::_exit(::write(news_writer.get(), &error, sizeof error) < 0 ? 126 : 127);
+        ::_exit(::write(exec_error_writer.get(), &error, sizeof error) < 0 ? 126 : 127);
     }
 
-    news_writer = os::Fd();
+    exec_error_writer = os::Fd();
     int error = 0;
-    if (::read(news.get(), &error, sizeof error) == sizeof error) {
+    if (::read(exec_error.get(), &error, sizeof error) == sizeof error) {
         ::waitpid(pid, nullptr, 0);
         return fail_system(error, "cannot run " + command.front());
     }
@@ -56,7 +57,7 @@ Result<int> Subject::start(const std::vector<std::string>& command) {
     return pid;
 }
 
-bool Subject::wait_until(Deadline deadline) {
+bool AuditedCommand::wait_until(Deadline deadline) {
     while (!exit_code_) {
         const int signal = signals_.wait_until(deadline);
         if (signal == 0) return false;
@@ -73,7 +74,7 @@ bool Subject::wait_until(Deadline deadline) {
     return true;
 }
 
-void Subject::reap() {
+void AuditedCommand::reap() {
     int status = 0;
     for (int pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
         if (pid == pid_) exit_code_ = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
@@ -82,10 +83,11 @@ void Subject::reap() {
 
 /// A signal sent to our whole group, such as Ctrl-C, has reached the command already. A second would cut short
 /// whatever it does about the first. Until it is reaped, the PID is surely the command's.
-void Subject::pass_on_signal(int signal) {
-    if (witness_) {
-        const auto reached_group = witness_->ask(std::string(1, static_cast<char>(signal)), deadline_after(Seconds(5)));
-        if (!reached_group) witness_.reset();
+void AuditedCommand::pass_on_signal(int signal) {
+    if (group_probe_) {
+        const auto reached_group =
+            group_probe_->ask(std::string(1, static_cast<char>(signal)), deadline_after(Seconds(5)));
+        if (!reached_group) group_probe_.reset();
         if (reached_group == "yes" && ::getpgid(*pid_) == ::getpgrp()) return;
     }
     ::kill(*pid_, signal);

@@ -17,7 +17,7 @@
 // A frame is a function of these two: what is known, and how the user has asked to see it.
 namespace gpuward::tui {
 
-struct Scene {
+struct LiveData {
     std::shared_ptr<const Snapshot> snapshot; // null until the first one comes
     std::vector<int> gpus;                    // those that --gpus selects
     timeline::History history{512};           // of each device, as fractions from 0 to 1
@@ -34,7 +34,7 @@ struct Scene {
 };
 
 /// A process as it was when the user chose it, so that a list that moves cannot change who is meant.
-struct Chosen {
+struct ChosenProcess {
     std::shared_ptr<const Snapshot> snapshot;
     const Process* process = nullptr;
 };
@@ -51,7 +51,7 @@ struct SignalChoice {
 constexpr std::array<SignalChoice, 3> signal_choices{{{SIGTERM, "SIGTERM"}, {SIGKILL, "SIGKILL"}, {SIGINT, "SIGINT"}}};
 
 enum class Mode : std::uint8_t { list, filter, confirm, details, findings, help };
-enum class Grouping : std::uint8_t { none, job, user };
+enum class ProcessGrouping : std::uint8_t { none, job, user };
 enum class Order : std::uint8_t { gpu, memory, cpu, age, pid, user, name };
 
 constexpr std::array<std::string_view, 3> grouping_names{"none", "job", "user"};
@@ -61,7 +61,7 @@ struct ViewState {
     Mode mode = Mode::list;
     Order order = Order::gpu;
     bool reversed = false;
-    Grouping grouping = Grouping::none;
+    ProcessGrouping grouping = ProcessGrouping::none;
     std::string filter;
     std::string focus; // the one device that is shown, by its id; empty for all
     bool paused = false;
@@ -71,7 +71,7 @@ struct ViewState {
     int cursor_gpu = 0;
     std::size_t cursor_position = 0;
 
-    Chosen chosen; // for details and confirm
+    ChosenProcess chosen; // for details and confirm
     std::size_t signal = 0;
     std::optional<Result<sources::ProcessView>> visibility; // of `chosen`, once it is known
     std::size_t page_scroll = 0;
@@ -83,6 +83,6 @@ struct Screen {
     std::size_t height = 24;
 };
 
-using Lines = std::vector<render::Line>;
+using ScreenLines = std::vector<render::Line>;
 
 } // namespace gpuward::tui

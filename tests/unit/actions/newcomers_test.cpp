@@ -1,8 +1,8 @@
-#include "model/newcomers.hpp"
+#include "actions/audit/newcomers.hpp"
 
 #include <gtest/gtest.h>
 
-namespace gpuward {
+namespace gpuward::audit {
 namespace {
 
 Process with_host_pid(int pid) {
@@ -26,4 +26,4 @@ TEST(Newcomers, AListThatMayBeShortShowsNoDeparture) {
 }
 
 } // namespace
-} // namespace gpuward
+} // namespace gpuward::audit

@@ -1,10 +1,10 @@
-#include "tui/scene.hpp"
+#include "tui/state.hpp"
 
 #include "render/devices.hpp"
 
 namespace gpuward::tui {
 
-void Scene::show(const std::shared_ptr<const timeline::Sample>& sample) {
+void LiveData::show(const std::shared_ptr<const timeline::Sample>& sample) {
     snapshot = {sample, &sample->snapshot()};
     gpus = sample->gpus;
     timeline::History::DeviceValues values;
