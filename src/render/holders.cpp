@@ -46,15 +46,6 @@ Holder overflow_holder(std::span<const ProcessRow> rows) {
                             Tone::dim));
 }
 
-Holder lease_holder(const Lease& lease) {
-    Line text(lease.shared ? "shared lease" : "leased", Tone::accent);
-    if (lease.user) text.add(" by ", Tone::dim).add(*lease.user, Tone::accent);
-    if (lease.pid) text.add(fmt::format(", PID {}", *lease.pid));
-    if (lease.name) text.add(" (").add(*lease.name).add(")");
-    if (lease.age_s) text.add(", for " + format_duration(Seconds(*lease.age_s)), Tone::dim);
-    return holder_text(std::move(text));
-}
-
 std::vector<Holder> holders_of_gpu(const Gpu& gpu, std::vector<ProcessRow> rows, const Snapshot& snapshot,
                                    const Display& display) {
     std::ranges::stable_sort(rows, std::greater<>(), [](const auto& row) { return row.use->memory_bytes.value_or(0); });
@@ -70,7 +61,7 @@ std::vector<Holder> holders_of_gpu(const Gpu& gpu, std::vector<ProcessRow> rows,
                      Tone::dim)));
     }
     for (const Lease& lease : snapshot.leases) {
-        if (std::ranges::count(lease.gpus, gpu.index) > 0) holders.push_back(lease_holder(lease));
+        if (std::ranges::count(lease.gpus, gpu.index) > 0) holders.push_back(holder_text(lease_line(lease)));
     }
     return holders;
 }
@@ -115,6 +106,15 @@ std::vector<Holder> holders_of_device(const Device& device, const std::vector<st
 }
 
 } // namespace
+
+Line lease_line(const Lease& lease) {
+    Line text(lease.shared ? "shared lease" : "leased", Tone::accent);
+    if (lease.user) text.add(" by ", Tone::dim).add(*lease.user, Tone::accent);
+    if (lease.pid) text.add(fmt::format(", PID {}", *lease.pid));
+    if (lease.name) text.add(" (").add(*lease.name).add(")");
+    if (lease.age_s) text.add(", for " + format_duration(Seconds(*lease.age_s)), Tone::dim);
+    return text;
+}
 
 std::vector<std::vector<Line>> holder_lines(const Snapshot& snapshot, std::span<const Device> devices,
                                             std::size_t index_width, const Display& display) {

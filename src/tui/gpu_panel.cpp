@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "render/cells.hpp"
+#include "render/holders.hpp"
 #include "render/table.hpp"
 #include "tui/chart.hpp"
 
@@ -98,6 +99,14 @@ render::Table gpu_table(const LiveData& live, std::span<const Device> devices, R
             table.add_row(memory_row(std::to_string(gpu->index), label, "", gpu->memory_used_bytes,
                                      gpu->memory_total_bytes, layout, display));
         }
+    }
+    // Leases come after all the devices, so that many of them cannot push a device off the screen.
+    for (const Lease& lease : live.snapshot->leases) {
+        const auto is_leased = [&](const Gpu* gpu) { return std::ranges::count(lease.gpus, gpu->index) > 0; };
+        if (std::ranges::none_of(devices,
+                                 [&](const Device& device) { return std::ranges::any_of(device.gpus, is_leased); }))
+            continue;
+        table.add_row({format_number_list(lease.gpus), Cell::running_on(render::lease_line(lease))});
     }
     return table;
 }

@@ -8,7 +8,8 @@ namespace gpuward::tui {
 /// The selected devices, or only the one in focus.
 std::vector<render::Device> shown_devices(const LiveData& live, const ViewState& state);
 
-/// A heading and a row for each device, in at most `height` lines. A lone device also gets one for each partition.
+/// A heading and a row for each device and lease, in at most `height` lines. A lone device also gets one for each
+/// partition.
 ScreenLines gpu_rows(const LiveData& live, std::span<const render::Device> devices, bool load_as_history,
                      std::size_t height, const Display& display);
 

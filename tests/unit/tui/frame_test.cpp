@@ -72,6 +72,19 @@ TEST(Frame, AGroupsUnknownMemoryIsNotZero) {
     EXPECT_TRUE(contains(text, "no job: 1 process, unknown memory on GPU 0")) << text;
 }
 
+TEST(Frame, ALeaseIsShownWithTheDevicesThatItHolds) {
+    LiveData live = live_data_of(3, 1, {});
+    Snapshot leased = *live.snapshot;
+    leased.leases = {{.gpus = {1, 2}, .pid = 4242, .user = std::string("alice")}};
+    live.snapshot = std::make_shared<Snapshot>(leased);
+    const auto text_with_focus = [&](const std::string& device) {
+        return render::text_of(compose(live, {.focus = device}, {}).lines, {});
+    };
+    EXPECT_TRUE(contains(text_with_focus(""), "1-2  leased by alice, PID 4242")) << text_with_focus("");
+    EXPECT_TRUE(contains(text_with_focus(leased.gpus[1].device_id()), "leased"));
+    EXPECT_FALSE(contains(text_with_focus(leased.gpus[0].device_id()), "leased"));
+}
+
 TEST(Controls, TheCursorFollowsItsProcessWhenTheListMoves) {
     ViewState state{.order = Order::pid};
     press({KeyKind::down}, state, live_data_of(1, 1, {10, 20}), {});
