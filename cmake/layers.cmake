@@ -51,7 +51,7 @@ foreach(layer IN LISTS GPUWARD_LAYERS)
     gpuward_add_layer(${layer} ${below})
     set(below gpuward_${layer})
 endforeach()
-target_link_libraries(gpuward_base INTERFACE ${GPUWARD_ZLIB})
+target_link_libraries(gpuward_base INTERFACE ${GPUWARD_UTF8PROC} ${GPUWARD_ZLIB})
 target_link_libraries(gpuward_tui INTERFACE ${GPUWARD_NCURSES} ${GPUWARD_TINFO})
 if(GPUWARD_SANITIZE STREQUAL "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # Asio uses fences, which TSan does not follow and g++ warns of.

@@ -1,9 +1,9 @@
 #include "base/safe_text.hpp"
 
 #include <fmt/core.h>
+#include <utf8proc.h>
 
 #include <algorithm>
-#include <span>
 
 namespace gpuward {
 namespace {
@@ -17,17 +17,11 @@ struct Character {
 Character first_character(std::string_view bytes) {
     const auto lead = static_cast<unsigned char>(bytes[0]);
     if (lead < 0x80) return {lead, 1, true};
-    const Character invalid{lead, 1, false};
-    const std::size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-    if (lead < 0xC2 || lead > 0xF4 || bytes.size() < length) return invalid;
-    char32_t code = lead & (0x7FU >> length);
-    for (const char next : bytes.substr(1, length - 1)) {
-        if ((next & 0xC0) != 0x80) return invalid;
-        code = code << 6 | (next & 0x3F);
-    }
-    const char32_t least = length == 4 ? 0x10000 : length == 3 ? 0x800 : 0x80;
-    if (code < least || code > 0x10FFFF || (code >= 0xD800 && code <= 0xDFFF)) return invalid;
-    return {code, length, true};
+    utf8proc_int32_t code = 0;
+    const auto length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(bytes.data()),
+                                         static_cast<utf8proc_ssize_t>(bytes.size()), &code);
+    if (length < 0) return {lead, 1, false};
+    return {static_cast<char32_t>(code), static_cast<std::size_t>(length), true};
 }
 
 struct CodeRange {
@@ -38,20 +32,14 @@ struct CodeRange {
 constexpr CodeRange disturbing[] = {{0, 0x1F},        {0x7F, 0x9F},      {0xAD, 0xAD},     {0x61C, 0x61C},
                                     {0x200B, 0x200F}, {0x2028, 0x202E},  {0x2060, 0x206F}, {0xFEFF, 0xFEFF},
                                     {0xFFF9, 0xFFFB}, {0xE0000, 0xE0FFF}};
-constexpr CodeRange combining[] = {{0x300, 0x36F},   {0x1AB0, 0x1AFF}, {0x1DC0, 0x1DFF},
-                                   {0x20D0, 0x20FF}, {0xFE00, 0xFE0F}, {0xFE20, 0xFE2F}};
-constexpr CodeRange double_wide[] = {{0x1100, 0x115F}, {0x2E80, 0xA4CF},   {0xAC00, 0xD7A3},
-                                     {0xF900, 0xFAFF}, {0xFE30, 0xFE6F},   {0xFF00, 0xFF60},
-                                     {0xFFE0, 0xFFE6}, {0x1F300, 0x1FAFF}, {0x20000, 0x3FFFD}};
 
-bool within(std::span<const CodeRange> ranges, char32_t code) {
-    return std::any_of(ranges.begin(), ranges.end(),
-                       [code](CodeRange range) { return code >= range.first && code <= range.last; });
+bool is_disturbing(char32_t code) {
+    return std::ranges::any_of(disturbing,
+                               [code](CodeRange range) { return code >= range.first && code <= range.last; });
 }
 
-std::size_t columns_of(char32_t code) {
-    if (code < 0x300) return 1;
-    return within(combining, code) ? 0 : within(double_wide, code) ? 2 : 1;
+std::size_t columns_of(Character character) {
+    return character.length == 1 ? 1 : utf8proc_charwidth(static_cast<utf8proc_int32_t>(character.code));
 }
 
 bool is_plain_ascii(std::string_view bytes) {
@@ -84,7 +72,7 @@ std::string printable(std::string_view bytes) {
     std::string text;
     while (!bytes.empty()) {
         const Character character = first_character(bytes);
-        if (character.valid && !within(disturbing, character.code)) {
+        if (character.valid && !is_disturbing(character.code)) {
             text += bytes.substr(0, character.length);
         } else {
             text += escape_of(character);
@@ -99,7 +87,7 @@ std::size_t display_width(std::string_view text) {
     std::size_t width = 0;
     while (!text.empty()) {
         const Character character = first_character(text);
-        width += columns_of(character.code);
+        width += columns_of(character);
         text.remove_prefix(character.length);
     }
     return width;
@@ -112,8 +100,8 @@ std::string fit_width(std::string_view text, std::size_t width, std::string_view
     std::size_t kept = 0;
     while (kept < text.size()) {
         const Character character = first_character(text.substr(kept));
-        if (columns_of(character.code) > room) break;
-        room -= columns_of(character.code);
+        if (columns_of(character) > room) break;
+        room -= columns_of(character);
         kept += character.length;
     }
     return std::string(text.substr(0, kept)).append(ellipsis);

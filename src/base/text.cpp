@@ -60,10 +60,6 @@ std::string_view trim(std::string_view text) {
     return text;
 }
 
-std::string_view strip_byte_order_mark(std::string_view text) {
-    return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
-}
-
 std::string_view last_name(std::string_view path) {
     return path.substr(path.rfind('/') + 1);
 }

@@ -11,7 +11,6 @@ namespace gpuward {
 
 /// Without white space and NULs at either end.
 std::string_view trim(std::string_view text);
-std::string_view strip_byte_order_mark(std::string_view text);
 
 /// What follows a path's last slash, or all of it.
 std::string_view last_name(std::string_view path);

@@ -173,8 +173,7 @@ Result<Hosts> parse_host_file(std::string_view text, std::string_view file_name)
     HostGatherer gatherer;
     std::string lines(text);
     if (!contains(lines, "\n")) std::replace(lines.begin(), lines.end(), '\r', '\n');
-    std::vector<std::string_view> rows = split_lines(lines);
-    for (std::string_view& row : rows) row = strip_byte_order_mark(row);
+    const std::vector<std::string_view> rows = split_lines(lines);
     const auto [skipped, column] = find_heading(rows);
     const bool has_one_line = std::ranges::count_if(rows, [](auto row) { return !names_on_line(row).empty(); }) == 1;
     for (std::size_t at = skipped; at < rows.size(); ++at) {

@@ -39,7 +39,6 @@ std::string take_logical_line(std::string_view& text, int& number) {
 
 struct SlurmFileReader {
     Result<> read(std::string_view text, const std::string& file, int depth) {
-        text = strip_byte_order_mark(text);
         for (int number = 0; !text.empty();) {
             const std::string line = take_logical_line(text, number);
             std::string_view rest = line;
@@ -100,7 +99,7 @@ TextSource slurm_files_in(const os::Folder* root) {
         if (root == nullptr || root->is_machine()) return os::read_user_text(path, slurm_file_limit);
         auto text = root->read(std::string_view(path).substr(1), os::ReadMode::to_end);
         if (!text) return fail_system(text.error(), "cannot read " + path);
-        return std::move(*text);
+        return os::as_user_text(std::move(*text), path);
     };
 }
 

@@ -87,7 +87,6 @@ std::string_view name_of(Toml::Kind kind) {
 }
 
 Result<Toml> parse_toml(std::string_view text, std::string_view file_name) {
-    text = strip_byte_order_mark(text);
     int number = 1;
     for (std::string_view rest = text; !rest.empty(); ++number) {
         const std::string_view line = trim(take_line(rest));

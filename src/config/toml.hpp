@@ -26,7 +26,7 @@ struct Toml {
 /// "a table", "a whole number": for messages.
 std::string_view name_of(Toml::Kind kind);
 
-/// The top table. Errors start with "`file_name`:LINE: ". CRLF and a byte-order mark make no difference.
+/// The top table. Errors start with "`file_name`:LINE: ". CRLF makes no difference.
 Result<Toml> parse_toml(std::string_view text, std::string_view file_name);
 
 } // namespace gpuward::config

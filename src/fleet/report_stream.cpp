@@ -1,14 +1,10 @@
 #include "fleet/report_stream.hpp"
 
-#include <fcntl.h>
-
-#include <cerrno>
 #include <utility>
 
 #include "base/host_list.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
-#include "os/fd.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::fleet {
@@ -50,7 +46,6 @@ void ReportStream::finish() {
 void ReportStream::take_whole_line(std::string_view line) {
     ++line_number_;
     if (std::exchange(overlong_, false)) return complain(line_number_, "it is longer than 64 MiB");
-    line = strip_byte_order_mark(line);
     if (!indented_.empty()) {
         const bool belongs = trim(line).empty() || contains(" \t}", line.substr(0, 1));
         if (belongs) indented_.append(line);
@@ -87,24 +82,8 @@ void ReportStream::complain(std::size_t line_number, std::string_view reason) {
 }
 
 Result<> read_reports(const std::string& path, Fleet& fleet) {
-    const bool piped = path == "-";
-    const os::Fd file(piped ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!file) return fail_system(errno, fmt::format("cannot read {}", path));
-    ReportStream stream(fleet, piped ? "" : path);
-    std::string buffer(256 * KiB, '\0');
-    for (bool first = true;; first = false) {
-        const ssize_t size = ::read(file.get(), buffer.data(), buffer.size());
-        if (size < 0) return fail_system(errno, fmt::format("cannot read {}", path));
-        if (size == 0) break;
-        if (first && (buffer.starts_with("\xFF\xFE") || buffer.starts_with("\xFE\xFF"))) {
-            if (piped) return fail("the input is UTF-16; name its file in place of -, or convert it with iconv");
-            const auto text = os::read_user_text(path, 1 * GiB);
-            if (!text) return pass_on(text);
-            stream.feed(*text);
-            break;
-        }
-        stream.feed(std::string_view(buffer).substr(0, size));
-    }
+    ReportStream stream(fleet, path == "-" ? "" : path);
+    if (auto read = os::stream_user_text(path, [&](std::string_view piece) { stream.feed(piece); }); !read) return read;
     stream.finish();
     return {};
 }

@@ -20,50 +20,72 @@ namespace {
 
 constinit std::atomic<int> first_print_failure{0};
 
-void append_utf8(std::string& text, char32_t code) {
-    const int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    const unsigned lead = following == 0 ? 0 : 0xFF80U >> following;
-    text += static_cast<char>(lead | code >> 6 * following);
-    for (int part = following - 1; part >= 0; --part) text += static_cast<char>(0x80 | (code >> 6 * part & 0x3F));
+std::string name_for_messages(const std::string& path) {
+    return path == "-" ? "standard input" : path;
 }
 
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-    const auto unit = [&](std::size_t at) -> char32_t {
-        return static_cast<unsigned char>(bytes[big_endian ? at : at + 1]) << 8 |
-               static_cast<unsigned char>(bytes[big_endian ? at + 1 : at]);
-    };
-    std::string text;
-    for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) {
-        char32_t code = unit(at);
-        if (code >= 0xD800 && code < 0xDC00 && at + 3 < bytes.size()) {
-            at += 2;
-            code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
-        }
-        append_utf8(text, code);
-    }
-    return text;
+Result<Fd> open_user_file(const std::string& path) {
+    Fd file(path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                        : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+    if (!file) return fail_system(errno, "cannot open " + name_for_messages(path));
+    return file;
+}
+
+/// The encoding, as iconv names it, that the first four bytes show; empty for one that may be UTF-8.
+std::string_view wide_encoding(std::string_view start) {
+    using namespace std::string_view_literals;
+    if (start.starts_with("\xFF\xFE\0\0"sv) || start.starts_with("\0\0\xFE\xFF"sv)) return "UTF-32";
+    if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) return "UTF-16";
+    std::string shape(start.substr(0, 4));
+    for (char& byte : shape) byte = byte == '\0' ? '0' : 'x';
+    return shape == "x0x0" ? "UTF-16LE" : shape == "0x0x" ? "UTF-16BE" : "";
 }
 
 } // namespace
 
 Result<std::string> read_user_file(const std::string& path, std::size_t limit) {
-    const bool is_input = path == "-";
-    const std::string name = is_input ? "standard input" : path;
-    const Fd file(is_input ? -1 : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
-    if (!is_input && !file) return fail_system(errno, "cannot open " + name);
-    auto content = read_descriptor(is_input ? STDIN_FILENO : file.get(), ReadMode::to_end, limit);
+    const auto file = open_user_file(path);
+    if (!file) return pass_on(file);
+    auto content = read_descriptor(file->get(), ReadMode::to_end, limit);
     if (content) return std::move(*content);
+    const std::string name = name_for_messages(path);
     if (content.error() != EFBIG) return fail_system(content.error(), "cannot read " + name);
     return Failure(Error{fmt::format("{} is larger than the limit of {}", name, format_bytes(limit)), EFBIG});
 }
 
+Result<std::string> as_user_text(std::string bytes, const std::string& path) {
+    if (const std::string_view encoding = wide_encoding(bytes); !encoding.empty()) {
+        return fail("{0} is {1}, and gpuward reads only UTF-8; convert it with `iconv -f {1} -t UTF-8`",
+                    name_for_messages(path), encoding);
+    }
+    if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
+    return bytes;
+}
+
 Result<std::string> read_user_text(const std::string& path, std::size_t limit) {
-    return read_user_file(path, limit).map([](std::string bytes) {
-        if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF"))
-            return from_utf16(bytes, bytes[0] == '\xFE');
-        bytes.erase(0, bytes.size() - strip_byte_order_mark(bytes).size());
-        return bytes;
+    return read_user_file(path, limit).and_then([&](std::string bytes) {
+        return as_user_text(std::move(bytes), path);
     });
+}
+
+Result<> stream_user_text(const std::string& path, const std::function<void(std::string_view)>& take) {
+    const auto file = open_user_file(path);
+    if (!file) return pass_on(file);
+    std::string buffer(256 * KiB, '\0');
+    std::optional<std::string> start = ""; // held back until it is long enough to show its encoding
+    for (ssize_t size = 1; size > 0;) {
+        size = ::read(file->get(), buffer.data(), buffer.size());
+        if (size < 0) return fail_system(errno, "cannot read " + name_for_messages(path));
+        if (!start) {
+            take(std::string_view(buffer).substr(0, size));
+        } else if (start->append(buffer, 0, size).size() >= 4 || size == 0) {
+            const auto text = as_user_text(std::move(*start), path);
+            if (!text) return pass_on(text);
+            take(*text);
+            start.reset();
+        }
+    }
+    return {};
 }
 
 Result<> replace_file(const std::string& path, std::string_view content, unsigned mode) {

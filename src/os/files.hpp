@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -11,8 +12,13 @@ namespace gpuward::os {
 /// "-" is standard input. More than `limit` bytes is an error.
 Result<std::string> read_user_file(const std::string& path, std::size_t limit);
 
-/// As read_user_file, for text as people save it: no byte-order mark, and UTF-16 turned into UTF-8.
+/// Drops UTF-8's byte-order mark, and refuses UTF-16 and UTF-32. A stray byte that is not UTF-8 stays, because logs
+/// hold names that other users chose.
+Result<std::string> as_user_text(std::string bytes, const std::string& path);
+/// read_user_file, then as_user_text.
 Result<std::string> read_user_text(const std::string& path, std::size_t limit);
+/// Likewise, for a text of any length, which `take` is given in pieces.
+Result<> stream_user_text(const std::string& path, const std::function<void(std::string_view)>& take);
 
 /// Readers see the old content or the new, never a part. A link at `path` is replaced, not followed.
 Result<> replace_file(const std::string& path, std::string_view content, unsigned mode = 0644);

@@ -269,7 +269,7 @@ def test_the_allocations_gpus_may_have_a_type(gpuward, asked):
     assert "--ntasks-per-node=3" in run["command"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_host_file_reads_as_people_save_it(gpuward, tmp_path, encoding):
     text = 'HOSTNAMES\r\n# rack 1\r\n n1 slots=8\r\n\r\n"n2";\r\nn3:8 # new\r\nN1\r\nn[4-5], n6'
     (tmp_path / "hosts").write_bytes(text.encode(encoding))

@@ -45,9 +45,9 @@ def test_values_are_read_in_their_units(gpuward, config):
     assert models == [{"model": "MI300X", "key": "checks.temperature.max_c", "value": 95}]
 
 
-@pytest.mark.parametrize("saved", [SAMPLE.replace("\n", "\r\n"), "\ufeff" + SAMPLE, SAMPLE.encode("utf-16"),
+@pytest.mark.parametrize("saved", [SAMPLE.replace("\n", "\r\n"), "\ufeff" + SAMPLE,
                                    "\ufeff" + SAMPLE.replace("\n", " \r\n").rstrip()],
-                         ids=["crlf", "byte-order mark", "utf-16", "all at once"])
+                         ids=["crlf", "byte-order mark", "all at once"])
 def test_a_file_as_people_save_it_reads_the_same(gpuward, config, saved):
     assert in_force(gpuward, *config(saved)) == in_force(gpuward, *config(SAMPLE))
 

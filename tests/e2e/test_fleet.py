@@ -128,7 +128,7 @@ def test_reports_read_however_they_were_joined(gpuward, reports, spell):
 
 
 def test_the_newer_of_two_reports_counts(gpuward, healthy, tmp_path):
-    (tmp_path / "new").write_text(json.dumps({**healthy, "time": "2999"}), encoding="utf-16")
+    (tmp_path / "new").write_text(json.dumps({**healthy, "time": "2999"}), encoding="utf-8-sig")
     (tmp_path / "old").write_text(json.dumps({**healthy, "time": "2998", "verdict": "fail"}))
     gpuward("fleet", tmp_path / "new", tmp_path / "old", code=0)
     gpuward("fleet", tmp_path / "old", code=2)

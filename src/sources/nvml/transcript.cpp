@@ -63,7 +63,6 @@ private:
 } // namespace
 
 Result<std::shared_ptr<Transcript>> Transcript::parse(std::string_view text) {
-    text = strip_byte_order_mark(text);
     if (trim(take_line(text)) != transcript_heading)
         return fail("{} does not start with '{}'; a newer gpuward may have written it", transcript_path,
                     transcript_heading);

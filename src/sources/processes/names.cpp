@@ -2,8 +2,6 @@
 
 #include <pwd.h>
 
-#include <algorithm>
-#include <array>
 #include <vector>
 
 #include "base/text.hpp"
@@ -25,23 +23,6 @@ std::optional<std::string> name_in_passwd(std::string_view text, std::uint32_t u
     return std::nullopt;
 }
 
-/// systemd's module takes a millisecond to load and find nothing where it has no daemon and no records to ask.
-bool could_name_users(const os::Folder& machine, std::string_view service) {
-    if (service != "systemd") return service != "files";
-    constexpr std::array places{"run/systemd/userdb", "etc/userdb", "run/userdb", "run/host/userdb", "usr/lib/userdb"};
-    return std::ranges::any_of(places, [&](const char* place) { return machine.exists(place); });
-}
-
-bool only_files_name_users(const os::Folder& machine) {
-    const std::string settings = machine.read("etc/nsswitch.conf", os::ReadMode::to_end).value_or("");
-    for (auto line : split_lines(settings)) {
-        if (trim(take_until(line, ':')) != "passwd") continue;
-        return std::ranges::none_of(split_words(take_until(line, '#')),
-                                    [&](std::string_view service) { return could_name_users(machine, service); });
-    }
-    return false;
-}
-
 std::optional<std::string> name_from_name_service(std::uint32_t uid) {
     passwd entry{};
     passwd* found = nullptr;
@@ -54,7 +35,7 @@ std::optional<std::string> find_user_name(const os::Folder& root, std::uint32_t 
     const auto passwd_file = root.read("etc/passwd", os::ReadMode::to_end, passwd_limit);
     if (!passwd_file && !root.is_machine()) return find_user_name(os::Folder::machine(), uid);
     auto name = passwd_file ? name_in_passwd(*passwd_file, uid) : std::nullopt;
-    if (name || !root.is_machine() || only_files_name_users(root)) return name;
+    if (name || !root.is_machine()) return name;
     return name_from_name_service(uid);
 }
 

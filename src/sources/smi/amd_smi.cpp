@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "sources/smi/output.hpp"
 #include "sources/smi/values.hpp"
@@ -191,7 +192,7 @@ void note_amd_lists(Report& report, const std::set<int>& with_lists) {
 } // namespace
 
 Result<> parse_amd_smi(std::string_view output, Report& report) {
-    const std::string text = plain_text(output);
+    const std::string text = strip_terminal_codes(output);
     auto documents = json_documents(text);
     if (!documents) return pass_on(documents);
     bool understood = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "sources/nvml/readings.hpp"
 #include "sources/smi/output.hpp"
@@ -150,7 +151,7 @@ void take_row(const CsvRow& row, Gpu& gpu, Report& report) {
 } // namespace
 
 Result<> parse_nvidia_smi(std::string_view output, Report& report) {
-    const std::string text = plain_text(output);
+    const std::string text = strip_terminal_codes(output);
     std::vector<std::string_view> headings;
     const std::vector<std::string_view> lines = split_lines(text);
     bool understood = read_repairs(lines, report);

@@ -19,12 +19,8 @@ bool opens_json(std::string_view text) {
 
 } // namespace
 
-std::string plain_text(std::string_view output) {
-    return strip_terminal_codes(strip_byte_order_mark(output));
-}
-
 std::string excerpt(std::string_view output) {
-    const std::string start = plain_text(trim(output).substr(0, 16 * KiB));
+    const std::string start = strip_terminal_codes(trim(output).substr(0, 16 * KiB));
     std::vector<std::string_view> words = split_words(start);
     std::erase_if(words, [](std::string_view word) { return word.find_first_not_of("=-") == std::string_view::npos; });
     return words.empty() ? "nothing"

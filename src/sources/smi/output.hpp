@@ -9,8 +9,6 @@
 // A program's output as a whole, before any value is taken from it.
 namespace gpuward::sources::smi {
 
-/// Without colour codes and a byte-order mark.
-std::string plain_text(std::string_view output);
 /// The start of some output, on one line, for an error message.
 std::string excerpt(std::string_view output);
 Failure unknown_shape(std::string_view output);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "sources/smi/output.hpp"
 
@@ -129,7 +130,7 @@ Result<bool> read_keyed_lines(Lines lines, Report& report) {
 } // namespace
 
 Result<> parse_rocm_smi(std::string_view output, Report& report) {
-    const std::string text = plain_text(output);
+    const std::string text = strip_terminal_codes(output);
     const auto documents = json_documents(text);
     if (!documents) return pass_on(documents);
     const std::vector<std::string_view> lines = split_lines(text);

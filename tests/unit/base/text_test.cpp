@@ -54,6 +54,20 @@ TEST(SafeText, NothingActsOnATerminal) {
     EXPECT_EQ(shell_word("it's"), "'it'\\''s'");
 }
 
+TEST(SafeText, WidthsAreUnicodes) {
+    EXPECT_EQ(display_width("✅"), 2U);
+    EXPECT_EQ(display_width("ที่"), 1U); // one Thai consonant with a vowel mark and a tone mark
+    EXPECT_EQ(display_width("e\u0301─█…"), 4U);
+}
+
+TEST(SafeText, EachByteOfAMalformedSequenceIsReplaced) {
+    const std::string mark = "\uFFFD";
+    EXPECT_EQ(valid_utf8("\xc0\xaf"), mark + mark);                       // overlong
+    EXPECT_EQ(valid_utf8("\xed\xa0\x80"), mark + mark + mark);            // a surrogate
+    EXPECT_EQ(valid_utf8("\xf4\x90\x80\x80"), mark + mark + mark + mark); // above U+10FFFF
+    EXPECT_EQ(valid_utf8(std::string_view("é训", 4)), "é" + mark + mark); // cut short
+}
+
 TEST(SafeText, AnyBytesSurviveJson) {
     EXPECT_TRUE(rc::check([](const std::string& bytes) {
         const std::string written = JsonWriter().value(bytes).finish();

@@ -21,7 +21,7 @@ TEST(Gres, GivesThisNodesFilesAsSlurmReadsThem) {
         {"Name=gpu File=/dev/dri/renderD[130,128]", "/dev/dri/renderD130 /dev/dri/renderD128"},
         {"Name=gpu File=/dev/b\nName=gpu File=/dev/a Cores=0-7", "/dev/b /dev/a"},
         {"NodeName=n[01-04] Name=gpu File=/dev/a\nNodeName=n[05-08],n2 Name=gpu File=/dev/b", "/dev/a"},
-        {"\xEF\xBB\xBFnodename = n02 NAME=GPU file=\"/dev/a\" # File=/dev/b\r\n\r\n", "/dev/a"},
+        {"nodename = n02 NAME=GPU file=\"/dev/a\" # File=/dev/b\r\n\r\n", "/dev/a"},
         {"Name=gpu \\\r\n  Type=a100 \\\n  File=/dev/a\n", "/dev/a"},
         {"Name=gpu MultipleFiles=/dev/nvidia0,/dev/caps/c[21-22]", "/dev/nvidia0+/dev/caps/c21+/dev/caps/c22"},
         {"Name=mps Count=100 File=/dev/a\nName=shard Count=8\nName=nic File=/dev/b", ""},

@@ -56,7 +56,7 @@ TEST(VendorOutput, PublishedSamplesReadTheSameHoweverTheyAreDressed) {
             EXPECT_EQ(plain == "error", text == warning) << name;
             EXPECT_EQ(digest(program, with_each_line(text, "", "\r")), plain) << name;
             EXPECT_EQ(digest(program, with_each_line(text, "\x1b[3m", "\x1b[0m")), plain) << name;
-            EXPECT_EQ(digest(program, fmt::format("\xef\xbb\xbf{0}{1}\n{0}", warning, text)), plain) << name;
+            EXPECT_EQ(digest(program, fmt::format("caf\xe9\n{0}{1}\n{0}", warning, text)), plain) << name;
         }
     }
 }
