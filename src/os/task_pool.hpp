@@ -9,8 +9,8 @@
 
 namespace gpuward::os {
 
-/// Threads for reads that may never return. One that stalls is replaced, so it holds up nothing else, and nobody
-/// ever waits for it to end.
+/// Threads for reads that may never return. Tasks come in batches: `begin`, `submit`, `wait`, `abandon`. A thread
+/// that stalls is replaced during `wait`, so it holds up no other task, and it is never joined.
 class TaskPool {
 public:
     explicit TaskPool(StuckReaders stuck = {});
@@ -18,10 +18,10 @@ public:
     TaskPool& operator=(const TaskPool&) = delete;
     ~TaskPool();
 
-    /// Comes before each batch of tasks. `thrifty` takes one thread and keeps it for the next batch, which is slower
-    /// but costs less CPU time in all.
-    void begin(bool thrifty = false);
-    /// Does nothing while a task with this key is left over from an earlier batch or an earlier command.
+    /// With `single_thread` the batch runs on one thread, which is kept for the next batch. That is slower, but takes
+    /// less CPU time.
+    void begin(bool single_thread = false);
+    /// Does nothing while a task with this key is still running from an earlier batch or an earlier command.
     void submit(std::string key, std::function<void()> task);
     /// Returns when the batch has ended, or at the deadline, and says whether it has ended.
     bool wait(Deadline deadline);
@@ -29,8 +29,8 @@ public:
     void abandon();
 
 private:
-    struct Shared;
-    std::shared_ptr<Shared> shared_;
+    struct PoolState;
+    std::shared_ptr<PoolState> state_; // shared with the threads, which may outlive the pool
 };
 
 } // namespace gpuward::os
