@@ -104,9 +104,9 @@ void read_links(Round& round, Session& session, Device& device, Needs needs, Gpu
 }
 
 void read_processes(Round& round, Session& session, Device& device, MigDevices& mig, std::vector<Gpu>& gpus) {
-    ProcessList list = list_processes(device, mig.devices, gpus);
+    const ProcessList list = list_processes(device, mig.devices, gpus);
     if (session.processes)
-        session.processes->add_reported(round, std::move(list.uses), pids_of_nvidia_driver(session.driver_version));
+        session.processes->add_reported(round, list.uses, pids_of_nvidia_driver(session.driver_version));
     if (!list.failure) return;
     const Missing reason = missing_for_status(*list.failure);
     for (Gpu& gpu : gpus) gpu.memory_unattributed_bytes = reason == Missing::unsupported ? Missing::denied : reason;

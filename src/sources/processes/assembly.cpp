@@ -7,7 +7,6 @@
 #include "base/result.hpp"
 #include "base/text.hpp"
 #include "model/process_key.hpp"
-#include "sources/processes/clients.hpp"
 
 namespace gpuward::sources {
 namespace {
@@ -45,23 +44,22 @@ void merge_report(std::vector<GpuUse>& uses, const GpuUse& more) {
 
 class Assembly {
 public:
-    Assembly(Evidence& evidence, const WatchedGpus& gpus, Needs needs, Snapshot& snapshot)
-        : evidence_(evidence), gpus_(gpus), needs_(needs), snapshot_(snapshot), holders_(holders_by_pasid(evidence)) {
+    Assembly(const ProcessEvidence& evidence, const ClientRoles& roles, const WatchedGpus& gpus, Needs needs,
+             Snapshot& snapshot)
+        : evidence_(evidence), roles_(roles), needs_(needs), snapshot_(snapshot) {
         for (const Gpu& gpu : snapshot.gpus) index_by_id_.emplace(gpu.id(), gpu.index);
         for (const auto& gpu : gpus.all()) index_by_place_.push_back(index_of(gpu.id()));
     }
 
     void run(const UserNames& users) {
-        match_records();
-        auto graphics = graphics_uses(evidence_, record_of_, gpus_);
         for (const auto& [pid, record] : evidence_.records) add_record(record);
         if (wants_any(needs_, Needs::graphics_clients)) {
-            for (const auto& [pid, uses] : graphics) add_uses(local_row(pid), uses);
+            for (const auto& [pid, uses] : roles_.graphics_uses()) add_uses(local_row(pid), uses);
         }
         for (const ReportedUse& use : evidence_.reported) add_reported(host_row(use.pid), use);
         for (const ReportedUse& use : evidence_.reported_by_local_pid) add_reported(row_in_our_namespace(use.pid), use);
         add_unmatched_holders();
-        name_heirs();
+        note_probable_holders();
         mark_uncounted_gpus();
         drop_forged_containers();
         publish(users);
@@ -84,39 +82,14 @@ private:
     }
 
     /// The record's PID is alive but has no descriptor of a GPU, so it has gone to another process.
-    bool names_a_stranger(const KfdRecord& record) const {
-        return (holders_.contains(record.pid) || !record.uses.empty()) && !evidence_.descriptors.contains(record.pid) &&
-               evidence_.holds_nothing.contains(record.pid);
-    }
-
-    void match_records() {
-        std::map<int, int> claims;
-        for (const auto& [host_pid, pids] : holders_) {
-            if (evidence_.shows_host_pids) break;
-            if (const auto pid = common_ancestor(evidence_, pids)) {
-                local_pid_of_[host_pid] = *pid;
-                ++claims[*pid];
-            }
-        }
-        // A child that has a record of its own also holds its parent's, and cannot be both.
-        std::erase_if(local_pid_of_, [&](const auto& match) { return claims[match.second] > 1; });
-
-        for (auto& [host_pid, record] : evidence_.records) {
-            if (evidence_.shows_host_pids) record_of_[host_pid] = &record;
-            const auto match = local_pid_of_.find(host_pid);
-            if (match == local_pid_of_.end()) continue;
-            record_of_[match->second] = &record;
-            for (OpenClient& client : evidence_.descriptors.at(match->second).clients) {
-                if (client.pasid != record.pasid) continue;
-                client.listed = true;
-                break;
-            }
-        }
+    bool has_reused_pid(const KfdRecord& record) const {
+        return (roles_.holders().contains(record.pid) || !record.uses.empty()) &&
+               !evidence_.descriptors.contains(record.pid) && evidence_.holds_nothing.contains(record.pid);
     }
 
     Identity& host_row(int host_pid) {
-        const auto match = local_pid_of_.find(host_pid);
-        const int inner_pid = match != local_pid_of_.end() ? match->second : 0;
+        const auto match = roles_.inner_pids().find(host_pid);
+        const int inner_pid = match != roles_.inner_pids().end() ? match->second : 0;
         const auto [place, is_new] = rows_.try_emplace({PidSpace::host, host_pid});
         Identity& row = place->second;
         if (!is_new) return row;
@@ -134,7 +107,7 @@ private:
 
     Identity& local_row(int pid) {
         if (evidence_.shows_host_pids) return host_row(pid);
-        if (const auto record = record_of_.find(pid); record != record_of_.end()) return host_row(record->second->pid);
+        if (const KfdRecord* record = roles_.record_of(pid)) return host_row(record->pid);
         const auto [place, is_new] =
             rows_.try_emplace({evidence_.shows_our_pids ? PidSpace::ours : PidSpace::container, pid});
         if (is_new) place->second = identity_of(pid);
@@ -158,15 +131,15 @@ private:
 
     void add_record(const KfdRecord& record) {
         Identity& row = host_row(record.pid);
-        if (evidence_.shows_host_pids && row.alive != false && names_a_stranger(record)) {
+        if (evidence_.shows_host_pids && row.alive != false && has_reused_pid(record)) {
             row = Identity::unknown(Missing::gone);
             row.pid = record.pid;
             row.alive = false;
         }
         row.pasid = record.pasid;
-        add_uses(row, record.uses);
-        if (row.alive == false && holders_.contains(record.pid)) {
-            const auto& pids = holders_.at(record.pid);
+        add_uses(row, roles_.compute_uses(record));
+        if (row.alive == false && roles_.holders().contains(record.pid)) {
+            const auto& pids = roles_.holders().at(record.pid);
             row.holder_pid = identity_of(common_ancestor(evidence_, pids).value_or(pids.front())).local_pid;
         }
     }
@@ -179,19 +152,19 @@ private:
         if (use.gpu >= 0) merge_report(row.gpus, use);
     }
 
-    /// In a container, those that opened the driver are worth listing even where their memory cannot be told.
+    /// In a container, processes that opened the driver are listed even where no record can be matched with them.
     void add_unmatched_holders() {
         if (evidence_.shows_host_pids || !wants_any(needs_, Needs::process_identity)) return;
         std::set<int> explained;
-        for (const auto& [host_pid, pid] : local_pid_of_) {
-            explained.insert(holders_.at(host_pid).begin(), holders_.at(host_pid).end());
+        for (const auto& [host_pid, pid] : roles_.inner_pids()) {
+            explained.insert(roles_.holders().at(host_pid).begin(), roles_.holders().at(host_pid).end());
         }
         for (const auto& [pid, held] : evidence_.descriptors) {
             if (held.holds_kfd && !explained.contains(pid) && identity_of(pid).alive != false) local_row(pid);
         }
         const auto unmatched = std::ranges::count_if(rows_, [&](const auto& entry) {
             const auto& [key, row] = entry;
-            return key.space == PidSpace::host && !local_pid_of_.contains(key.pid) && !row.gpus.empty();
+            return key.space == PidSpace::host && !roles_.inner_pids().contains(key.pid) && !row.gpus.empty();
         });
         if (unmatched == 0) return;
         snapshot_.notes.push_back(
@@ -200,8 +173,8 @@ private:
                         counted(unmatched, "GPU process")));
     }
 
-    /// With no PASID the holder is a guess: worth saying, but never put where it could be acted on.
-    void name_heirs() {
+    /// Without a PASID the holder is a guess, so it goes into a note and never into a field that could be acted on.
+    void note_probable_holders() {
         const auto lacks_holder = [](const auto& entry) {
             const Process& row = entry.second;
             return row.alive == false && !row.gpus.empty() && !row.holder_pid && row.pasid == 0;
@@ -257,29 +230,26 @@ private:
         }
     }
 
-    Evidence& evidence_;
-    const WatchedGpus& gpus_;
+    const ProcessEvidence& evidence_;
+    const ClientRoles& roles_;
     Needs needs_;
     Snapshot& snapshot_;
     std::unordered_map<std::string, int> index_by_id_;
     std::vector<int> index_by_place_;
-    std::map<int, std::vector<int>> holders_;
-    std::map<int, int> local_pid_of_;     // by host PID, in a container
-    std::map<int, KfdRecord*> record_of_; // by PID in /proc
     std::map<ProcessKey, Identity> rows_;
 };
 
 } // namespace
 
-void assemble_processes(Evidence& evidence, const WatchedGpus& gpus, const UserNames& users, Needs needs,
-                        Snapshot& snapshot) {
+void assemble_processes(const ProcessEvidence& evidence, const ClientRoles& roles, const WatchedGpus& gpus,
+                        const UserNames& users, Needs needs, Snapshot& snapshot) {
     snapshot.host_pids_visible = evidence.shows_host_pids;
     if (evidence.records_unknown) snapshot.processes_complete = false;
     if (evidence.reports_omit_other_namespaces) {
         snapshot.own_namespace_complete = snapshot.processes_complete && evidence.shows_our_pids && gpus.all().empty();
         snapshot.processes_complete = false;
     }
-    Assembly(evidence, gpus, needs, snapshot).run(users);
+    Assembly(evidence, roles, gpus, needs, snapshot).run(users);
 }
 
 } // namespace gpuward::sources

@@ -1,8 +1,6 @@
 #include "sources/processes/clients.hpp"
 
 #include <algorithm>
-#include <set>
-#include <span>
 #include <tuple>
 
 namespace gpuward::sources {
@@ -35,54 +33,6 @@ const OpenClient* guess_runtime_client(std::span<const OpenClient> clients, std:
     return best.engine_ns == 0 || shows_kfd_memory ? &best : nullptr;
 }
 
-class RuntimeClients {
-public:
-    RuntimeClients(const Evidence& evidence, const std::map<int, KfdRecord*>& records) {
-        for (const auto& [pid, record] : evidence.records) {
-            if (record.pasid != 0) pasids_.insert(record.pasid);
-        }
-        for (const auto& [pid, record] : records) {
-            const auto held = evidence.descriptors.find(pid);
-            if (held != evidence.descriptors.end()) sort_out(pid, *record, held->second.clients);
-        }
-    }
-
-    bool has(int pid, const Descriptors& holder, const OpenClient& client) const {
-        if (pasids_.contains(client.pasid)) return true;
-        if (const auto known = verdicts_.find(key_of(pid, client)); known != verdicts_.end()) return known->second;
-        // Inherited from a runtime that has ended, or held by one whose record cannot be told in this namespace.
-        return holder.holds_kfd && (pasids_.empty() || client.pasid == 0) && client.engine_ns == 0;
-    }
-
-private:
-    void sort_out(int pid, KfdRecord& record, std::span<const OpenClient> clients) {
-        while (!clients.empty()) {
-            const int gpu = clients.front().gpu;
-            const auto end = std::ranges::find_if(clients, [&](const OpenClient& other) { return other.gpu != gpu; });
-            const std::span on_gpu(clients.begin(), end);
-            const GpuUse* use = use_on_place(record.uses, gpu);
-            const auto has_pasid = [&](const OpenClient& client) { return client.pasid != 0; };
-            const bool pasids_tell = record.pasid != 0 && std::ranges::all_of(on_gpu, has_pasid);
-            const OpenClient* runtime = nullptr;
-            if (!pasids_tell && !record.uses.empty()) {
-                runtime = guess_runtime_client(on_gpu, use != nullptr ? use->memory_bytes.value_or(0) : 0);
-            }
-            // Even a runtime that has allocated nothing has page tables, which are far smaller than this.
-            const auto is_trifle = [&](const OpenClient& client) {
-                return !pasids_tell && (record.uses.empty() || !client.uses_the_gpu()) && client.engine_ns == 0 &&
-                       client.vram_bytes.value_or(0) < MiB;
-            };
-            for (const OpenClient& client : on_gpu) {
-                verdicts_[key_of(pid, client)] |= &client == runtime || is_trifle(client);
-            }
-            clients = std::span(end, clients.end());
-        }
-    }
-
-    std::set<std::uint32_t> pasids_;
-    std::map<ClientKey, bool> verdicts_;
-};
-
 void add_bytes(Reading<std::uint64_t>& sum, const Reading<std::uint64_t>& more) {
     if (!sum) return;
     sum = more && *more >= (1ULL << 63U) - *sum ? Missing::invalid : more.map([&](auto bytes) { return *sum + bytes; });
@@ -99,9 +49,7 @@ void add_client(std::vector<GpuUse>& uses, const OpenClient& client, bool counte
     if (!use->memory_bytes) use->counted_elsewhere_bytes = 0;
 }
 
-} // namespace
-
-std::map<int, std::vector<int>> holders_by_pasid(const Evidence& evidence) {
+std::map<int, std::vector<int>> holders_by_pasid(const ProcessEvidence& evidence) {
     std::map<std::uint32_t, int> record_with; // 0 where several have it
     for (const auto& [pid, record] : evidence.records) {
         if (record.pasid != 0 && !record_with.emplace(record.pasid, pid).second) record_with[record.pasid] = 0;
@@ -118,7 +66,121 @@ std::map<int, std::vector<int>> holders_by_pasid(const Evidence& evidence) {
     return holders;
 }
 
-std::optional<int> common_ancestor(const Evidence& evidence, const std::vector<int>& pids) {
+} // namespace
+
+ClientRoles::ClientRoles(const ProcessEvidence& evidence, const WatchedGpus& gpus)
+    : evidence_(evidence), gpus_(gpus), holders_(holders_by_pasid(evidence)) {
+    match_records();
+    for (const auto& [pid, record] : evidence.records) {
+        if (record.pasid != 0) runtime_pasids_.insert(record.pasid);
+    }
+    for (const auto& [pid, held] : evidence.descriptors) {
+        if (const KfdRecord* record = record_of(pid)) judge_clients(pid, *record, held.clients);
+    }
+}
+
+void ClientRoles::match_records() {
+    if (evidence_.shows_host_pids) {
+        for (const auto& [pid, record] : evidence_.records) records_[pid] = &record;
+        return;
+    }
+    std::map<int, int> claims;
+    for (const auto& [host_pid, pids] : holders_) {
+        if (const auto pid = common_ancestor(evidence_, pids)) {
+            inner_pids_[host_pid] = *pid;
+            ++claims[*pid];
+        }
+    }
+    // A child that has a record of its own also holds its parent's, and cannot be both.
+    std::erase_if(inner_pids_, [&](const auto& match) { return claims[match.second] > 1; });
+    for (const auto& [host_pid, pid] : inner_pids_) records_[pid] = &evidence_.records.at(host_pid);
+}
+
+const KfdRecord* ClientRoles::record_of(int pid) const {
+    const auto found = records_.find(pid);
+    return found == records_.end() ? nullptr : found->second;
+}
+
+void ClientRoles::judge_clients(int pid, const KfdRecord& record, std::span<const OpenClient> clients) {
+    while (!clients.empty()) {
+        const int gpu = clients.front().gpu;
+        const auto end = std::ranges::find_if(clients, [&](const OpenClient& other) { return other.gpu != gpu; });
+        const std::span on_gpu(clients.begin(), end);
+        const auto has_pasid = [&](const OpenClient& client) { return client.pasid != 0; };
+        const bool pasids_tell = record.pasid != 0 && std::ranges::all_of(on_gpu, has_pasid);
+        const OpenClient* runtime = nullptr;
+        if (!pasids_tell && !record.uses.empty()) {
+            const auto use = std::ranges::find(record.uses, gpu, &GpuUse::gpu);
+            runtime = guess_runtime_client(on_gpu, use != record.uses.end() ? use->memory_bytes.value_or(0) : 0);
+        }
+        // Even a runtime that has allocated nothing has page tables, which are far smaller than this.
+        const auto has_only_page_tables = [&](const OpenClient& client) {
+            return !pasids_tell && (record.uses.empty() || !client.uses_the_gpu()) && client.engine_ns == 0 &&
+                   client.vram_bytes.value_or(0) < MiB;
+        };
+        for (const OpenClient& client : on_gpu) {
+            judged_as_runtimes_[key_of(pid, client)] |= &client == runtime || has_only_page_tables(client);
+        }
+        clients = std::span(end, clients.end());
+    }
+}
+
+bool ClientRoles::is_runtimes(int pid, const OpenClient& client) const {
+    if (runtime_pasids_.contains(client.pasid)) return true;
+    const auto judged = judged_as_runtimes_.find(key_of(pid, client));
+    if (judged != judged_as_runtimes_.end()) return judged->second;
+    // It was inherited from a runtime that has ended, or is held by one whose record cannot be told in this namespace.
+    return evidence_.descriptors.at(pid).holds_kfd && (runtime_pasids_.empty() || client.pasid == 0) &&
+           client.engine_ns == 0;
+}
+
+std::vector<GpuUse> ClientRoles::compute_uses(const KfdRecord& record) const {
+    std::vector<GpuUse> uses = record.uses;
+    if (!evidence_.shows_host_pids && !inner_pids_.contains(record.pid)) return uses;
+    const int pid = evidence_.shows_host_pids ? record.pid : inner_pids_.at(record.pid);
+    if (!evidence_.descriptors.contains(pid)) return uses;
+    for (const OpenClient& client : evidence_.descriptors.at(pid).clients) {
+        if (!gpus_[client.gpu].shares_system_memory || !is_runtimes(pid, client)) continue;
+        GpuUse* use = use_on_place(uses, client.gpu);
+        if (use != nullptr && (client.uses_the_gpu() || !use->gtt_bytes)) use->gtt_bytes = client.gtt_bytes;
+    }
+    return uses;
+}
+
+std::map<int, std::vector<GpuUse>> ClientRoles::graphics_uses() const {
+    // A shared client counts under a process with a KFD record, or else under the lowest PID. PID 1 comes last,
+    // because it only stores the descriptors of display servers.
+    std::set<std::pair<int, int>> in_order;
+    for (const auto& [pid, held] : evidence_.descriptors) in_order.emplace(record_of(pid) ? 0 : pid != 1 ? 1 : 2, pid);
+
+    std::map<int, std::vector<GpuUse>> uses;
+    std::set<ClientKey> counted;
+    for (const auto& [rank, pid] : in_order) {
+        for (const OpenClient& client : evidence_.descriptors.at(pid).clients) {
+            if (is_runtimes(pid, client)) continue;
+            std::vector<GpuUse>& own = uses[pid]; // left empty where it has only opened the GPUs
+            if (client.uses_the_gpu()) add_client(own, client, !counted.insert(key_of(pid, client)).second);
+        }
+    }
+    return uses;
+}
+
+std::vector<std::size_t> ClientRoles::clients_in_use(int pid) const {
+    const std::vector<OpenClient>& clients = evidence_.descriptors.at(pid).clients;
+    const KfdRecord* record = record_of(pid);
+    // In a PID namespace, one client with the record's PASID is what shows that the record is this process's.
+    const auto proof = record != nullptr && !evidence_.shows_host_pids
+                           ? std::ranges::find(clients, record->pasid, &OpenClient::pasid)
+                           : clients.end();
+    std::vector<std::size_t> positions;
+    for (auto client = clients.begin(); client != clients.end(); ++client) {
+        const bool gives_gtt = record != nullptr && gpus_[client->gpu].shares_system_memory;
+        if (client == proof || gives_gtt || !is_runtimes(pid, *client)) positions.push_back(client - clients.begin());
+    }
+    return positions;
+}
+
+std::optional<int> common_ancestor(const ProcessEvidence& evidence, const std::vector<int>& pids) {
     if (pids.size() == 1) return pids.front();
     std::optional<int> ancestor;
     for (const int pid : pids) {
@@ -131,38 +193,7 @@ std::optional<int> common_ancestor(const Evidence& evidence, const std::vector<i
     return ancestor;
 }
 
-std::map<int, std::vector<GpuUse>> graphics_uses(Evidence& evidence, const std::map<int, KfdRecord*>& records,
-                                                 const WatchedGpus& gpus) {
-    const RuntimeClients runtime(evidence, records);
-    std::map<int, std::vector<GpuUse>> uses;
-    std::set<ClientKey> counted;
-
-    const auto take = [&](int pid, Descriptors& held, KfdRecord* record) {
-        for (OpenClient& client : held.clients) {
-            if (!runtime.has(pid, held, client)) {
-                client.listed = true;
-                std::vector<GpuUse>& own = uses[pid]; // left empty where it has only opened the GPUs
-                if (client.uses_the_gpu()) add_client(own, client, !counted.insert(key_of(pid, client)).second);
-            } else if (record != nullptr && gpus[client.gpu].shares_system_memory) {
-                client.listed = true;
-                GpuUse* use = use_on_place(record->uses, client.gpu);
-                if (use != nullptr && (client.uses_the_gpu() || !use->gtt_bytes)) use->gtt_bytes = client.gtt_bytes;
-            }
-        }
-    };
-    // A shared client counts under a process with a KFD record, or else under the lowest PID. PID 1 comes last: it
-    // only stores the descriptors of display servers.
-    for (auto& [pid, held] : evidence.descriptors) {
-        if (records.contains(pid)) take(pid, held, records.at(pid));
-    }
-    for (auto& [pid, held] : evidence.descriptors) {
-        if (!records.contains(pid) && pid != 1) take(pid, held, nullptr);
-    }
-    if (evidence.descriptors.contains(1) && !records.contains(1)) take(1, evidence.descriptors.at(1), nullptr);
-    return uses;
-}
-
-std::vector<int> heirs_of_ended_processes(const Evidence& evidence) {
+std::vector<int> heirs_of_ended_processes(const ProcessEvidence& evidence) {
     std::set<ClientKey> of_the_living;
     for (const auto& [pid, held] : evidence.descriptors) {
         if (!evidence.records.contains(pid)) continue;

@@ -86,9 +86,10 @@ void read_clients(const os::Folder& proc, int pid, const WatchedGpus& gpus, Desc
     clients.erase(std::ranges::unique(clients, {}, key).begin(), clients.end());
 }
 
-bool refresh_clients(const os::Folder& proc, int pid, Descriptors& descriptors) {
-    for (OpenClient& client : descriptors.clients) {
-        if (!client.listed) continue;
+bool refresh_clients(const os::Folder& proc, int pid, Descriptors& descriptors,
+                     std::span<const std::size_t> positions) {
+    for (const std::size_t position : positions) {
+        OpenClient& client = descriptors.clients[position];
         auto now = read_fdinfo(proc, pid, client.fd);
         if (!now || now->client_id != client.client_id || now->pasid != client.pasid) return false;
         static_cast<kernel::DrmClient&>(client) = std::move(*now);

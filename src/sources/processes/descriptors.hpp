@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,7 @@ struct OpenNode {
 };
 
 struct OpenClient : OpenNode, kernel::DrmClient {
-    int gpu = 0;         // a place in WatchedGpus
-    bool listed = false; // its figures are shown, so every sample reads them again
+    int gpu = 0; // a place in WatchedGpus
 
     /// False for a client that has only been opened.
     bool uses_the_gpu() const;
@@ -42,7 +42,7 @@ os::Io<Descriptors> list_descriptors(const os::Folder& proc, int pid);
 /// Turns the unread nodes into clients. The driver locks the process's address space for this, so it can hang.
 void read_clients(const os::Folder& proc, int pid, const WatchedGpus& gpus, Descriptors& descriptors);
 
-/// Reads the listed clients again. False where one is no longer the same.
-bool refresh_clients(const os::Folder& proc, int pid, Descriptors& descriptors);
+/// Reads the clients at these positions again. False where one is no longer the same client.
+bool refresh_clients(const os::Folder& proc, int pid, Descriptors& descriptors, std::span<const std::size_t> positions);
 
 } // namespace gpuward::sources

@@ -33,7 +33,8 @@ public:
     /// KFD processes and DRM clients of these GPUs. Once a round, with all of them. It only starts tasks.
     void read_kernel(Round& round, const std::vector<GpuIdentity>& gpus);
     /// May be called from any task, several times. It only starts tasks.
-    void add_reported(Round& round, std::vector<ReportedUse> uses, ReportedPids pids = ReportedPids::of_the_host);
+    void add_reported(Round& round, const std::vector<ReportedUse>& uses,
+                      ReportedPids pids = ReportedPids::of_the_host);
 
 private:
     struct State;

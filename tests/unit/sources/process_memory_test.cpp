@@ -33,13 +33,13 @@ protected:
                         fmt::format("drm-client-id:\t{}\ndrm-memory-vram:\t{} MiB\n", pid, mib));
     }
 
-    Snapshot sample(Seconds cache_lifetime = Seconds(3600), std::vector<ReportedUse> reported = {}) {
+    Snapshot sample(Seconds cache_lifetime = Seconds(3600), const std::vector<ReportedUse>& reported = {}) {
         const Request request{usual_process_needs, Seconds(60), cache_lifetime, true};
         const auto round = std::make_shared<Round>(pool, os::Folder::top_of(files), request);
         reader->begin(*round);
         round->add_gpus({gpu});
         reader->read_kernel(*round, {gpu});
-        reader->add_reported(*round, std::move(reported));
+        reader->add_reported(*round, reported);
         return round->finish();
     }
 
@@ -85,6 +85,15 @@ TEST_F(ProcessesOverTime, KnownClientsStayFreshWhileNewOnesWaitForTheNextWalk) {
     files->remove("/proc/100");
     EXPECT_TRUE(sample().processes.empty());
     EXPECT_EQ(sample(Seconds(0)).processes.at(0).pid, 200);
+}
+
+TEST_F(ProcessesOverTime, QueuesAreCountedInEverySample) {
+    add_record(100);
+    add_task(100, 500, 1);
+    files->add_file("/sys/class/kfd/kfd/proc/100/queues/0/gpuid", "77\n");
+    EXPECT_EQ(sample().processes.at(0).gpus.at(0).queues, Reading(1U));
+    files->add_file("/sys/class/kfd/kfd/proc/100/queues/1/gpuid", "77\n");
+    EXPECT_EQ(sample().processes.at(0).gpus.at(0).queues, Reading(2U));
 }
 
 TEST_F(ProcessesOverTime, AProcessThatAVendorReportsTwiceIsCountedOnce) {
