@@ -19,7 +19,7 @@ std::vector<Option> shown_options(std::span<const Option> own, std::span<const O
     return shown;
 }
 
-std::string command_names(const Program& program, std::string_view separator) {
+std::string command_names(const ProgramSpec& program, std::string_view separator) {
     std::vector<std::string_view> names;
     names.reserve(program.commands.size());
     for (const Spec& command : program.commands) names.push_back(command.name);
@@ -82,7 +82,7 @@ std::string fish_options(std::string_view prefix, const std::vector<Option>& opt
 
 } // namespace
 
-std::string bash_completion(const Program& program) {
+std::string bash_completion(const ProgramSpec& program) {
     std::string cases;
     for (const Spec& command : program.commands) {
         const std::string operands = command.name == "help" ? command_names(program, " ") : "";
@@ -106,7 +106,7 @@ complete -o default -F _{0} {0}
                        program.name, command_names(program, "|"), cases);
 }
 
-std::string zsh_completion(const Program& program) {
+std::string zsh_completion(const ProgramSpec& program) {
     std::string commands;
     std::string cases;
     for (const Spec& command : program.commands) {
@@ -129,7 +129,7 @@ esac
                        program.name, commands, zsh_options(shown_options(program.shared)), cases);
 }
 
-std::string fish_completion(const Program& program) {
+std::string fish_completion(const ProgramSpec& program) {
     const std::string complete = fmt::format("complete -c {}", program.name);
     std::string text = fish_options(complete, shown_options(program.shared));
     for (const Spec& command : program.commands) {

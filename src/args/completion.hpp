@@ -8,7 +8,7 @@
 // What is generated from the command definitions, besides --help.
 namespace gpuward::args {
 
-struct Program {
+struct ProgramSpec {
     std::string_view name;
     std::string_view version;
     std::string_view summary;
@@ -16,9 +16,9 @@ struct Program {
     std::span<const Option> shared;
 };
 
-std::string bash_completion(const Program& program);
-std::string zsh_completion(const Program& program);
-std::string fish_completion(const Program& program);
-std::string manual_page(const Program& program);
+std::string bash_completion(const ProgramSpec& program);
+std::string zsh_completion(const ProgramSpec& program);
+std::string fish_completion(const ProgramSpec& program);
+std::string manual_page(const ProgramSpec& program);
 
 } // namespace gpuward::args

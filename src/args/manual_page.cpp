@@ -45,7 +45,7 @@ std::string roff_command(std::string_view program, const Spec& command) {
 
 } // namespace
 
-std::string manual_page(const Program& program) {
+std::string manual_page(const ProgramSpec& program) {
     std::string text = fmt::format(
         ".TH {0} 1 \"\" \"{0} {1}\"\n.nh\n.ad l\n.SH NAME\n{0} \\- {2}\n.SH SYNOPSIS\n"
         "\\fB{0}\\fR [\\fICOMMAND\\fR] [\\fIoptions\\fR]\n.SH OPTIONS\n",

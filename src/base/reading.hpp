@@ -46,7 +46,7 @@ public:
         return std::forward<Convert>(convert)(value_);
     }
 
-    /// This value, else the other's; with neither, the more telling reason.
+    /// This value, else the other's; with neither, the first reason that is not `unsupported`.
     constexpr Reading or_else(const Reading& other) const {
         return known_ || (!other.known_ && reason_ != Missing::unsupported) ? *this : other;
     }

@@ -169,7 +169,7 @@ std::optional<std::string_view> nearest_name(std::string_view typed, std::span<c
 std::string wrap(std::string_view text, std::size_t indent, std::size_t width) {
     std::vector<std::string> lines;
     for (const std::string_view paragraph : split(text, '\n')) {
-        // An indented line is laid out by its author.
+        // An indented line keeps the layout that its author gave it.
         const bool is_verbatim = paragraph.starts_with(' ');
         lines.emplace_back(is_verbatim ? paragraph : "");
         if (is_verbatim) continue;

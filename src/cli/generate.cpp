@@ -11,7 +11,7 @@ constexpr args::Example examples[] = {
     {"gpuward generate man | man -l -", "read the manual page without installing it"},
 };
 
-constexpr std::pair<std::string_view, std::string (*)(const args::Program&)> generators[] = {
+constexpr std::pair<std::string_view, std::string (*)(const args::ProgramSpec&)> generators[] = {
     {"bash", args::bash_completion},
     {"zsh", args::zsh_completion},
     {"fish", args::fish_completion},
@@ -19,7 +19,7 @@ constexpr std::pair<std::string_view, std::string (*)(const args::Program&)> gen
 };
 
 Result<int> run(Context& /*context*/, const args::Arguments& arguments) {
-    args::Program program{
+    args::ProgramSpec program{
         "gpuward", version, "who holds each GPU, which one a process gets, and node health", {}, global_options()};
     for (const Command* command : all_commands()) {
         if (!command->spec.summary.empty()) program.commands.push_back(command->spec);

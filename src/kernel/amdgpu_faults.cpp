@@ -26,7 +26,7 @@ constexpr FaultKind programs_fault(std::string_view name, std::string_view meani
 constexpr FaultKind smu_silent{"smu-silent", "the power firmware did not answer", fatal_if_repeated, Remedy::reset,
                                Part::hang};
 
-// These have a fault's words, and report none. Where a chip has no limit on bad pages, its limit is given as 0.
+// These contain the words of a fault, but report none. Where a chip has no limit on bad pages, its limit is given as 0.
 constexpr std::string_view look_alikes =
     "debug: |threshold:0|threshold value 0|reset end with ret = 0| 0 uncorrectable| 0 correctable| 0 deferred|"
     "}0 uncorrectable|}0 correctable|}0 deferred| 0 new |}0 new |no correctable|no uncorrectable|no deferred";
@@ -145,7 +145,7 @@ std::optional<Culprit> take_culprit(std::string_view& text) {
     if (rest.starts_with("Process information: ")) take_until(rest, ':');
     take_word(rest);
     if (!rest.empty()) rest.remove_prefix(1);
-    // The last label that a name leaves room for, since the name itself could hold one.
+    // The name itself could contain the label, so the last one within a name's length is taken.
     const std::size_t end = rest.rfind(text.ends_with("Queues reset on ") ? " tid " : " pid ", longest_process_name);
     if (end == std::string_view::npos) return std::nullopt;
     const std::string_view after = rest.substr(end + 5);

@@ -132,7 +132,7 @@ private:
         delegated_ = delegated_ || is_manager;
     }
 
-    /// Its root names whatever lies below it. Older LXC keeps its containers in a folder.
+    /// A container's root user can name the cgroups below it. Older LXC keeps its containers in a folder.
     void follow_system_container(std::string_view name) {
         const bool is_in_folder = std::exchange(below_lxc_, name == "lxc" || name == "lxc.payload");
         if (is_in_folder || name.starts_with("lxc.payload.") || name.starts_with("systemd-nspawn@") ||

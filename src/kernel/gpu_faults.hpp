@@ -15,7 +15,7 @@ namespace gpuward::kernel {
 enum class Severity : std::uint8_t { note, application, unclassified, warning, fatal_if_repeated, fatal };
 enum class Remedy : std::uint8_t { none, watch, cooling, reset, reboot, replace };
 
-/// A message's part in the story of a hang.
+/// Which step of a hang, or of the recovery from one, a message reports.
 enum class Part : std::uint8_t {
     none,
     hang,       // a reset can cure it

@@ -13,14 +13,14 @@ namespace {
 constexpr std::size_t header_size = 4;
 constexpr std::size_t most_partitions = 8;
 
-using Values = std::vector<std::uint64_t>;
+using MetricValues = std::vector<std::uint64_t>;
 
 /// The values that the firmware filled in, in the table's own units.
 struct RawTable {
-    std::array<Values, static_cast<std::size_t>(Field::count_of_fields)> fields;
-    std::vector<Values> dies_by_partition;
+    std::array<MetricValues, static_cast<std::size_t>(MetricField::count_of_fields)> fields;
+    std::vector<MetricValues> dies_by_partition;
 
-    Values& operator[](Field field) { return fields[static_cast<std::size_t>(field)]; }
+    MetricValues& operator[](MetricField field) { return fields[static_cast<std::size_t>(field)]; }
 };
 
 std::uint64_t little_endian(std::string_view bytes, std::size_t offset, std::size_t width) {
@@ -29,8 +29,9 @@ std::uint64_t little_endian(std::string_view bytes, std::size_t offset, std::siz
     return value;
 }
 
-/// The driver fills the table with ones first, so those are gaps.
-void append_filled(Values& values, std::string_view bytes, std::size_t offset, std::size_t width, std::size_t count) {
+/// The driver first fills the table with ones, so a value of all ones was never written.
+void append_filled(MetricValues& values, std::string_view bytes, std::size_t offset, std::size_t width,
+                   std::size_t count) {
     const std::uint64_t gap = ~std::uint64_t{0} >> (64 - 8 * width);
     for (std::size_t item = 0; item < count; ++item)
         if (const auto value = little_endian(bytes, offset + item * width, width); value != gap)
@@ -38,18 +39,19 @@ void append_filled(Values& values, std::string_view bytes, std::size_t offset, s
 }
 
 std::size_t partitions_in(RawTable& raw) {
-    const Values& count = raw[Field::partition_count];
+    const MetricValues& count = raw[MetricField::partition_count];
     return count.empty() ? 0 : std::min<std::uint64_t>(count.front(), most_partitions);
 }
 
 RawTable read_fixed(std::string_view bytes, const Layout& layout) {
     RawTable raw;
-    for (const Slot& slot : layout.slots) append_filled(raw[slot.field], bytes, slot.offset, slot.width, slot.count);
+    for (const MetricSlot& slot : layout.slots)
+        append_filled(raw[slot.field], bytes, slot.offset, slot.width, slot.count);
     raw.dies_by_partition.resize(partitions_in(raw));
     std::size_t record = layout.partitions_offset;
-    for (Values& dies : raw.dies_by_partition) {
+    for (MetricValues& dies : raw.dies_by_partition) {
         append_filled(dies, bytes, record, 4, 8);
-        append_filled(raw[Field::video_activity], bytes, record + layout.video_in_partition, 2, 4);
+        append_filled(raw[MetricField::video_activity], bytes, record + layout.video_in_partition, 2, 4);
         record += layout.partition_stride;
     }
     return raw;
@@ -74,20 +76,20 @@ RawTable read_attributes(std::string_view bytes) {
     return raw;
 }
 
-Reading<std::uint64_t> sum_of(const Values& values) {
+Reading<std::uint64_t> sum_of(const MetricValues& values) {
     if (values.empty()) return Missing::unsupported;
     return std::accumulate(values.begin(), values.end(), std::uint64_t{0});
 }
 
 /// Several causes can hold the clock down in one tick, so their counts overlap and must not be added.
-Reading<std::uint64_t> largest_of(const Values& values) {
+Reading<std::uint64_t> largest_of(const MetricValues& values) {
     if (values.empty()) return Missing::unsupported;
     return *std::ranges::max_element(values);
 }
 
 /// The firmware counts a tick each millisecond in 32 bits, which wrap after 50 days. Its own clock says how often they
 /// have, provided that it agrees with a whole number of wraps.
-std::uint64_t without_wraps(std::uint64_t ticks, const Values& firmware_time) {
+std::uint64_t without_wraps(std::uint64_t ticks, const MetricValues& firmware_time) {
     constexpr std::uint64_t wrap = std::uint64_t{1} << 32;
     constexpr std::uint64_t time_units_per_tick = 100'000;
     const std::uint64_t elapsed = largest_of(firmware_time).value_or(0) / time_units_per_tick;
@@ -97,13 +99,13 @@ std::uint64_t without_wraps(std::uint64_t ticks, const Values& firmware_time) {
 }
 
 /// In extended speed mode the driver gives 128 plus a rate code, in place of tenths of a GT/s.
-Reading<double> pcie_speed_of(const Values& tenths) {
+Reading<double> pcie_speed_of(const MetricValues& tenths) {
     constexpr std::array<std::uint64_t, 6> speeds{25, 50, 80, 160, 320, 640};
     if (tenths.empty() || std::ranges::count(speeds, tenths.front()) == 0) return Missing::unsupported;
     return static_cast<double>(tenths.front()) / 10;
 }
 
-Reading<double> mean_of(const Values& values, double per_unit, double most) {
+Reading<double> mean_of(const MetricValues& values, double per_unit, double most) {
     if (values.empty()) return Missing::unsupported;
     const double mean = std::accumulate(values.begin(), values.end(), 0.0) / values.size() / per_unit;
     return mean <= most ? Reading(mean) : Missing::invalid;
@@ -116,37 +118,37 @@ Reading<T> unless_zero(Reading<T> reading) {
 }
 
 GpuMetrics in_common_units(RawTable raw, bool apu) {
-    const auto temperature = [&](Field field) { return unless_zero(mean_of(raw[field], apu ? 100 : 1, 250)); };
-    const auto percent = [](const Values& values) { return mean_of(values, 1, 100); };
+    const auto temperature = [&](MetricField field) { return unless_zero(mean_of(raw[field], apu ? 100 : 1, 250)); };
+    const auto percent = [](const MetricValues& values) { return mean_of(values, 1, 100); };
     GpuMetrics table;
-    table.edge_c = temperature(Field::edge);
-    table.hotspot_c = temperature(Field::hotspot);
-    table.memory_c = temperature(Field::memory_temperature);
-    table.busy_percent = percent(raw[Field::gfx_activity]);
-    table.memory_busy_percent = percent(raw[Field::memory_activity]);
-    table.video_busy_percent = percent(raw[Field::video_activity]);
-    table.power_w = unless_zero(mean_of(raw[Field::power], apu ? 1000 : 1, 20'000));
-    table.energy_j = unless_zero(mean_of(raw[Field::energy], 65536, 1e15));
-    table.core_clock_mhz = mean_of(raw[Field::core_clock], 1, 50'000);
-    table.memory_clock_mhz = mean_of(raw[Field::memory_clock], 1, 50'000);
-    table.throttle_bits = sum_of(raw[Field::throttle_bits]);
-    table.total_ticks = sum_of(raw[Field::total_ticks]).map([&](std::uint64_t ticks) {
-        return without_wraps(ticks, raw[Field::firmware_time]);
+    table.edge_c = temperature(MetricField::edge);
+    table.hotspot_c = temperature(MetricField::hotspot);
+    table.memory_c = temperature(MetricField::memory_temperature);
+    table.busy_percent = percent(raw[MetricField::gfx_activity]);
+    table.memory_busy_percent = percent(raw[MetricField::memory_activity]);
+    table.video_busy_percent = percent(raw[MetricField::video_activity]);
+    table.power_w = unless_zero(mean_of(raw[MetricField::power], apu ? 1000 : 1, 20'000));
+    table.energy_j = unless_zero(mean_of(raw[MetricField::energy], 65536, 1e15));
+    table.core_clock_mhz = mean_of(raw[MetricField::core_clock], 1, 50'000);
+    table.memory_clock_mhz = mean_of(raw[MetricField::memory_clock], 1, 50'000);
+    table.throttle_bits = sum_of(raw[MetricField::throttle_bits]);
+    table.total_ticks = sum_of(raw[MetricField::total_ticks]).map([&](std::uint64_t ticks) {
+        return without_wraps(ticks, raw[MetricField::firmware_time]);
     });
-    table.power_ticks = largest_of(raw[Field::power_ticks]);
-    table.thermal_ticks = largest_of(raw[Field::thermal_ticks]);
-    table.pcie_width = unless_zero(sum_of(raw[Field::pcie_width]));
-    table.pcie_speed_gt_per_s = pcie_speed_of(raw[Field::pcie_speed]);
-    table.pcie_replays = sum_of(raw[Field::pcie_replays]);
+    table.power_ticks = largest_of(raw[MetricField::power_ticks]);
+    table.thermal_ticks = largest_of(raw[MetricField::thermal_ticks]);
+    table.pcie_width = unless_zero(sum_of(raw[MetricField::pcie_width]));
+    table.pcie_speed_gt_per_s = pcie_speed_of(raw[MetricField::pcie_speed]);
+    table.pcie_replays = sum_of(raw[MetricField::pcie_replays]);
     // A port is 0 when down and 1 when up. A guest's driver may give 2, for "not known".
-    if (const Values& links = raw[Field::xgmi_status];
+    if (const MetricValues& links = raw[MetricField::xgmi_status];
         std::ranges::any_of(links, [](auto port) { return port <= 1; })) {
         table.links_up = static_cast<std::uint64_t>(std::count(links.begin(), links.end(), 1));
         table.links_down = static_cast<std::uint64_t>(std::count(links.begin(), links.end(), 0));
     }
-    for (const Values& dies : raw.dies_by_partition) table.partition_busy_percent.push_back(percent(dies));
-    table.die_busy_percent = std::move(raw[Field::die_activity]);
-    table.die_clock_mhz = std::move(raw[Field::core_clock]);
+    for (const MetricValues& dies : raw.dies_by_partition) table.partition_busy_percent.push_back(percent(dies));
+    table.die_busy_percent = std::move(raw[MetricField::die_activity]);
+    table.die_clock_mhz = std::move(raw[MetricField::core_clock]);
     return table;
 }
 

@@ -3,44 +3,44 @@
 namespace gpuward::kernel::metrics {
 namespace {
 
-using enum Field;
+using enum MetricField;
 
 // clang-format off
-constexpr Slot v1_0[] = {
+constexpr MetricSlot v1_0[] = {
     {edge, 16, 2}, {hotspot, 18, 2}, {memory_temperature, 20, 2}, {gfx_activity, 28, 2}, {memory_activity, 30, 2},
     {video_activity, 32, 2}, {power, 34, 2}, {energy, 36, 4}, {core_clock, 54, 2}, {memory_clock, 58, 2},
     {pcie_width, 74, 1}, {pcie_speed, 75, 1}};
 // 1.1 and 1.2 end before the last slot.
-constexpr Slot v1_3[] = {
+constexpr MetricSlot v1_3[] = {
     {edge, 4, 2}, {hotspot, 6, 2}, {memory_temperature, 8, 2}, {gfx_activity, 16, 2}, {memory_activity, 18, 2},
     {video_activity, 20, 2}, {power, 22, 2}, {energy, 24, 8}, {core_clock, 54, 2}, {memory_clock, 58, 2},
     {pcie_width, 74, 2}, {pcie_speed, 76, 2}, {throttle_bits, 112, 8}};
-constexpr Slot v1_4[] = {
+constexpr MetricSlot v1_4[] = {
     {hotspot, 4, 2}, {memory_temperature, 6, 2}, {power, 10, 2}, {gfx_activity, 12, 2}, {memory_activity, 14, 2},
     {video_activity, 16, 2, 4}, {energy, 24, 8}, {pcie_width, 48, 2}, {pcie_speed, 50, 2}, {pcie_replays, 88, 8},
     {core_clock, 240, 2, 8}, {memory_clock, 280, 2}};
-constexpr Slot v1_5[] = {
+constexpr MetricSlot v1_5[] = {
     {hotspot, 4, 2}, {memory_temperature, 6, 2}, {power, 10, 2}, {gfx_activity, 12, 2}, {memory_activity, 14, 2},
     {video_activity, 16, 2, 4}, {energy, 88, 8}, {pcie_width, 112, 2}, {pcie_speed, 114, 2}, {pcie_replays, 152, 8},
     {core_clock, 312, 2, 8}, {memory_clock, 352, 2}};
-constexpr Slot v1_6[] = {
+constexpr MetricSlot v1_6[] = {
     {hotspot, 4, 2}, {memory_temperature, 6, 2}, {power, 10, 2}, {gfx_activity, 12, 2}, {memory_activity, 14, 2},
     {energy, 16, 8}, {total_ticks, 32, 4}, {thermal_ticks, 36, 4}, {power_ticks, 40, 4}, {thermal_ticks, 44, 4, 3},
     {pcie_width, 60, 2}, {pcie_speed, 62, 2}, {pcie_replays, 104, 8}, {core_clock, 264, 2, 8}, {memory_clock, 304, 2},
     {partition_count, 306, 2}, {firmware_time, 256, 8}};
 // 1.8 differs only in its per-partition records.
-constexpr Slot v1_7[] = {
+constexpr MetricSlot v1_7[] = {
     {hotspot, 4, 2}, {memory_temperature, 6, 2}, {power, 10, 2}, {gfx_activity, 12, 2}, {memory_activity, 14, 2},
     {energy, 24, 8}, {total_ticks, 40, 4}, {thermal_ticks, 44, 4}, {power_ticks, 48, 4}, {thermal_ticks, 52, 4, 3},
     {pcie_width, 68, 2}, {pcie_speed, 70, 2}, {pcie_replays, 112, 8}, {xgmi_status, 264, 2, 8},
     {core_clock, 296, 2, 8}, {memory_clock, 336, 2}, {partition_count, 338, 2}, {firmware_time, 288, 8}};
 
 // On APUs the unit of activity, and before 2.3 of power, depends on the firmware, so those are left to hwmon.
-constexpr Slot v2_0[] = {{edge, 16, 2}, {core_clock, 80, 2}, {memory_clock, 84, 2}};
+constexpr MetricSlot v2_0[] = {{edge, 16, 2}, {core_clock, 80, 2}, {memory_clock, 84, 2}};
 // 2.1 has the first three slots, and 2.2 the first four.
-constexpr Slot v2_3[] = {
+constexpr MetricSlot v2_3[] = {
     {edge, 4, 2}, {core_clock, 76, 2}, {memory_clock, 80, 2}, {throttle_bits, 120, 8}, {power, 40, 2}};
-constexpr Slot v3_0[] = {
+constexpr MetricSlot v3_0[] = {
     {edge, 4, 2}, {power, 112, 4}, {core_clock, 174, 2}, {memory_clock, 186, 2}, {thermal_ticks, 228, 4},
     {power_ticks, 232, 4, 3}, {thermal_ticks, 248, 4, 2}};
 
@@ -61,7 +61,7 @@ constexpr Layout layouts[] = {
     {2, 4, 168, v2_3},
     {3, 0, 264, v3_0}};
 
-constexpr struct { unsigned id; Field field; } attributes[] = {
+constexpr struct { unsigned id; MetricField field; } attributes[] = {
     {0, hotspot}, {1, memory_temperature}, {3, power}, {4, gfx_activity}, {5, memory_activity}, {7, energy},
     {9, total_ticks}, {10, thermal_ticks}, {11, power_ticks}, {12, thermal_ticks}, {13, thermal_ticks},
     {14, thermal_ticks}, {16, pcie_width}, {17, pcie_speed}, {25, pcie_replays}, {31, xgmi_status}, {32, firmware_time},
@@ -76,7 +76,7 @@ const Layout* find_layout(std::uint8_t format, std::uint8_t revision) {
     return nullptr;
 }
 
-std::optional<Field> field_of_attribute(unsigned id) {
+std::optional<MetricField> field_of_attribute(unsigned id) {
     for (const auto& attribute : attributes)
         if (attribute.id == id) return attribute.field;
     return std::nullopt;

@@ -7,7 +7,7 @@
 // Where each version of gpu_metrics keeps the values that we use. A higher revision is not a superset.
 namespace gpuward::kernel::metrics {
 
-enum class Field : std::uint8_t {
+enum class MetricField : std::uint8_t {
     edge,
     hotspot,
     memory_temperature,
@@ -33,8 +33,8 @@ enum class Field : std::uint8_t {
 };
 
 /// `count` little-endian values of `width` bytes. A field may have several slots.
-struct Slot {
-    Field field;
+struct MetricSlot {
+    MetricField field;
     std::uint16_t offset;
     std::uint8_t width;
     std::uint8_t count = 1;
@@ -44,7 +44,7 @@ struct Layout {
     std::uint8_t format;
     std::uint8_t revision;
     std::uint16_t size;
-    std::span<const Slot> slots;
+    std::span<const MetricSlot> slots;
     // The eight per-partition records of 1.6 to 1.8. Each starts with its dies' activity.
     std::uint16_t partitions_offset = 0;
     std::uint16_t partition_stride = 0;
@@ -54,6 +54,6 @@ struct Layout {
 const Layout* find_layout(std::uint8_t format, std::uint8_t revision);
 
 /// Version 1.9 names its values by number.
-std::optional<Field> field_of_attribute(unsigned id);
+std::optional<MetricField> field_of_attribute(unsigned id);
 
 } // namespace gpuward::kernel::metrics

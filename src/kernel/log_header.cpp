@@ -152,7 +152,7 @@ bool take_label(std::string_view& line, LogRecord& record) {
                !(label.ends_with('-') && rest.starts_with('['))) {
         return false;
     }
-    // A file's name is no origin, since one incident can span two rotated files.
+    // A file's name does not count as the origin, since one incident can span two rotated files.
     if (names_a_node && (rest.starts_with(' ') || line[end] == '\t')) record.origin += label;
     line = rest;
     return true;

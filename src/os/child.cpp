@@ -104,7 +104,7 @@ private:
     /// Waits briefly for output, and says whether there was any.
     bool gather(Deadline deadline) {
         std::array<pollfd, 2> waiting{{{pipes_[0].get(), POLLIN, 0}, {pipes_[1].get(), POLLIN, 0}}};
-        // With both pipes closed the end is usually near.
+        // A child that has closed both pipes is usually about to exit.
         const int pause_ms = pipes_[0] || pipes_[1] ? 20 : std::min(++quiet_polls_, 20);
         if (::poll(waiting.data(), waiting.size(), std::min(milliseconds_until(deadline), pause_ms)) <= 0) return false;
         if (waiting[0].revents != 0) drain(pipes_[0], outcome_.output);

@@ -91,7 +91,7 @@ Io<Folder> Folder::open_with(std::string_view name, int flags) const {
     }
     auto fd = open_below(*this, name, flags | O_DIRECTORY);
     if (!fd) return tl::unexpected(fd.error());
-    below.handle_ = std::make_shared<Handle>(std::move(*fd), flags != O_PATH);
+    below.handle_ = std::make_shared<OpenFolder>(std::move(*fd), flags != O_PATH);
     return below;
 }
 

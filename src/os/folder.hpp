@@ -52,8 +52,8 @@ public:
     int tree_descriptor() const { return files_ ? files_->descriptor() : -1; }
 
 private:
-    struct Handle {
-        Handle(Fd opened, bool listable) : fd(std::move(opened)), unlisted(listable) {}
+    struct OpenFolder {
+        OpenFolder(Fd opened, bool listable) : fd(std::move(opened)), unlisted(listable) {}
 
         Fd fd;
         std::atomic<bool> unlisted; // a descriptor can be listed once
@@ -63,7 +63,7 @@ private:
     Io<Folder> open_with(std::string_view name, int flags) const;
 
     std::shared_ptr<const FileSystem> files_;
-    std::shared_ptr<Handle> handle_;
+    std::shared_ptr<OpenFolder> handle_;
     std::string path_;
 };
 

@@ -11,11 +11,11 @@ MemoryFileSystem::MemoryFileSystem() {
     entries_["/"].status = {FileKind::folder, 0755};
 }
 
-void MemoryFileSystem::add(std::string_view path, Entry entry) {
+void MemoryFileSystem::add(std::string_view path, StoredFile entry) {
     entries_.insert_or_assign(std::string(path), std::move(entry));
     for (std::size_t end = path.rfind('/'); end != 0 && end != std::string_view::npos; end = path.rfind('/', end - 1)) {
         if (entries_.contains(path.substr(0, end))) return;
-        entries_.emplace(path.substr(0, end), Entry{{FileKind::folder, 0755}});
+        entries_.emplace(path.substr(0, end), StoredFile{{FileKind::folder, 0755}});
     }
 }
 
@@ -56,7 +56,7 @@ Io<MemoryFileSystem::Entries::const_iterator> MemoryFileSystem::locate(const std
 Io<std::string> MemoryFileSystem::read(const std::string& path, ReadMode mode, std::size_t limit) const {
     const auto found = locate(path, true);
     if (!found) return tl::unexpected(found.error());
-    const Entry& entry = (*found)->second;
+    const StoredFile& entry = (*found)->second;
     if (entry.error != 0) return tl::unexpected(entry.error);
     if (entry.status.kind != FileKind::regular) {
         return tl::unexpected(entry.status.kind == FileKind::folder ? EISDIR : EINVAL);

@@ -89,7 +89,7 @@ void close_between(unsigned first, unsigned last) {
     }
 }
 
-[[noreturn]] void serve(int channel, const Worker::Answer& answer, std::vector<int> kept) {
+[[noreturn]] void serve(int channel, const Worker::Responder& answer, std::vector<int> kept) {
     // Signals sent to the program's group are the program's to act on.
     sigset_t every;
     sigfillset(&every);
@@ -132,7 +132,7 @@ void close_all_but(std::vector<int> kept) {
     if (null > STDERR_FILENO) ::close(null);
 }
 
-Result<Worker> Worker::start(const Answer& answer, std::vector<int> kept) {
+Result<Worker> Worker::start(const Responder& answer, std::vector<int> kept) {
     int ends[2];
     if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return fail_system(errno, "cannot start a reader");

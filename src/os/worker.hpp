@@ -17,10 +17,10 @@ constexpr Seconds reply_allowance{2};
 /// from closing, so reads that can hang happen in here, where none of the program's descriptors are open.
 class Worker {
 public:
-    using Answer = std::function<std::string(std::string_view question)>;
+    using Responder = std::function<std::string(std::string_view question)>;
 
     /// `kept` are descriptors that `answer` needs. The worker ends with this object or with the program.
-    static Result<Worker> start(const Answer& answer, std::vector<int> kept = {});
+    static Result<Worker> start(const Responder& answer, std::vector<int> kept = {});
 
     Worker(Worker&& other) noexcept;
     Worker& operator=(Worker&&) = delete;

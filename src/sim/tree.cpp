@@ -19,7 +19,7 @@ FolderWriter FolderWriter::failing_with(int error) const {
 void FolderWriter::bytes(std::string_view name, std::string content) const {
     const std::string path = path_to(name);
     tree_->files->add_file(path, std::move(content));
-    if (error_ != 0) tree_->manifest.failures[{sources::Access::read, path}] = error_;
+    if (error_ != 0) tree_->manifest.failures[{sources::AccessKind::read, path}] = error_;
 }
 
 void FolderWriter::line(std::string_view name, std::string_view text) const {

@@ -24,7 +24,7 @@ Result<> make_empty_folder(const std::string& folder) {
 }
 
 /// Fails if the name exists, so that nothing that another user put there is followed or overwritten.
-Result<> write_entry(int folder, const char* name, const os::MemoryFileSystem::Entry& entry) {
+Result<> write_entry(int folder, const char* name, const os::MemoryFileSystem::StoredFile& entry) {
     const auto outcome = [](bool done) { return done ? Result<>() : fail_system(errno, "cannot make it"); };
     if (entry.status.kind == os::FileKind::folder) return outcome(::mkdirat(folder, name, 0755) == 0);
     if (entry.status.kind == os::FileKind::link) return outcome(::symlinkat(entry.content.c_str(), folder, name) == 0);
@@ -41,7 +41,7 @@ Result<> write_tree(const Tree& tree, const std::string& folder) {
     if (auto made = make_empty_folder(folder); !made) return made;
     const os::Fd top(::open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (!top) return fail_system(errno, "cannot open " + folder);
-    const auto write = [&](const std::string& path, const os::MemoryFileSystem::Entry& entry) -> Result<> {
+    const auto write = [&](const std::string& path, const os::MemoryFileSystem::StoredFile& entry) -> Result<> {
         const auto written = write_entry(top.get(), path.c_str() + 1, entry);
         if (!written) return fail("{}{}: {}", folder, path, written.error().message);
         return {};

@@ -9,16 +9,17 @@
 namespace gpuward::sources {
 namespace {
 
-constexpr Seconds patience_after_a_hang{0.1}; // or a job stuck in the driver would cost a timeout for each rank
+/// Without this, a job that is stuck in the driver would cost a whole timeout for each rank.
+constexpr Seconds timeout_after_a_hang{0.1};
 
-/// Nothing where it hangs.
+/// Gives nothing where the read hangs.
 std::optional<std::string> environment_entries(os::TaskPool& pool, const os::Folder& root, std::string_view pid,
                                                Seconds timeout) {
-    struct Answer {
+    struct PendingRead {
         std::string entries;
         std::atomic<bool> ready{false};
     };
-    const auto answer = std::make_shared<Answer>();
+    const auto answer = std::make_shared<PendingRead>();
     pool.begin(true);
     pool.submit(std::string(pid), [answer, root, path = fmt::format("proc/{}/environ", pid)] {
         answer->entries = read_environment_file(root, path).value_or("");
@@ -35,7 +36,7 @@ EnvironmentReader::EnvironmentReader(const os::Folder& root, Seconds timeout) : 
     os::TaskPool pool; // only the worker's copy gets threads
     const auto read = [&](std::string_view pid) {
         const auto entries = environment_entries(pool, root, pid, timeout);
-        if (!entries) timeout = std::min(timeout, patience_after_a_hang);
+        if (!entries) timeout = std::min(timeout, timeout_after_a_hang);
         return entries.value_or("");
     };
     if (auto worker = os::Worker::start(read, {root.tree_descriptor()})) worker_.emplace(std::move(*worker));

@@ -216,7 +216,7 @@ void Round::wait_for_tasks() {
         update(
             [&](Snapshot&) { until = std::max(deadline_after_starts_, starting_ > 0 ? start_deadline_ : deadline_); });
         if (until <= Clock::now()) return;
-        // Whoever waits for this worker allows it one timeout at a time.
+        // The program waits for its worker one timeout at a time, so more time must be asked for before that is over.
         until = std::min(until, deadline_after(request_.timeout));
     }
 }

@@ -11,7 +11,7 @@ namespace gpuward::sources {
 namespace amdgpu {
 namespace {
 
-os::Io<os::Folder> open_device(const os::Folder& root, const Device& device) {
+os::Io<os::Folder> open_device(const os::Folder& root, const AmdDevice& device) {
     auto folder = root.open(pci_folder(device.pci));
     if (folder || !device.render_minor) return folder;
     return root.open(fmt::format("sys/class/drm/renderD{}/device", *device.render_minor));
@@ -64,7 +64,7 @@ void mark_firmware_dead(Round& round, std::vector<Gpu>& gpus) {
 }
 
 /// A sandbox may show KFD and no PCI devices; then KFD's folder stands in, and has none of the device's files.
-void read_device(Round& round, const Inventory& inventory, const Device& device, ProductNames& names,
+void read_device(Round& round, const Inventory& inventory, const AmdDevice& device, ProductNames& names,
                  const GpuNeeds& gpu_needs, std::vector<Gpu>& gpus, const Round::Publish& publish) {
     const Needs needs = gpu_needs.of_device(gpus);
     const auto folder = open_device(round.root(), device);
@@ -87,7 +87,7 @@ void read_device(Round& round, const Inventory& inventory, const Device& device,
 void look_for_unclaimed(Round& round, const Inventory& inventory) {
     std::vector<PciAddress> claimed;
     claimed.reserve(inventory.devices.size());
-    for (const Device& device : inventory.devices) claimed.push_back(device.pci);
+    for (const AmdDevice& device : inventory.devices) claimed.push_back(device.pci);
     round.run("the PCI bus", [claimed = std::move(claimed)](Round& running) {
         auto found = find_unclaimed(running.root(), claimed);
         running.update([&](Snapshot& snapshot) { snapshot.unclaimed = std::move(found); });
@@ -98,7 +98,7 @@ std::vector<GpuIdentity> start_reads(Round& round, const std::shared_ptr<const I
                                      const std::shared_ptr<ProductNames>& names) {
     for (const std::string& failure : inventory->failures) round.report_failure(failure);
     std::vector<GpuIdentity> all;
-    for (const Device& device : inventory->devices) {
+    for (const AmdDevice& device : inventory->devices) {
         std::vector<Gpu> gpus = gpus_of(device);
         all.insert(all.end(), gpus.begin(), gpus.end());
         round.read_device(std::move(gpus),

@@ -60,7 +60,7 @@ Reading<std::vector<FirmwareVersion>> read_firmware_blocks(const os::Folder& dev
     return blocks;
 }
 
-/// Only a packaged driver has a version of its own; the kernel's own goes by the kernel's.
+/// Only a packaged driver has a version of its own. One that comes with the kernel is given the kernel's release.
 Reading<std::string> read_driver_version(const DeviceSample& sample) {
     const std::string& driver = sample.device.driver;
     const auto version_of = [&](std::string_view module) {

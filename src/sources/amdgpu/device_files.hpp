@@ -64,7 +64,7 @@ private:
     std::optional<Reading<std::uint64_t>> vram_total_;
 };
 
-/// The first reading, unless the device has no such file. A damaged one is not papered over.
+/// The first reading, unless the device has no such file. The fallback never hides a damaged file.
 template <class T, class Fallback>
 Reading<T> if_unsupported(const Reading<T>& first, Fallback&& fallback) {
     return first.missing_as(Missing::unsupported) ? Reading<T>(fallback()) : first;

@@ -18,14 +18,14 @@ std::optional<int> number_after(std::string_view prefix, std::string_view name) 
     return number && *number < (1U << 20) ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
 
-Device* device_at(std::vector<Device>& devices, const PciAddress& pci) {
+AmdDevice* device_at(std::vector<AmdDevice>& devices, const PciAddress& pci) {
     const auto found =
-        std::find_if(devices.begin(), devices.end(), [&](const Device& each) { return each.pci == pci; });
+        std::find_if(devices.begin(), devices.end(), [&](const AmdDevice& each) { return each.pci == pci; });
     return found == devices.end() ? nullptr : &*found;
 }
 
-Device& add_device(std::vector<Device>& devices, const PciAddress& pci) {
-    if (Device* known = device_at(devices, pci)) return *known;
+AmdDevice& add_device(std::vector<AmdDevice>& devices, const PciAddress& pci) {
+    if (AmdDevice* known = device_at(devices, pci)) return *known;
     devices.emplace_back().pci = pci;
     return devices.back();
 }
@@ -53,19 +53,19 @@ std::optional<PciAddress> address_behind_render_node(const os::Folder& root, std
 }
 
 /// A partition's number is ORed over the function bits, but an SR-IOV function can really be above 0.
-Device& device_of_node(const os::Folder& root, std::vector<Device>& devices, const kernel::KfdNode& node) {
+AmdDevice& device_of_node(const os::Folder& root, std::vector<AmdDevice>& devices, const kernel::KfdNode& node) {
     PciAddress pci{node.domain.value_or(0), static_cast<std::uint8_t>(node.location_id >> 8),
                    static_cast<std::uint8_t>(node.location_id >> 3 & 31),
                    static_cast<std::uint8_t>(node.location_id & function_bits)};
-    Device* exact = device_at(devices, pci);
+    AmdDevice* exact = device_at(devices, pci);
     if (exact && exact->nodes.empty() && node.domain) return *exact;
     if (const auto linked = address_behind_render_node(root, node.render_minor)) return add_device(devices, *linked);
     for (; pci.function > 0; --pci.function)
-        if (Device* parent = device_at(devices, pci)) return *parent;
+        if (AmdDevice* parent = device_at(devices, pci)) return *parent;
     return add_device(devices, pci);
 }
 
-void attach_node(Device& device, Node node) {
+void attach_node(AmdDevice& device, TopologyNode node) {
     const kernel::KfdNode& properties = *node.properties;
     const int after_last = device.nodes.empty() ? 0 : device.nodes.back().partition + 1;
     const int from_address = device.pci.function == 0 ? static_cast<int>(properties.location_id & function_bits) : 0;
@@ -77,7 +77,7 @@ void attach_node(Device& device, Node node) {
 }
 
 /// The last resort, for a Hygon driver of a name that we do not know and with no KFD.
-void add_render_devices(const os::Folder& root, std::vector<Device>& devices) {
+void add_render_devices(const os::Folder& root, std::vector<AmdDevice>& devices) {
     for (const std::string& name : root.list("sys/class/drm").value_or(std::vector<std::string>{})) {
         const auto minor = number_after("renderD", name);
         const auto pci = minor ? address_behind_render_node(root, *minor) : std::nullopt;
@@ -89,7 +89,7 @@ void add_render_devices(const os::Folder& root, std::vector<Device>& devices) {
     }
 }
 
-void identify_without_kfd(const os::Folder& root, Device& device) {
+void identify_without_kfd(const os::Folder& root, AmdDevice& device) {
     const std::string folder = pci_folder(device.pci);
     const bool hygon = vendor_with_id(root.read_unsigned(folder + "/vendor", 16).value_or(0)) == Vendor::hygon;
     device.vendor = hygon || device.driver.starts_with("hy") ? Vendor::hygon : Vendor::amd;
@@ -98,7 +98,7 @@ void identify_without_kfd(const os::Folder& root, Device& device) {
     device.render_minor = numbered_entry(root, folder + "/drm", "renderD");
 }
 
-void describe_node(Gpu& gpu, const Node& node) {
+void describe_node(Gpu& gpu, const TopologyNode& node) {
     gpu.kfd_node = node.number;
     gpu.kfd_gpu_id = node.gpu_id;
     if (!node.properties) {
@@ -120,8 +120,8 @@ void describe_node(Gpu& gpu, const Node& node) {
 
 } // namespace
 
-const kernel::KfdNode* Device::properties() const {
-    for (const Node& node : nodes)
+const kernel::KfdNode* AmdDevice::properties() const {
+    for (const TopologyNode& node : nodes)
         if (node.properties) return &*node.properties;
     return nullptr;
 }
@@ -143,7 +143,7 @@ Inventory list_bound_devices(const os::Folder& root) {
 std::vector<Gpu> gpus_on_the_bus(const os::Folder& root, const Inventory& bound, bool with_nodes) {
     std::vector<Gpu> gpus;
     gpus.reserve(bound.devices.size());
-    for (Device device : bound.devices) {
+    for (AmdDevice device : bound.devices) {
         if (device.driver != "amdgpu") device.vendor = Vendor::hygon;
         if (with_nodes) identify_without_kfd(root, device);
         gpus.push_back(std::move(gpus_of(device).front()));
@@ -153,19 +153,19 @@ std::vector<Gpu> gpus_on_the_bus(const os::Folder& root, const Inventory& bound,
 
 Inventory take_inventory(const os::Folder& root, Inventory bound) {
     Inventory inventory = std::move(bound);
-    std::vector<Device>& devices = inventory.devices;
-    const std::vector<Node> nodes = read_kfd_nodes(root, inventory);
-    for (const Node& node : nodes)
+    std::vector<AmdDevice>& devices = inventory.devices;
+    const std::vector<TopologyNode> nodes = read_kfd_nodes(root, inventory);
+    for (const TopologyNode& node : nodes)
         if (node.properties) attach_node(device_of_node(root, devices, *node.properties), node);
     if (devices.empty()) add_render_devices(root, devices);
-    for (Device& device : devices)
+    for (AmdDevice& device : devices)
         if (device.nodes.empty()) identify_without_kfd(root, device);
     place_unread_nodes(nodes, devices);
-    std::sort(devices.begin(), devices.end(), [](const Device& a, const Device& b) { return a.pci < b.pci; });
+    std::sort(devices.begin(), devices.end(), [](const AmdDevice& a, const AmdDevice& b) { return a.pci < b.pci; });
     return inventory;
 }
 
-std::vector<Gpu> gpus_of(const Device& device) {
+std::vector<Gpu> gpus_of(const AmdDevice& device) {
     const kernel::KfdNode* properties = device.properties();
     const bool apu = is_apu(device.device_id.value_or(0), properties ? properties->gfx_target_version : 0) ||
                      (properties && properties->cpu_cores_count > 0);

@@ -13,20 +13,20 @@
 namespace gpuward::sources::amdgpu {
 
 /// A KFD node that is a GPU, or that we could not read and so may be one.
-struct Node {
+struct TopologyNode {
     Reading<int> number;
     Reading<std::uint32_t> gpu_id;
     Reading<kernel::KfdNode> properties;
     int partition = 0;
 };
 
-struct Device {
+struct AmdDevice {
     PciAddress pci;
     Vendor vendor = Vendor::amd;
     std::string driver; // empty where only KFD told us of the device
     Reading<std::uint32_t> device_id;
-    Reading<int> render_minor; // the first partition's
-    std::vector<Node> nodes;   // by partition; none where KFD does not support the GPU
+    Reading<int> render_minor;       // the first partition's
+    std::vector<TopologyNode> nodes; // by partition; none where KFD does not support the GPU
 
     bool partitioned() const { return nodes.size() > 1 || (!nodes.empty() && nodes.front().partition > 0); }
     /// Those of any node that could be read.
@@ -35,7 +35,7 @@ struct Device {
 
 struct Inventory {
     std::optional<os::Folder> kfd_nodes;
-    std::vector<Device> devices; // in PCI order
+    std::vector<AmdDevice> devices; // in PCI order
     std::vector<std::string> failures;
 };
 
@@ -47,7 +47,7 @@ std::vector<Gpu> gpus_on_the_bus(const os::Folder& root, const Inventory& bound,
 Inventory take_inventory(const os::Folder& root, Inventory bound);
 
 /// One for each partition, with the identity filled in.
-std::vector<Gpu> gpus_of(const Device& device);
+std::vector<Gpu> gpus_of(const AmdDevice& device);
 
 /// N of the first entry of `folder` that is named `prefix`N.
 Reading<int> numbered_entry(const os::Folder& parent, std::string_view folder, std::string_view prefix);

@@ -18,8 +18,8 @@ Reading<std::uint32_t> read_gpu_id(const os::Folder& nodes, int number) {
     return *id <= UINT32_MAX ? Reading(static_cast<std::uint32_t>(*id)) : Missing::invalid;
 }
 
-std::optional<Node> read_node(const os::Folder& nodes, int number) {
-    Node node{.number = number, .gpu_id = read_gpu_id(nodes, number), .properties = {}};
+std::optional<TopologyNode> read_node(const os::Folder& nodes, int number) {
+    TopologyNode node{.number = number, .gpu_id = read_gpu_id(nodes, number), .properties = {}};
     if (node.gpu_id && *node.gpu_id == 0) return std::nullopt;
     if (const auto text = nodes.read(fmt::format("{}/properties", number)))
         node.properties = Reading<kernel::KfdNode>::from(kernel::parse_kfd_node(*text));
@@ -29,7 +29,7 @@ std::optional<Node> read_node(const os::Folder& nodes, int number) {
     return node;
 }
 
-std::vector<Node> scan_nodes(const os::Folder& topology, Inventory& inventory) {
+std::vector<TopologyNode> scan_nodes(const os::Folder& topology, Inventory& inventory) {
     const auto folder = topology.open_for_listing("nodes");
     const auto names = folder ? folder->list() : tl::unexpected(folder.error());
     if (!names && names.error() != ENOENT) {
@@ -46,7 +46,7 @@ std::vector<Node> scan_nodes(const os::Folder& topology, Inventory& inventory) {
         return {};
     }
     std::sort(numbers.begin(), numbers.end());
-    std::vector<Node> nodes;
+    std::vector<TopologyNode> nodes;
     nodes.reserve(numbers.size());
     for (const int number : numbers)
         if (const auto node = read_node(*folder, number)) nodes.push_back(*node);
@@ -54,35 +54,35 @@ std::vector<Node> scan_nodes(const os::Folder& topology, Inventory& inventory) {
 }
 
 /// A node that we cannot tell from its neighbours keeps only the reason why it is unread.
-Node without_identity(const Node& node) {
+TopologyNode without_identity(const TopologyNode& node) {
     const Missing reason = node.properties.reason();
     return {.number = reason, .gpu_id = reason, .properties = reason};
 }
 
-std::optional<std::size_t> first_position(const Device& device, std::span<const Node> nodes) {
+std::optional<std::size_t> first_position(const AmdDevice& device, std::span<const TopologyNode> nodes) {
     if (device.nodes.empty()) return std::nullopt;
-    const Node& known = device.nodes.front();
+    const TopologyNode& known = device.nodes.front();
     const auto found =
-        std::find_if(nodes.begin(), nodes.end(), [&](const Node& n) { return n.number == known.number; });
+        std::find_if(nodes.begin(), nodes.end(), [&](const TopologyNode& n) { return n.number == known.number; });
     return static_cast<std::size_t>(std::max<std::ptrdiff_t>(0, found - nodes.begin() - known.partition));
 }
 
 /// Gives a device the unread nodes among its own, which stand in the order of their partitions.
-void fill_device(Device& device, std::span<const Node> own, bool sure) {
+void fill_device(AmdDevice& device, std::span<const TopologyNode> own, bool sure) {
     for (std::size_t position = 0; position < own.size(); ++position) {
         const int partition = static_cast<int>(position);
         const auto after = std::find_if(device.nodes.begin(), device.nodes.end(),
-                                        [&](const Node& node) { return node.partition >= partition; });
+                                        [&](const TopologyNode& node) { return node.partition >= partition; });
         if (own[position].properties || (after != device.nodes.end() && after->partition == partition)) continue;
         device.nodes.insert(after, sure ? own[position] : without_identity(own[position]))->partition = partition;
     }
 }
 
 /// Shares a run of nodes equally among a run of devices, of which only the first may have readable ones.
-void share_run(std::span<const Node> nodes, std::span<Device> devices) {
+void share_run(std::span<const TopologyNode> nodes, std::span<AmdDevice> devices) {
     constexpr std::size_t most_partitions = 8;
     for (std::size_t position = 0; position < devices.size(); ++position) {
-        Device& device = devices[position];
+        AmdDevice& device = devices[position];
         const std::size_t devices_left = devices.size() - position;
         const std::size_t seen = device.nodes.empty() ? 0 : device.nodes.back().partition + 1;
         const std::size_t share = std::min((nodes.size() + devices_left - 1) / devices_left, most_partitions);
@@ -93,7 +93,7 @@ void share_run(std::span<const Node> nodes, std::span<Device> devices) {
 }
 
 /// KFD numbers nodes, and DRM numbers render minors, in the order that devices were probed.
-void place_partitions(std::span<const Node> nodes, std::span<Device> devices) {
+void place_partitions(std::span<const TopologyNode> nodes, std::span<AmdDevice> devices) {
     std::size_t run_start = 0, run_first_node = 0;
     for (std::size_t position = 1; position <= devices.size(); ++position) {
         const auto first = position < devices.size() ? first_position(devices[position], nodes) : nodes.size();
@@ -108,28 +108,29 @@ void place_partitions(std::span<const Node> nodes, std::span<Device> devices) {
 
 } // namespace
 
-std::vector<Node> read_kfd_nodes(const os::Folder& root, Inventory& inventory) {
+std::vector<TopologyNode> read_kfd_nodes(const os::Folder& root, Inventory& inventory) {
     constexpr int most_scans = 3;
     const auto topology = root.open("sys/class/kfd/kfd/topology");
     if (!topology) return {};
     auto generation = topology->read_unsigned("generation_id");
     for (int scan = 1;; ++scan) {
-        std::vector<Node> nodes = scan_nodes(*topology, inventory);
+        std::vector<TopologyNode> nodes = scan_nodes(*topology, inventory);
         const auto before = std::exchange(generation, topology->read_unsigned("generation_id"));
         if (before == generation || scan == most_scans) return nodes;
     }
 }
 
-void place_unread_nodes(const std::vector<Node>& nodes, std::vector<Device>& devices) {
-    std::vector<Node> unread;
-    std::copy_if(nodes.begin(), nodes.end(), std::back_inserter(unread), [](const Node& n) { return !n.properties; });
+void place_unread_nodes(const std::vector<TopologyNode>& nodes, std::vector<AmdDevice>& devices) {
+    std::vector<TopologyNode> unread;
+    std::copy_if(nodes.begin(), nodes.end(), std::back_inserter(unread),
+                 [](const TopologyNode& n) { return !n.properties; });
     if (unread.empty()) return;
-    const auto bare = std::count_if(devices.begin(), devices.end(), [](const Device& d) { return d.nodes.empty(); });
-    std::sort(devices.begin(), devices.end(), [](const Device& a, const Device& b) {
+    const auto bare = std::count_if(devices.begin(), devices.end(), [](const AmdDevice& d) { return d.nodes.empty(); });
+    std::sort(devices.begin(), devices.end(), [](const AmdDevice& a, const AmdDevice& b) {
         return a.render_minor.value_or(INT32_MAX) < b.render_minor.value_or(INT32_MAX);
     });
     if (nodes.size() > devices.size()) place_partitions(nodes, devices);
-    for (Device& device : devices)
+    for (AmdDevice& device : devices)
         if (device.nodes.empty())
             device.nodes.push_back(bare == 1 && unread.size() == 1 ? unread.front() : without_identity(unread.front()));
 }

@@ -50,7 +50,8 @@ void add_count(Reading<std::uint64_t>& sum, const Reading<std::uint64_t>& more) 
     if (more.missing_as(Missing::unsupported)) return;
     const bool can_add = more && (sum || sum.missing_as(Missing::unsupported));
     if (can_add) sum = sum.value_or(0) + *more;
-    if (!more && sum.value_or(0) == 0) sum = more; // errors that were seen are not hidden by a port that was not read
+    // A port that could not be read must not hide the errors that another has counted.
+    if (!more && sum.value_or(0) == 0) sum = more;
 }
 
 /// An error is counted on the port that saw it, and the slot's link ends at the switch on the board.
@@ -78,7 +79,7 @@ void read_pcie_errors(DeviceFiles& files, Gpu& gpu) {
 void read_link_status(DeviceSample& sample, Gpu& gpu) {
     if (sample.is_virtual_function()) return;
     const auto up = sample.files.metric(&GpuMetrics::links_up);
-    const auto is_in_a_hive = [](const Device& any) { return any.properties() && any.properties()->hive_id != 0; };
+    const auto is_in_a_hive = [](const AmdDevice& any) { return any.properties() && any.properties()->hive_id != 0; };
     if (up && *up == 0 && std::ranges::none_of(sample.inventory.devices, is_in_a_hive)) return;
     gpu.links_up = up;
     gpu.links_down = sample.files.metric(&GpuMetrics::links_down);
@@ -86,8 +87,8 @@ void read_link_status(DeviceSample& sample, Gpu& gpu) {
 
 /// Nothing for a CPU, and for a node of which we do not know the GPU.
 std::optional<PeerLink> peer_at(const DeviceSample& sample, const kernel::KfdLink& link) {
-    for (const Device& device : sample.inventory.devices) {
-        for (const Node& node : device.nodes) {
+    for (const AmdDevice& device : sample.inventory.devices) {
+        for (const TopologyNode& node : device.nodes) {
             if (node.number != static_cast<int>(link.node_to)) continue;
             PeerLink peer;
             peer.peer_id =
@@ -148,8 +149,8 @@ void read_peers(DeviceSample& sample, Gpu& gpu) {
     gpu.peers = gpu.kfd_node ? peers_of(sample, *gpu.kfd_node) : gpu.kfd_node.reason();
     gpu.linked_devices = gpu.peers.map(count_linked_devices);
     // A link to a node that we may not read is left out of the peers, and would make the count too low.
-    for (const Device& device : sample.inventory.devices) {
-        for (const Node& node : device.nodes)
+    for (const AmdDevice& device : sample.inventory.devices) {
+        for (const TopologyNode& node : device.nodes)
             if (!node.number && gpu.hive_id.value_or(0) != 0) gpu.linked_devices = node.number.reason();
     }
 }

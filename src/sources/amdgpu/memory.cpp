@@ -12,7 +12,7 @@ Reading<std::uint64_t> bank_size(const Inventory& inventory, const Reading<int>&
 
 Reading<std::uint64_t> size_of_all_banks(const DeviceSample& sample) {
     Reading<std::uint64_t> total;
-    for (const Node& node : sample.device.nodes) {
+    for (const TopologyNode& node : sample.device.nodes) {
         const auto size = bank_size(sample.inventory, node.number);
         if (!size) return size;
         total = total.value_or(0) + *size;

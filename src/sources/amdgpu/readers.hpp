@@ -14,7 +14,7 @@ namespace gpuward::sources::amdgpu {
 struct DeviceSample {
     const os::Folder& root;
     const Inventory& inventory;
-    const Device& device;
+    const AmdDevice& device;
     Needs needs;
     DeviceFiles files;
 

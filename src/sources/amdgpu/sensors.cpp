@@ -15,15 +15,15 @@ using Measure = Reading<double>;
 
 constexpr double highest_mhz = 50'000;
 
-struct Thermometer {
+struct TemperatureSensor {
     std::string_view label;
     int usual_channel;
     Measure GpuMetrics::* in_metrics;
 };
 
-constexpr Thermometer edge_sensor{"edge", 1, &GpuMetrics::edge_c};
-constexpr Thermometer junction_sensor{"junction", 2, &GpuMetrics::hotspot_c};
-constexpr Thermometer memory_sensor{"mem", 3, &GpuMetrics::memory_c};
+constexpr TemperatureSensor edge_sensor{"edge", 1, &GpuMetrics::edge_c};
+constexpr TemperatureSensor junction_sensor{"junction", 2, &GpuMetrics::hotspot_c};
+constexpr TemperatureSensor memory_sensor{"mem", 3, &GpuMetrics::memory_c};
 
 Measure or_metric(DeviceFiles& files, const Measure& first, Measure GpuMetrics::* member) {
     if (first.missing_as(Missing::timeout)) return first.or_else(files.metric(member));
@@ -35,7 +35,7 @@ Measure as_limit(const Measure& limit) {
     return limit && *limit == 0 ? Missing::unsupported : limit;
 }
 
-Measure ask_degrees(DeviceFiles& files, const Thermometer& sensor, std::string_view suffix) {
+Measure ask_degrees(DeviceFiles& files, const TemperatureSensor& sensor, std::string_view suffix) {
     const auto channel = files.temperature_channel(sensor.label, sensor.usual_channel);
     if (!channel) return channel.reason();
     return files.ask_hwmon(fmt::format("temp{}_{}", *channel, suffix), 1e3, -200, 250);
@@ -66,7 +66,7 @@ void read_load(DeviceSample& sample, Gpu& gpu) {
 }
 
 void read_temperatures(DeviceSample& sample, Gpu& gpu) {
-    const auto degrees = [&](const Thermometer& sensor) {
+    const auto degrees = [&](const TemperatureSensor& sensor) {
         return or_metric(sample.files, ask_degrees(sample.files, sensor, "input"), sensor.in_metrics);
     };
     const bool all = sample.wants(Needs::all_temperatures);
@@ -127,7 +127,7 @@ void read_clocks(DeviceSample& sample, Gpu& gpu) {
     ClockFiles core(sample.files, "pp_dpm_sclk"), memory(sample.files, "pp_dpm_mclk");
     if (sample.wants(Needs::clocks)) {
         gpu.core_clock_mhz = core.current("freq1_input", &GpuMetrics::core_clock_mhz, false);
-        // An APU's other files give the clock of the system's memory controller, which is not the GPU's to report.
+        // An APU's other files give the clock of the system's memory controller, which is not a clock of the GPU.
         gpu.memory_clock_mhz = memory.current("freq2_input", &GpuMetrics::memory_clock_mhz, gpu.shares_system_memory);
     }
     if (!sample.wants(Needs::clock_limits)) return;
@@ -170,7 +170,8 @@ void read_throttling(DeviceFiles& files, Gpu& gpu) {
 }
 
 /// The table lists the package's dies in one row, and partitions take equal runs of them.
-Measure mean_over_own_dies(const std::vector<std::uint64_t>& dies, const Device& device, int partition, double most) {
+Measure mean_over_own_dies(const std::vector<std::uint64_t>& dies, const AmdDevice& device, int partition,
+                           double most) {
     const std::size_t own = device.properties() ? device.properties()->dies : 0;
     const std::size_t first = own * partition;
     if (own == 0 || first + own > dies.size()) return Missing::unsupported;

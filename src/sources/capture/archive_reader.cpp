@@ -9,19 +9,19 @@
 namespace gpuward::sources {
 namespace {
 
-using ArchiveEntry = os::MemoryFileSystem::Entry;
+using ArchiveEntry = os::MemoryFileSystem::StoredFile;
 
 std::string_view up_to_nul(std::string_view field) {
     return field.substr(0, field.find('\0'));
 }
 
-std::optional<std::uint64_t> octal_field(std::string_view header, tar::Field field) {
+std::optional<std::uint64_t> octal_field(std::string_view header, tar::TarField field) {
     const std::string_view digits = trim(field.in(header));
     return digits.empty() ? 0 : parse_unsigned(digits, 8);
 }
 
 os::FileStatus status_in(std::string_view header, os::FileKind kind) {
-    const auto small = [&](tar::Field field) {
+    const auto small = [&](tar::TarField field) {
         return static_cast<std::uint32_t>(octal_field(header, field).value_or(0));
     };
     return {kind,

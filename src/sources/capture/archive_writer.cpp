@@ -5,7 +5,7 @@
 namespace gpuward::sources {
 namespace {
 
-struct Member {
+struct TarMember {
     std::string_view name;
     char type = '0';
     std::string_view content{};
@@ -13,14 +13,16 @@ struct Member {
     os::FileStatus status{};
 };
 
-void append_member(std::string& archive, const Member& member, std::int64_t time) {
+void append_member(std::string& archive, const TarMember& member, std::int64_t time) {
     // GNU's form for what does not fit the header: a member of its own that comes first.
     if (member.link.size() > tar::link.width) append_member(archive, {"././@LongLink", 'K', member.link}, time);
     if (member.name.size() > tar::name.width) append_member(archive, {"././@LongLink", 'L', member.name}, time);
 
     std::string header(tar::block, '\0');
-    const auto put = [&](tar::Field field, std::string_view text) { header.replace(field.offset, text.size(), text); };
-    const auto put_small = [&](tar::Field field, std::uint32_t number) {
+    const auto put = [&](tar::TarField field, std::string_view text) {
+        header.replace(field.offset, text.size(), text);
+    };
+    const auto put_small = [&](tar::TarField field, std::uint32_t number) {
         put(field, fmt::format("{:07o}", number & 07777777));
     };
     put(tar::name, member.name.substr(0, tar::name.width));
@@ -41,8 +43,8 @@ void append_member(std::string& archive, const Member& member, std::int64_t time
     archive.append(-member.content.size() % tar::block, '\0');
 }
 
-Member member_for(std::string_view path, const os::MemoryFileSystem::Entry& entry) {
-    Member member{.name = path.substr(1), .status = entry.status};
+TarMember member_for(std::string_view path, const os::MemoryFileSystem::StoredFile& entry) {
+    TarMember member{.name = path.substr(1), .status = entry.status};
     switch (entry.status.kind) {
     case os::FileKind::regular: member.content = entry.content; break;
     case os::FileKind::link:

@@ -27,9 +27,9 @@ constexpr std::string_view side_files[] = {
 constexpr std::string_view side_entries[] = {
     "dev/kfd", "dev/mkfd", "dev/dxg", "dev/nvidiactl", "dev/nvidia-uvm", "dev/nvidia-uvm-tools", "opt/hyhal", "proc/1"};
 
-class Capturer {
+class CaptureTaker {
 public:
-    Capturer(const Origin& origin, Seconds timeout) : origin_(origin), timeout_(timeout) {}
+    CaptureTaker(const Origin& origin, Seconds timeout) : origin_(origin), timeout_(timeout) {}
 
     Result<Capture> take() {
         take_snapshots();
@@ -40,7 +40,7 @@ public:
         add_kernel_log(recording);
         // A /proc that is mounted with hidepid shows no sign of it but this.
         if (origin_.root.is_machine() && !origin_.root.exists("proc/1"))
-            recording.failures[{Access::status, "/proc/1"}] = EACCES;
+            recording.failures[{AccessKind::status, "/proc/1"}] = EACCES;
         note_forbidden_devices(recording);
         transcript_->spread_hangs();
         if (std::string answers = transcript_->text(); answers != nvml::Transcript().text()) {
@@ -58,8 +58,8 @@ private:
     static void put_file(Recording& recording, const std::string& name, std::string content) {
         const std::string path = failure_path(recording.files, name);
         recording.files.add_file(path, std::move(content));
-        recording.failures.erase({Access::read, path});
-        recording.failures.erase({Access::status, path});
+        recording.failures.erase({AccessKind::read, path});
+        recording.failures.erase({AccessKind::status, path});
     }
 
     /// A command that needs less may take it from another file, so each need is also read alone, mostly from memory.
@@ -104,7 +104,7 @@ private:
         for (const auto& [path, entry] : recording.files.entries()) {
             if (path.starts_with("/dev/nvidia") && entry.status.kind == os::FileKind::character_device &&
                 own_access(origin_.root, path).access == visibility::FileAccess::forbidden) {
-                recording.failures[{Access::status, path}] = EPERM;
+                recording.failures[{AccessKind::status, path}] = EPERM;
             }
         }
     }
@@ -131,7 +131,7 @@ private:
         if (!records && records.error() == ENOENT) return;
         put_file(recording, "/dev/kmsg", gpu_log_records(records.value_or("")));
         if (records) return;
-        recording.failures[{Access::read, "/dev/kmsg"}] = records.error();
+        recording.failures[{AccessKind::read, "/dev/kmsg"}] = records.error();
         snapshot_.errors.push_back("the kernel's log is left out: " + describe_errno(records.error()));
     }
 
@@ -166,7 +166,7 @@ Result<Capture> decode_capture(std::string_view text) {
 } // namespace
 
 Result<Capture> take_capture(const Origin& origin, Seconds timeout) {
-    const auto answer = [&](std::string_view) { return encode_capture(Capturer(origin, timeout).take()); };
+    const auto answer = [&](std::string_view) { return encode_capture(CaptureTaker(origin, timeout).take()); };
     auto worker = os::Worker::start(answer, {origin.root.tree_descriptor()});
     if (!worker) return pass_on(worker);
     return worker->ask("", deadline_after(3 * timeout + time_to_pack)).and_then(decode_capture);

@@ -11,7 +11,7 @@ namespace gpuward::sources {
 namespace {
 
 /// A real hang, so that the deadline is what ends the wait.
-int suffer(int error) {
+int fail_or_hang(int error) {
     if (error != never_returns) return error;
     for (;;) ::pause();
 }
@@ -24,33 +24,33 @@ public:
     }
 
     os::Io<std::string> read(const std::string& path, os::ReadMode mode, std::size_t limit) const override {
-        if (const int error = failure(Access::read, path)) return tl::unexpected(error);
+        if (const int error = failure(AccessKind::read, path)) return tl::unexpected(error);
         return unless_unknown(files_->read(path, mode, limit), path);
     }
     os::Io<std::vector<std::string>> list(const std::string& path) const override {
-        if (const int error = failure(Access::list, path)) return tl::unexpected(error);
+        if (const int error = failure(AccessKind::list, path)) return tl::unexpected(error);
         return unless_unknown(files_->list(path), path);
     }
     os::Io<std::string> read_link(const std::string& path) const override {
-        if (const int error = failure(Access::read_link, path)) return tl::unexpected(error);
+        if (const int error = failure(AccessKind::read_link, path)) return tl::unexpected(error);
         return files_->read_link(path);
     }
     os::Io<os::FileStatus> status(const std::string& path, bool follow_link) const override {
-        if (const int error = failure(Access::status, path)) return tl::unexpected(error);
+        if (const int error = failure(AccessKind::status, path)) return tl::unexpected(error);
         return files_->status(path, follow_link);
     }
     int descriptor() const override { return files_->descriptor(); }
 
 private:
-    int failure(Access access, const std::string& path) const {
+    int failure(AccessKind access, const std::string& path) const {
         if (!names_.contains(last_name(path))) return 0;
         const auto found = failures_.find({access, failure_path(*files_, path)});
-        return found == failures_.end() ? 0 : suffer(found->second);
+        return found == failures_.end() ? 0 : fail_or_hang(found->second);
     }
 
     template <class T>
     os::Io<T> unless_unknown(os::Io<T> answer, std::string_view path) const {
-        const auto first = failures_.lower_bound({Access::anything_absent, ""});
+        const auto first = failures_.lower_bound({AccessKind::anything_absent, ""});
         if (answer || answer.error() != ENOENT || first == failures_.end()) return answer;
         os::Io<std::string> nearest = tl::unexpected(ENOENT);
         while (!nearest && !path.empty()) {
@@ -58,7 +58,8 @@ private:
             nearest = os::resolve_path(*files_, path);
         }
         for (auto folder = first; nearest && folder != failures_.end(); ++folder) {
-            if ((*nearest + '/').starts_with(folder->first.second + '/')) return tl::unexpected(suffer(folder->second));
+            if ((*nearest + '/').starts_with(folder->first.second + '/'))
+                return tl::unexpected(fail_or_hang(folder->second));
         }
         return answer;
     }

@@ -22,7 +22,7 @@ Result<> add_failure(Failures& failures, const Json& entry) {
     if (access == access_names.end() || !path.starts_with('/') || (!hangs && (error == 0 || error > highest_errno))) {
         return fail("one of its failures lacks an access, a path or an errno");
     }
-    failures[{static_cast<Access>(access - access_names.begin()), path}] =
+    failures[{static_cast<AccessKind>(access - access_names.begin()), path}] =
         hangs ? never_returns : static_cast<int>(error);
     return {};
 }

@@ -14,7 +14,7 @@ namespace gpuward::sources {
 constexpr const char* manifest_path = "/gpuward-tree.json";
 constexpr std::size_t manifest_limit = 64 * MiB;
 
-enum class Access : std::uint8_t {
+enum class AccessKind : std::uint8_t {
     read,
     list,
     read_link,
@@ -26,9 +26,9 @@ enum class Access : std::uint8_t {
 constexpr int never_returns = -1;
 
 /// The errno of each access that fails, by a path whose folders are no links.
-using Failures = std::map<std::pair<Access, std::string>, int>;
+using Failures = std::map<std::pair<AccessKind, std::string>, int>;
 
-/// What a capture or a simulated tree says of itself, and what plain files cannot hold.
+/// The facts about a capture or a simulated tree that its plain files cannot hold.
 struct Manifest {
     bool simulated = false;
     std::string host{};

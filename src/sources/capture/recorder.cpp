@@ -18,34 +18,34 @@ bool lists_descriptors(std::string_view folder) {
 
 } // namespace
 
-int Recorder::known_failure(const Key& key) const {
+int Recorder::known_failure(const AccessKey& key) const {
     const std::lock_guard lock(mutex_);
     const auto found = recording_.failures.find(key);
     return found == recording_.failures.end() ? 0 : found->second;
 }
 
-tl::unexpected<int> Recorder::keep_failure(const Key& key, int error) const {
+tl::unexpected<int> Recorder::keep_failure(const AccessKey& key, int error) const {
     const std::lock_guard lock(mutex_);
     recording_.failures.emplace(key, error);
     return tl::unexpected(error);
 }
 
 /// What is at a path that passes through no link, less a file's content.
-os::Io<os::MemoryFileSystem::Entry> Recorder::learn(const std::string& path) const {
+os::Io<os::MemoryFileSystem::StoredFile> Recorder::learn(const std::string& path) const {
     {
         const std::lock_guard lock(mutex_);
         const auto known = recording_.files.entries().find(path);
         if (known != recording_.files.entries().end()) {
             const auto& [status, content, error] = known->second;
-            return os::MemoryFileSystem::Entry{status, status.kind == os::FileKind::link ? content : ""};
+            return os::MemoryFileSystem::StoredFile{status, status.kind == os::FileKind::link ? content : ""};
         }
     }
     const auto status = machine_.status(from_top(path), false);
     if (!status) return tl::unexpected(status.error());
-    os::MemoryFileSystem::Entry entry{*status};
+    os::MemoryFileSystem::StoredFile entry{*status};
     if (status->kind == os::FileKind::link) {
         auto target = machine_.read_link(from_top(path));
-        if (!target) return keep_failure({Access::read_link, path}, target.error());
+        if (!target) return keep_failure({AccessKind::read_link, path}, target.error());
         entry.content = std::move(*target);
     }
     const std::lock_guard lock(mutex_);
@@ -60,14 +60,14 @@ os::Io<std::string> Recorder::read_link_directly(const std::string& path) const 
 }
 
 os::Io<std::string> Recorder::read_link(const std::string& path) const {
-    const Key key{Access::read_link, failure_path(*this, path)};
+    const AccessKey key{AccessKind::read_link, failure_path(*this, path)};
     const std::string_view folder = std::string_view(key.second).substr(0, key.second.rfind('/'));
     if (!lists_descriptors(folder)) {
         auto target = read_link_directly(key.second);
         if (!target && target.error() != EINVAL) return keep_failure(key, target.error());
         return target;
     }
-    // The names of other open files are nobody's business, and a node can have millions.
+    // The names of other open files are private, and a node can have millions.
     auto target = machine_.read_link(from_top(path));
     if (target ? !kernel::parse_gpu_node(*target) : target.error() == ENOENT) return target;
     const std::lock_guard lock(mutex_);
@@ -79,12 +79,12 @@ os::Io<std::string> Recorder::read_link(const std::string& path) const {
 os::Io<os::FileStatus> Recorder::status(const std::string& path, bool follow_link) const {
     const auto entry =
         os::resolve_path(*this, path, follow_link).and_then([&](const auto& real) { return learn(real); });
-    if (!entry) return keep_failure({Access::status, failure_path(*this, path)}, entry.error());
+    if (!entry) return keep_failure({AccessKind::status, failure_path(*this, path)}, entry.error());
     return entry->status;
 }
 
 os::Io<std::vector<std::string>> Recorder::list(const std::string& path) const {
-    const Key key{Access::list, failure_path(*this, path)};
+    const AccessKey key{AccessKind::list, failure_path(*this, path)};
     if (const int error = known_failure(key)) return tl::unexpected(error);
     const auto real = os::resolve_path(*this, path);
     if (!real) return keep_failure(key, real.error());
@@ -102,7 +102,7 @@ os::Io<std::vector<std::string>> Recorder::list(const std::string& path) const {
 }
 
 os::Io<std::string> Recorder::read(const std::string& path, os::ReadMode mode, std::size_t limit) const {
-    const Key key{Access::read, failure_path(*this, path)};
+    const AccessKey key{AccessKind::read, failure_path(*this, path)};
     if (const int error = known_failure(key)) return tl::unexpected(error);
     const auto real = os::resolve_path(*this, path);
     const auto entry = real.and_then([&](const std::string& found) { return learn(found); });
@@ -131,18 +131,18 @@ Recording Recorder::finish(Seconds patience, const std::vector<std::string>& hun
         return std::ranges::any_of(hung_folders,
                                    [&](const std::string& folder) { return path.starts_with(folder + '/'); });
     };
-    // What is absent from the tree fails in that way without being told.
+    // A file that is absent from the tree gives that error anyway, so it needs no entry.
     std::erase_if(done.failures, [&](const auto& failure) {
         const std::string& path = failure.first.second;
         return failure.second == ENOENT && !done.files.entries().contains(path) && !is_hung(path);
     });
     for (const auto& [path, started] : reads_under_way_) {
-        if (Clock::now() - started >= patience) done.failures[{Access::read, path}] = never_returns;
+        if (Clock::now() - started >= patience) done.failures[{AccessKind::read, path}] = never_returns;
     }
-    for (const std::string& folder : hung_folders) done.failures[{Access::anything_absent, folder}] = never_returns;
+    for (const std::string& folder : hung_folders) done.failures[{AccessKind::anything_absent, folder}] = never_returns;
     for (const auto& [path, entry] : done.files.entries()) {
         if (entry.status.kind == os::FileKind::regular && !read_files_.contains(path) && is_hung(path)) {
-            done.failures.emplace(Key{Access::read, path}, never_returns);
+            done.failures.emplace(AccessKey{AccessKind::read, path}, never_returns);
         }
     }
     return done;

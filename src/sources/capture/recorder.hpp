@@ -33,11 +33,11 @@ public:
     Recording finish(Seconds patience, const std::vector<std::string>& hung_folders) const;
 
 private:
-    using Key = Failures::key_type;
+    using AccessKey = Failures::key_type;
 
-    os::Io<os::MemoryFileSystem::Entry> learn(const std::string& path) const;
-    int known_failure(const Key& key) const;
-    tl::unexpected<int> keep_failure(const Key& key, int error) const;
+    os::Io<os::MemoryFileSystem::StoredFile> learn(const std::string& path) const;
+    int known_failure(const AccessKey& key) const;
+    tl::unexpected<int> keep_failure(const AccessKey& key, int error) const;
 
     os::Folder machine_;
     mutable std::mutex mutex_; // never held while the machine is asked

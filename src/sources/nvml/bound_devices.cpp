@@ -12,12 +12,12 @@ namespace {
 
 /// A GPU that failed to start keeps a device file that the caller may open. A job's cgroup denies the files of others'
 /// GPUs, and a container lacks them. They are only counted, since asking procfs which is whose can start the GPU.
-struct DeviceFiles {
+struct DeviceFileCounts {
     int open = 0;
     int denied = 0;
     bool denies_mig_device = false;
     bool is_own_view = false;  // a saved tree need not show what was denied
-    bool is_the_hosts = false; // there a file that is absent hides nothing
+    bool is_the_hosts = false; // on the host, an absent file does not mean a hidden GPU
 };
 
 std::vector<visibility::FileAccess> access_to_numbered(const os::Folder& root, std::string_view folder,
@@ -30,8 +30,8 @@ std::vector<visibility::FileAccess> access_to_numbered(const os::Folder& root, s
     return found;
 }
 
-DeviceFiles look_at_device_files(const os::Folder& root) {
-    DeviceFiles files{.is_own_view = root.is_machine()};
+DeviceFileCounts look_at_device_files(const os::Folder& root) {
+    DeviceFileCounts files{.is_own_view = root.is_machine()};
     // A container that is given only some devices is not given the kernel's log.
     files.is_the_hosts = root.is_machine() && root.exists("dev/kmsg") && look_at_proc(root).shows_host_pids;
     for (const visibility::FileAccess access : access_to_numbered(root, "dev", "nvidia"))
@@ -41,7 +41,7 @@ DeviceFiles look_at_device_files(const os::Folder& root) {
     return files;
 }
 
-void tell_hidden_from_lost(Snapshot& snapshot, const DeviceFiles& files, int listed, int unlisted) {
+void tell_hidden_from_lost(Snapshot& snapshot, const DeviceFileCounts& files, int listed, int unlisted) {
     if (files.denies_mig_device) snapshot.gpus_hidden = true;
     // Where even the listed GPUs have no files, the files prove nothing.
     if (unlisted <= 0 || files.open < listed) return;
@@ -58,7 +58,7 @@ void tell_hidden_from_lost(Snapshot& snapshot, const DeviceFiles& files, int lis
     snapshot.errors.push_back(snapshot.faults.back());
 }
 
-void compare_with_list(Snapshot& snapshot, const std::vector<PciAddress>& bound, const DeviceFiles& files) {
+void compare_with_list(Snapshot& snapshot, const std::vector<PciAddress>& bound, const DeviceFileCounts& files) {
     int listed = 0;
     for (const Gpu& gpu : snapshot.gpus)
         listed += gpu.vendor == Vendor::nvidia && leads_device(snapshot.gpus, gpu.index) ? 1 : 0;

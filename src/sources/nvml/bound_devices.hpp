@@ -4,7 +4,7 @@
 
 #include "sources/round.hpp"
 
-// What the kernel shows of NVIDIA's GPUs, against which the driver's own list is held.
+// What the kernel shows of NVIDIA's GPUs, which is compared with the driver's own list.
 namespace gpuward::sources::nvml {
 
 constexpr std::string_view driver_folder = "sys/bus/pci/drivers/nvidia";

@@ -11,7 +11,7 @@ namespace gpuward::sources::nvml {
 namespace {
 
 using Long = unsigned long long;
-// Twice the longest that the header allows, as one function takes no size.
+// One function takes no size, so this is twice the longest text that the header allows.
 using TextBuffer = std::array<char, 2 * abi::device_name_v2_buffer_size>;
 
 /// The arguments' types spell out the function's signature.

@@ -58,13 +58,13 @@ std::string describe_slow_start(Seconds limit) {
         limit.count());
 }
 
-Device::Device(Backend& backend, Target target) : backend_(backend), target_(target) {
+NvmlDevice::NvmlDevice(Backend& backend, Target target) : backend_(backend), target_(target) {
     const Answer opened = backend_.ask(target_, {Topic::open});
     target_.handle = opened.handle;
     if (!opened) failure_ = opened.status;
 }
 
-Answer Device::ask(Question question) {
+Answer NvmlDevice::ask(Question question) {
     if (failure_) return {*failure_};
     Answer answer = backend_.ask(target_, question);
     if (missing_for_status(answer.status) == Missing::gone) failure_ = answer.status;
@@ -72,31 +72,31 @@ Answer Device::ask(Question question) {
     return answer;
 }
 
-Reading<std::string> Device::text(Topic topic) {
+Reading<std::string> NvmlDevice::text(Topic topic) {
     const Answer answer = ask({topic});
     if (!answer) return missing_for_status(answer.status);
     if (trim(answer.text).empty()) return Missing::unsupported;
     return std::string(trim(answer.text));
 }
 
-Reading<int> Device::small(Question question) {
+Reading<int> NvmlDevice::small(Question question) {
     const auto number = count(question);
     if (!number) return number.reason();
     return *number <= INT32_MAX ? Reading(static_cast<int>(*number)) : Missing::invalid;
 }
 
-Reading<bool> Device::flag(Question question) {
+Reading<bool> NvmlDevice::flag(Question question) {
     return count(question).map([](std::uint64_t number) { return number != 0; });
 }
 
-Reading<std::uint64_t> Device::number_in(const Answer& answer, std::size_t position) {
+Reading<std::uint64_t> NvmlDevice::number_in(const Answer& answer, std::size_t position) {
     if (!answer) return missing_for_status(answer.status);
     if (position >= answer.numbers.size() || answer.numbers[position] == abi::value_not_available)
         return Missing::unsupported;
     return answer.numbers[position];
 }
 
-Reading<double> Device::measure_in(const Answer& answer, std::size_t position, double per_unit) {
+Reading<double> NvmlDevice::measure_in(const Answer& answer, std::size_t position, double per_unit) {
     const auto number = number_in(answer, position);
     if (number == std::uint64_t{UINT32_MAX}) return Missing::unsupported;
     return number.map([&](std::uint64_t value) { return static_cast<double>(value) / per_unit; });

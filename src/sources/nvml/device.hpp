@@ -16,11 +16,11 @@ std::string describe_status(int code);
 std::string describe_slow_start(Seconds limit);
 
 /// One GPU or MIG device for the length of one sample. Once it is lost, it is asked no more.
-class Device {
+class NvmlDevice {
 public:
     /// Opens it.
-    Device(Backend& backend, Target target);
-    Device mig_device(unsigned index) const { return {backend_, {target_.gpu, index, target_.handle}}; }
+    NvmlDevice(Backend& backend, Target target);
+    NvmlDevice mig_device(unsigned index) const { return {backend_, {target_.gpu, index, target_.handle}}; }
 
     /// Why it cannot be asked anything: it did not open, or is lost.
     std::optional<int> failure() const { return failure_; }

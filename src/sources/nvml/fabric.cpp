@@ -4,8 +4,8 @@ namespace gpuward::sources::nvml {
 namespace {
 
 Gpu::Text fabric_state_in(const Answer& answer) {
-    const auto state = Device::number_in(answer, 0);
-    const auto outcome = Device::number_in(answer, 1);
+    const auto state = NvmlDevice::number_in(answer, 0);
+    const auto outcome = NvmlDevice::number_in(answer, 1);
     if (!state) return state.reason();
     switch (*state) {
     case abi::gpu_fabric_state_not_supported: return Missing::unsupported;
@@ -18,7 +18,7 @@ Gpu::Text fabric_state_in(const Answer& answer) {
     }
 }
 
-/// The worst that it shows.
+/// The worst condition that the health bits show.
 Gpu::Text fabric_health_of(std::uint64_t mask, std::uint64_t summary) {
     const auto is_set = [&](unsigned shift) {
         return (mask >> shift & abi::gpu_fabric_health_mask_width_degraded_bw) ==
@@ -35,20 +35,20 @@ Gpu::Text fabric_health_of(std::uint64_t mask, std::uint64_t summary) {
         is_set(abi::gpu_fabric_health_mask_shift_access_timeout_recovery))
         return std::string("recovering");
     if (summary == abi::gpu_fabric_health_summary_unhealthy) return std::string("unhealthy");
-    // Hopper sets none of these bits, either way.
+    // Hopper sets none of these bits, whether or not it is healthy.
     return mask == 0 && summary == 0 ? Gpu::Text() : std::string("healthy");
 }
 
 } // namespace
 
-void read_fabric(Device& device, Gpu& whole) {
+void read_fabric(NvmlDevice& device, Gpu& whole) {
     const Answer answer = device.ask({Topic::fabric});
     whole.fabric_state = fabric_state_in(answer);
     if (!whole.fabric_state) {
         whole.fabric_health = whole.fabric_state;
     } else if (*whole.fabric_state == "completed") {
-        whole.fabric_health =
-            fabric_health_of(Device::number_in(answer, 2).value_or(0), Device::number_in(answer, 3).value_or(0));
+        whole.fabric_health = fabric_health_of(NvmlDevice::number_in(answer, 2).value_or(0),
+                                               NvmlDevice::number_in(answer, 3).value_or(0));
     }
 }
 

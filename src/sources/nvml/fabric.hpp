@@ -6,6 +6,6 @@
 namespace gpuward::sources::nvml {
 
 /// The GPU's registration with an NVSwitch fabric, which Hopper and later report, and the fabric's health.
-void read_fabric(Device& device, Gpu& whole);
+void read_fabric(NvmlDevice& device, Gpu& whole);
 
 } // namespace gpuward::sources::nvml

@@ -12,7 +12,7 @@ namespace gpuward::sources::nvml {
 namespace {
 
 struct MigDevices {
-    std::vector<Device> devices;
+    std::vector<NvmlDevice> devices;
     std::vector<Gpu> identities;
     std::optional<int> failure; // NVML's status, where some could be missing
 };
@@ -24,48 +24,48 @@ bool may_hide_mig_devices(int code) {
 }
 
 /// Opening a GPU that nothing holds starts it, which is slow.
-Device open_device(Round& round, Backend& backend, std::vector<Gpu>& gpus, const Round::Publish& publish) {
+NvmlDevice open_device(Round& round, Backend& backend, std::vector<Gpu>& gpus, const Round::Publish& publish) {
     const auto expect_trouble = [&](const std::string& trouble) {
         for (Gpu& gpu : gpus) gpu.trouble = trouble;
         publish();
     };
     expect_trouble(describe_slow_start(round.request().start_timeout()));
-    std::optional<Device> device;
+    std::optional<NvmlDevice> device;
     round.while_starting([&] { device.emplace(backend, Target{static_cast<unsigned>(*gpus.front().vendor_index)}); });
     expect_trouble({});
     return *device; // NOLINT(bugprone-unchecked-optional-access): while_starting always makes the call
 }
 
-void identify(Device& device, Needs needs, Gpu& gpu) {
+void identify(NvmlDevice& device, Needs needs, Gpu& gpu) {
     const Answer pci = device.ask({Topic::pci});
     if (const auto address = PciAddress::parse(pci.text)) gpu.pci = address;
     const auto upper_half = [](std::uint64_t ids) { return static_cast<std::uint32_t>(ids >> 16); };
-    gpu.pci_device_id = Device::number_in(pci, 0).map(upper_half);
-    gpu.pci_subsystem_id = Device::number_in(pci, 1).map(upper_half);
+    gpu.pci_device_id = NvmlDevice::number_in(pci, 0).map(upper_half);
+    gpu.pci_subsystem_id = NvmlDevice::number_in(pci, 1).map(upper_half);
     gpu.uuid = gpu.device_uuid = device.text(Topic::uuid);
     gpu.nvidia_minor = device.small({Topic::minor});
     // CUDA's order depends on whether the models differ.
     if (!wants_any(needs, Needs::name | Needs::runtime_index)) return;
     gpu.name = device.text(Topic::name);
     const Answer version = device.ask({Topic::compute_capability});
-    gpu.architecture = Device::number_in(version, 1).map([&](std::uint64_t minor) {
+    gpu.architecture = NvmlDevice::number_in(version, 1).map([&](std::uint64_t minor) {
         return fmt::format("sm_{}{}", version.numbers.front(), minor);
     });
 }
 
-MigDevices open_mig_devices(Device& device, Gpu& whole) {
+MigDevices open_mig_devices(NvmlDevice& device, Gpu& whole) {
     constexpr std::uint64_t most_mig_devices = 64;
     MigDevices found;
     const auto ask_number = [&](Topic topic) {
         const Answer answer = device.ask({topic});
         if (may_hide_mig_devices(answer.status)) found.failure = answer.status;
-        return Device::number_in(answer).value_or(0);
+        return NvmlDevice::number_in(answer).value_or(0);
     };
     if (ask_number(Topic::mig_mode) != abi::device_mig_enable) return found;
     whole.compute_partition = std::string("MIG");
     const auto slots = static_cast<int>(std::min(ask_number(Topic::mig_limit), most_mig_devices));
     for (int slot = 0; slot < slots; ++slot) {
-        Device mig = device.mig_device(slot);
+        NvmlDevice mig = device.mig_device(slot);
         if (const auto code = mig.failure()) {
             if (may_hide_mig_devices(*code)) found.failure = code;
             continue;
@@ -96,15 +96,15 @@ std::vector<Gpu> with_own_memory(MigDevices& mig, Needs needs, const Gpu& whole)
     return gpus;
 }
 
-void read_links(Round& round, Session& session, Device& device, Needs needs, Gpu& whole) {
+void read_links(Round& round, Session& session, NvmlDevice& device, Needs needs, Gpu& whole) {
     if (!wants_any(needs, Needs::link_status | Needs::topology)) return;
     if (wants_any(needs, Needs::topology)) read_fabric(device, whole);
     Wiring wiring = read_nvlinks(device, needs, whole);
     if (whole.pci) round.update([&](Snapshot&) { session.wiring[*whole.pci] = std::move(wiring); });
 }
 
-void read_processes(Round& round, Session& session, Device& device, MigDevices& mig, std::vector<Gpu>& gpus) {
-    const ProcessList list = list_processes(device, mig.devices, gpus);
+void read_processes(Round& round, Session& session, NvmlDevice& device, MigDevices& mig, std::vector<Gpu>& gpus) {
+    const NvmlProcessList list = list_processes(device, mig.devices, gpus);
     if (session.processes)
         session.processes->add_reported(round, list.uses, pids_of_nvidia_driver(session.driver_version));
     if (!list.failure) return;
@@ -142,7 +142,7 @@ void read_gpu(Round& round, Session& session, Needs needs, std::vector<Gpu>& gpu
     whole.vendor_index = gpus.front().vendor_index;
     whole.driver_version = session.driver_version;
 
-    Device device = open_device(round, *session.backend, gpus, publish);
+    NvmlDevice device = open_device(round, *session.backend, gpus, publish);
     identify(device, needs, whole);
     MigDevices mig = open_mig_devices(device, whole);
     gpus = mig.devices.empty() ? std::vector{whole} : mig.identities;

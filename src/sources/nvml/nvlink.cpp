@@ -8,7 +8,7 @@ namespace {
 constexpr unsigned most_links = 36; // the newest header's limit; the one that we are tested against has 18
 
 /// Returns whether the GPU has such a counter.
-bool add_link_counter(Device& device, Question question, Gpu& gpu) {
+bool add_link_counter(NvmlDevice& device, Question question, Gpu& gpu) {
     if (!gpu.link_errors && gpu.link_errors.reason() != Missing::unsupported) return true;
     const auto errors = device.count(question);
     if (errors.missing_as(Missing::unsupported)) return false;
@@ -16,7 +16,7 @@ bool add_link_counter(Device& device, Question question, Gpu& gpu) {
     return true;
 }
 
-void add_link_errors(Device& device, unsigned link, Gpu& gpu) {
+void add_link_errors(NvmlDevice& device, unsigned link, Gpu& gpu) {
     bool has_old_counters = false;
     for (const unsigned counter : {abi::nvlink_error_dl_replay, abi::nvlink_error_dl_recovery,
                                    abi::nvlink_error_dl_crc_flit, abi::nvlink_error_dl_crc_data})
@@ -31,7 +31,7 @@ void add_link_errors(Device& device, unsigned link, Gpu& gpu) {
         add_link_counter(device, {Topic::field, field, link}, gpu);
 }
 
-void add_link_end(Device& device, unsigned link, Wiring& wiring, Gpu& gpu) {
+void add_link_end(NvmlDevice& device, unsigned link, Wiring& wiring, Gpu& gpu) {
     const auto type = device.count({Topic::link_remote_type, link});
     if (type == std::uint64_t{abi::nvlink_device_type_switch}) {
         ++wiring.to_switches;
@@ -58,7 +58,7 @@ PeerLink link_between(const Gpu& from, const Gpu& to, const std::map<PciAddress,
 
 } // namespace
 
-Wiring read_nvlinks(Device& device, Needs needs, Gpu& whole) {
+Wiring read_nvlinks(NvmlDevice& device, Needs needs, Gpu& whole) {
     Wiring wiring;
     std::uint64_t up = 0, down = 0;
     // A chip may have more ports than its board uses.

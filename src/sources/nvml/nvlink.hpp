@@ -16,7 +16,7 @@ struct Wiring {
 };
 
 /// Fills in the state of the links, and returns their ends where Needs::topology is wanted.
-Wiring read_nvlinks(Device& device, Needs needs, Gpu& whole);
+Wiring read_nvlinks(NvmlDevice& device, Needs needs, Gpu& whole);
 
 /// Works out the peers from each GPU's own wiring, so that no call has to involve two GPUs, of which one may hang.
 void connect_peers(std::vector<Gpu>& gpus, const std::map<PciAddress, Wiring>& wiring);

@@ -25,8 +25,8 @@ bool has_any_sign(const os::Folder& root) {
     return std::ranges::count(find_unclaimed(root, {}), Vendor::nvidia, &UnclaimedDevice::vendor) > 0;
 }
 
-/// As against an answer that comes of how the caller was set up.
-bool condemns_gpus(int code) {
+/// Other failures may come from how the caller was set up, and prove nothing about the GPUs.
+bool proves_gpus_unusable(int code) {
     return code == status::lib_rm_version_mismatch || code == status::gpu_is_lost || code == status::reset_required ||
            code == status::insufficient_power || code == status::irq_issue;
 }
@@ -34,8 +34,8 @@ bool condemns_gpus(int code) {
 void report_no_start(Round& round, int code, bool other_gpus, bool any_bound) {
     const os::Folder& root = round.root();
     const std::string message = "NVIDIA (NVML): " + describe_status(code);
-    if (any_bound && condemns_gpus(code)) return round.report_fault(message);
-    // Having found no GPU is an answer, and the comparison with the bus judges it.
+    if (any_bound && proves_gpus_unusable(code)) return round.report_fault(message);
+    // The list is then empty but complete, and the comparison with the PCI bus finds the GPUs that it lacks.
     if (any_bound && code == status::gpu_not_found) return round.report_error("NVIDIA (NVML): no GPU was found");
     if (code != status::library_not_found) return round.report_failure(message);
     // A container that was given only the other vendor's GPUs still sees the host's driver.
@@ -137,7 +137,7 @@ bool NvmlSource::read_all(Round& round, std::shared_ptr<ProcessReader> processes
         if (count) count = backend->ask({}, {Topic::count});
     });
     if (!count) report_no_start(round, count.status, other_gpus, !bound.empty());
-    const std::uint64_t gpus = Device::number_in(count).value_or(0);
+    const std::uint64_t gpus = NvmlDevice::number_in(count).value_or(0);
     if (gpus > gpu_limit) round.report_failure(fmt::format("NVML lists {} GPUs; the limit is {}", gpus, gpu_limit));
     if (gpus == 0 || gpus > gpu_limit) return false;
 

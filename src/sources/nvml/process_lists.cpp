@@ -24,12 +24,12 @@ void add_entries(const Answer& answer, Topic kind, std::span<const Gpu> gpus, Us
         if (entry[0] > INT32_MAX) continue;
         GpuUse& use = uses[{owner_among(gpus, entry[2], entry[3]), static_cast<int>(entry[0])}];
         (kind == Topic::graphics_processes ? use.graphics : use.compute) = true;
-        if (const auto bytes = Device::number_in(answer, at + 1))
+        if (const auto bytes = NvmlDevice::number_in(answer, at + 1))
             use.memory_bytes = std::max(*bytes, use.memory_bytes.value_or(0));
     }
 }
 
-std::optional<int> add_lists(Device& device, std::span<const Gpu> gpus, UsesByPlace& uses) {
+std::optional<int> add_lists(NvmlDevice& device, std::span<const Gpu> gpus, UsesByPlace& uses) {
     std::optional<int> failure;
     for (const Topic kind : {Topic::compute_processes, Topic::graphics_processes, Topic::mps_processes}) {
         const Answer answer = device.ask({kind});
@@ -45,9 +45,9 @@ std::optional<int> add_lists(Device& device, std::span<const Gpu> gpus, UsesByPl
 
 } // namespace
 
-ProcessList list_processes(Device& device, std::span<Device> mig_devices, const std::vector<Gpu>& gpus) {
+NvmlProcessList list_processes(NvmlDevice& device, std::span<NvmlDevice> mig_devices, const std::vector<Gpu>& gpus) {
     UsesByPlace uses;
-    ProcessList list{.uses = {}, .failure = add_lists(device, gpus, uses)};
+    NvmlProcessList list{.uses = {}, .failure = add_lists(device, gpus, uses)};
     // Only the privileged may list a whole device that is in MIG mode.
     if (!mig_devices.empty() && (list.failure || uses.empty())) {
         list.failure.reset();

@@ -8,13 +8,13 @@
 
 namespace gpuward::sources::nvml {
 
-struct ProcessList {
+struct NvmlProcessList {
     std::vector<ReportedUse> uses;
     std::optional<int> failure; // NVML's status, where some could be missing
 };
 
 /// The compute, graphics and MPS processes of one device, each once for each GPU. `gpus` are the whole device, or
 /// one for each of `mig_devices`.
-ProcessList list_processes(Device& device, std::span<Device> mig_devices, const std::vector<Gpu>& gpus);
+NvmlProcessList list_processes(NvmlDevice& device, std::span<NvmlDevice> mig_devices, const std::vector<Gpu>& gpus);
 
 } // namespace gpuward::sources::nvml

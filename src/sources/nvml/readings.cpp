@@ -21,7 +21,7 @@ std::string compute_mode_name(std::uint64_t mode) {
     }
 }
 
-void read_board(Device& device, Gpu& gpu) {
+void read_board(NvmlDevice& device, Gpu& gpu) {
     gpu.serial = device.text(Topic::serial);
     gpu.part_number = device.text(Topic::part_number);
     gpu.compute_mode = device.count({Topic::compute_mode}).map(compute_mode_name);
@@ -34,7 +34,7 @@ void read_board(Device& device, Gpu& gpu) {
         gpu.performance_level = state.map([](auto n) { return fmt::format("P{}", n); });
 }
 
-void read_firmware(Device& device, Gpu& gpu) {
+void read_firmware(NvmlDevice& device, Gpu& gpu) {
     gpu.vbios_version = device.text(Topic::vbios_version);
     std::vector<FirmwareVersion> blocks;
     for (const auto& [block, topic] : {std::pair{"gsp", Topic::gsp_version}, {"inforom", Topic::inforom_version}}) {
@@ -61,27 +61,27 @@ Gpu::Text recovery_action_name(const Reading<std::uint64_t>& action) {
     }
 }
 
-void read_load(Device& device, Needs needs, Gpu& gpu) {
+void read_load(NvmlDevice& device, Needs needs, Gpu& gpu) {
     const Answer rates = device.ask({Topic::utilization});
-    gpu.busy_percent = Device::measure_in(rates, 0);
+    gpu.busy_percent = NvmlDevice::measure_in(rates, 0);
     if (!wants_any(needs, Needs::engines)) return;
-    gpu.memory_busy_percent = Device::measure_in(rates, 1);
+    gpu.memory_busy_percent = NvmlDevice::measure_in(rates, 1);
     gpu.encoder_busy_percent = device.measure({Topic::encoder});
     gpu.decoder_busy_percent = device.measure({Topic::decoder});
 }
 
 /// Degrees come as a signed number in an unsigned one.
-Reading<double> degrees(Device& device, Question question) {
+Reading<double> degrees(NvmlDevice& device, Question question) {
     const auto value =
         device.count(question).map([](auto n) { return static_cast<double>(static_cast<std::int32_t>(n)); });
     return value && (*value < -200 || *value > 250) ? Missing::invalid : unless_zero(value);
 }
 
 /// Newer GPUs say only how far they are from their highest working temperature, and at which distance they slow down.
-Reading<double> limit_from_margin(Device& device) {
+Reading<double> limit_from_margin(NvmlDevice& device) {
     const auto distance = [&](Question question) -> Reading<double> {
         const Answer answer = device.ask(question);
-        if (!answer || answer.numbers.empty()) return Device::number_in(answer).reason();
+        if (!answer || answer.numbers.empty()) return NvmlDevice::number_in(answer).reason();
         const auto value = static_cast<std::int32_t>(answer.numbers.front());
         return value < -250 || value > 250 ? Reading<double>(Missing::invalid) : value;
     };
@@ -93,7 +93,7 @@ Reading<double> limit_from_margin(Device& device) {
     });
 }
 
-void read_temperature_limits(Device& device, Gpu& gpu) {
+void read_temperature_limits(NvmlDevice& device, Gpu& gpu) {
     gpu.temperature_edge_limit_c = degrees(device, {Topic::temperature_limit, abi::temperature_threshold_slowdown});
     if (gpu.temperature_edge_limit_c.missing_as(Missing::unsupported))
         gpu.temperature_edge_limit_c = limit_from_margin(device);
@@ -101,7 +101,7 @@ void read_temperature_limits(Device& device, Gpu& gpu) {
     gpu.temperature_shutdown_c = degrees(device, {Topic::temperature_limit, abi::temperature_threshold_shutdown});
 }
 
-void read_power(Device& device, Needs needs, Gpu& gpu) {
+void read_power(NvmlDevice& device, Needs needs, Gpu& gpu) {
     if (wants_any(needs, Needs::power)) {
         gpu.power_w = device.measure({Topic::power}, thousandths);
         gpu.power_cap_w = unless_zero(device.measure({Topic::power_cap}, thousandths));
@@ -110,11 +110,11 @@ void read_power(Device& device, Needs needs, Gpu& gpu) {
     if (!wants_any(needs, Needs::power_limits)) return;
     gpu.power_cap_default_w = unless_zero(device.measure({Topic::power_cap_default}, thousandths));
     const Answer range = device.ask({Topic::power_cap_range});
-    gpu.power_cap_min_w = Device::measure_in(range, 0, thousandths);
-    gpu.power_cap_max_w = Device::measure_in(range, 1, thousandths);
+    gpu.power_cap_min_w = NvmlDevice::measure_in(range, 0, thousandths);
+    gpu.power_cap_max_w = NvmlDevice::measure_in(range, 1, thousandths);
 }
 
-void read_clocks(Device& device, Needs needs, Gpu& gpu) {
+void read_clocks(NvmlDevice& device, Needs needs, Gpu& gpu) {
     const auto read_pair = [&](Topic topic, Reading<double>& core, Reading<double>& memory) {
         core = device.measure({topic, abi::clock_graphics});
         memory = device.measure({topic, abi::clock_mem});
@@ -125,7 +125,7 @@ void read_clocks(Device& device, Needs needs, Gpu& gpu) {
     read_pair(Topic::clock_application, gpu.core_clock_application_mhz, gpu.memory_clock_application_mhz);
 }
 
-void read_ecc(Device& device, Gpu& gpu) {
+void read_ecc(NvmlDevice& device, Gpu& gpu) {
     const auto errors = [&](unsigned type, unsigned span) { return device.count({Topic::ecc_errors, type, span}); };
     gpu.ecc_enabled = device.flag({Topic::ecc_mode});
     gpu.ecc_correctable = errors(abi::memory_error_type_corrected, abi::volatile_ecc);
@@ -134,7 +134,7 @@ void read_ecc(Device& device, Gpu& gpu) {
     gpu.ecc_uncorrectable_lifetime = errors(abi::memory_error_type_uncorrected, abi::aggregate_ecc);
 }
 
-void read_bad_memory(Device& device, Gpu& gpu) {
+void read_bad_memory(NvmlDevice& device, Gpu& gpu) {
     const auto single = device.count({Topic::retired_pages, abi::page_retirement_cause_multiple_single_bit_ecc_errors});
     const auto twice = device.count({Topic::retired_pages, abi::page_retirement_cause_double_bit_ecc_error});
     gpu.retired_pages_correctable = single;
@@ -144,19 +144,19 @@ void read_bad_memory(Device& device, Gpu& gpu) {
 
     const Answer rows = device.ask({Topic::remapped_rows});
     const auto is_set = [](std::uint64_t number) { return number != 0; };
-    gpu.remapped_rows_correctable = Device::number_in(rows, 0);
-    gpu.remapped_rows_uncorrectable = Device::number_in(rows, 1);
-    gpu.row_remap_pending = Device::number_in(rows, 2).map(is_set);
-    gpu.row_remap_failed = Device::number_in(rows, 3).map(is_set);
+    gpu.remapped_rows_correctable = NvmlDevice::number_in(rows, 0);
+    gpu.remapped_rows_uncorrectable = NvmlDevice::number_in(rows, 1);
+    gpu.row_remap_pending = NvmlDevice::number_in(rows, 2).map(is_set);
+    gpu.row_remap_failed = NvmlDevice::number_in(rows, 3).map(is_set);
 
     const Answer repairs = device.ask({Topic::repairs_pending});
     gpu.repair_pending =
-        Device::number_in(repairs, 1).map([&](auto tpc) { return tpc != 0 || repairs.numbers[0] != 0; });
+        NvmlDevice::number_in(repairs, 1).map([&](auto tpc) { return tpc != 0 || repairs.numbers[0] != 0; });
     gpu.memory_unrepairable = device.flag({Topic::unrepairable_memory});
     gpu.sram_threshold_exceeded = device.flag({Topic::sram_threshold});
 }
 
-void read_pcie(Device& device, Gpu& gpu) {
+void read_pcie(NvmlDevice& device, Gpu& gpu) {
     gpu.pcie_width = device.count({Topic::pcie_width});
     gpu.pcie_width_max = device.count({Topic::pcie_width_max});
     gpu.pcie_speed_gt_per_s = speed_of_generation(device.count({Topic::pcie_generation}));
@@ -185,14 +185,14 @@ Reading<double> speed_of_generation(const Reading<std::uint64_t>& generation) {
     return *generation >= 1 && *generation <= std::size(speeds) ? Reading(speeds[*generation - 1]) : Missing::invalid;
 }
 
-void read_memory(Device& device, Gpu& gpu) {
+void read_memory(NvmlDevice& device, Gpu& gpu) {
     const Answer memory = device.ask({Topic::memory});
-    gpu.memory_total_bytes = Device::number_in(memory, 0);
-    gpu.memory_used_bytes = Device::number_in(memory, 1);
-    gpu.memory_reserved_bytes = Device::number_in(memory, 2);
+    gpu.memory_total_bytes = NvmlDevice::number_in(memory, 0);
+    gpu.memory_used_bytes = NvmlDevice::number_in(memory, 1);
+    gpu.memory_reserved_bytes = NvmlDevice::number_in(memory, 2);
 }
 
-void read_readings(Device& device, Needs needs, Gpu& whole) {
+void read_readings(NvmlDevice& device, Needs needs, Gpu& whole) {
     const auto wants = [&](Needs some) { return wants_any(needs, some); };
     if (wants(Needs::board)) read_board(device, whole);
     if (wants(Needs::firmware)) read_firmware(device, whole);
@@ -204,8 +204,8 @@ void read_readings(Device& device, Needs needs, Gpu& whole) {
     }
     if (wants(Needs::more_memory)) {
         const Answer window = device.ask({Topic::bar1});
-        whole.visible_memory_total_bytes = Device::number_in(window, 0);
-        whole.visible_memory_used_bytes = Device::number_in(window, 1);
+        whole.visible_memory_total_bytes = NvmlDevice::number_in(window, 0);
+        whole.visible_memory_used_bytes = NvmlDevice::number_in(window, 1);
     }
     if (wants(Needs::busy))
         whole.recovery_action = recovery_action_name(device.count({Topic::field, abi::fi_dev_get_gpu_recovery_action}));

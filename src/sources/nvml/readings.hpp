@@ -7,7 +7,7 @@
 namespace gpuward::sources::nvml {
 
 /// The wanted groups of a whole device, but for its name, links and processes.
-void read_readings(Device& device, Needs needs, Gpu& whole);
+void read_readings(NvmlDevice& device, Needs needs, Gpu& whole);
 
 /// From NVML's bits. Being idle, and clocks that someone set, are not throttling.
 std::uint32_t throttle_reasons_of(std::uint64_t bits);
@@ -16,6 +16,6 @@ std::uint32_t throttle_reasons_of(std::uint64_t bits);
 Reading<double> speed_of_generation(const Reading<std::uint64_t>& generation);
 
 /// A whole device's or a MIG device's.
-void read_memory(Device& device, Gpu& gpu);
+void read_memory(NvmlDevice& device, Gpu& gpu);
 
 } // namespace gpuward::sources::nvml

@@ -42,9 +42,9 @@ std::optional<Answer> parse_answer(std::string_view line) {
     return answer;
 }
 
-class Recorder final : public Backend {
+class RecordingBackend final : public Backend {
 public:
-    Recorder(std::shared_ptr<Backend> source, std::shared_ptr<Transcript> transcript)
+    RecordingBackend(std::shared_ptr<Backend> source, std::shared_ptr<Transcript> transcript)
         : source_(std::move(source)), transcript_(std::move(transcript)) {}
 
     Answer ask(const Target& target, Question question) override {
@@ -116,7 +116,7 @@ Answer Transcript::ask(const Target& target, Question question) {
 }
 
 std::shared_ptr<Backend> recording(std::shared_ptr<Backend> source, std::shared_ptr<Transcript> transcript) {
-    return std::make_shared<Recorder>(std::move(source), std::move(transcript));
+    return std::make_shared<RecordingBackend>(std::move(source), std::move(transcript));
 }
 
 } // namespace gpuward::sources::nvml

@@ -101,7 +101,7 @@ Reading<std::string> read_command(const os::Folder& process) {
     if (!text) return os::missing_for(text.error());
     std::ranges::replace(*text, '\0', ' ');
     text->erase(text->find_last_not_of(' ') + 1);
-    if (text->empty()) return Missing::gone; // its memory is
+    if (text->empty()) return Missing::gone; // the kernel has already freed its memory
     return std::move(*text);
 }
 

@@ -11,7 +11,7 @@ namespace gpuward::sources {
 
 /// What /proc says about one process. `gpus`, `pid` and `user` are left for others to fill in.
 struct Identity : Process {
-    std::uint32_t container_user = 0; // who made that claim
+    std::uint32_t container_user = 0; // the user who made its container, where that is rootless
     bool lacks_details = false;       // read_details has something to add
     Needs needs = Needs::nothing;
     Clock::time_point read_at{};

@@ -62,8 +62,8 @@ void UserNames::look_up(const os::Folder& root, std::uint32_t uid) {
     const auto now = Clock::now();
     const std::lock_guard lock(mutex_);
     std::erase_if(answers_, [&](const auto& entry) { return now - entry.second.time > 2 * user_name_lifetime; });
-    Answer& answer = answers_[uid];
-    // A directory server's outage does not take a name away.
+    CachedName& answer = answers_[uid];
+    // The earlier name is kept if this look-up fails, as it does while a directory server is down.
     answer = {name.or_else(answer.name), now};
 }
 

@@ -22,13 +22,13 @@ public:
     void look_up(const os::Folder& root, std::uint32_t uid);
 
 private:
-    struct Answer {
+    struct CachedName {
         Reading<std::string> name;
         Clock::time_point time;
     };
 
     mutable std::mutex mutex_;
-    std::unordered_map<std::uint32_t, Answer> answers_;
+    std::unordered_map<std::uint32_t, CachedName> answers_;
 };
 
 /// From etc/passwd alone, which cannot hang.

@@ -45,7 +45,8 @@ ProcView look_at_proc(const os::Folder& root) {
     view.our_namespace = proc.read_link("self/ns/pid").value_or("");
     if (view.our_namespace == kernel::host_pid_namespace || self_leads_elsewhere(proc)) return view;
     if (view.our_namespace.empty()) {
-        // A copied tree is the host's unless it says otherwise. A real /proc without us is another namespace's.
+        // A copied tree is the host's unless it says otherwise. A real /proc that lacks our own process belongs to
+        // another namespace.
         const auto first = proc.read_link("1/ns/pid");
         view.shows_host_pids = !first || *first == kernel::host_pid_namespace;
         view.shows_our_pids = !root.is_machine() || !proc.status("self", false) || proc.exists("self");
@@ -61,7 +62,7 @@ ProcView look_at_proc(const os::Folder& root) {
 bool ProcView::hides_processes() const {
     if (!folder) return true;
     const auto first = folder->status("1");
-    return !first && (folder->is_machine() || first.error() == EACCES); // a capture says so in that way
+    return !first && (folder->is_machine() || first.error() == EACCES); // a capture records hidepid as EACCES
 }
 
 os::Io<std::vector<int>> ProcView::user_processes() const {

@@ -48,7 +48,7 @@ ReportedPids pids_of_nvidia_driver(const Reading<std::string>& version) {
     return numbers >= std::array<std::uint64_t, 2>{535, 113} ? ReportedPids::of_the_caller : ReportedPids::of_the_host;
 }
 
-struct ProcessReader::State {
+struct ProcessReader::CurrentSurvey {
     std::shared_ptr<UserNames> users = std::make_shared<UserNames>();
 
     std::mutex mutex;
@@ -63,7 +63,7 @@ struct ProcessReader::State {
     }
 };
 
-ProcessReader::ProcessReader() : state_(std::make_unique<State>()) {}
+ProcessReader::ProcessReader() : state_(std::make_unique<CurrentSurvey>()) {}
 ProcessReader::~ProcessReader() = default;
 
 void ProcessReader::begin(Round& round) {
@@ -78,7 +78,7 @@ void ProcessReader::begin(Round& round) {
     round.follow_up([survey](Round& running) { start_follow_ups(*survey, running); });
     round.at_end([self = shared_from_this(), survey](Snapshot& snapshot) {
         auto cache = std::make_shared<const ProcessCache>(conclude(*survey, snapshot));
-        State& state = *self->state_;
+        CurrentSurvey& state = *self->state_;
         const std::lock_guard lock(state.mutex);
         state.cache = std::move(cache);
         state.round = nullptr;

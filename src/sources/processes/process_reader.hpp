@@ -37,8 +37,8 @@ public:
                       ReportedPids pids = ReportedPids::of_the_host);
 
 private:
-    struct State;
-    std::unique_ptr<State> state_;
+    struct CurrentSurvey;
+    std::unique_ptr<CurrentSurvey> state_;
 };
 
 } // namespace gpuward::sources

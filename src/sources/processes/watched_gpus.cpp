@@ -36,7 +36,7 @@ std::optional<int> WatchedGpus::of_client(const kernel::GpuNode& node, const ker
 
     std::optional<int> first_on_device;
     for (int place = 0; place < static_cast<int>(entries_.size()); ++place) {
-        const Entry& gpu = entries_[place];
+        const WatchedGpu& gpu = entries_[place];
         if (client.pci && client.pci != gpu.pci) continue;
         if (!is_render && gpu.card == Reading(node.minor)) return place;
         if (client.pci && !first_on_device) first_on_device = place;

@@ -14,15 +14,15 @@ namespace gpuward::sources {
 /// place in this list.
 class WatchedGpus {
 public:
-    struct Entry : GpuIdentity {
+    struct WatchedGpu : GpuIdentity {
         std::string vram_file; // in a KFD record
     };
 
     WatchedGpus() = default;
     explicit WatchedGpus(const std::vector<GpuIdentity>& gpus);
 
-    const std::vector<Entry>& all() const { return entries_; }
-    const Entry& operator[](int place) const { return entries_[place]; }
+    const std::vector<WatchedGpu>& all() const { return entries_; }
+    const WatchedGpu& operator[](int place) const { return entries_[place]; }
     bool has_any_in_kfd() const { return !by_kfd_id_.empty(); }
 
     std::optional<int> by_kfd_id(std::uint64_t gpu_id) const;
@@ -31,7 +31,7 @@ public:
     std::optional<int> of_client(const kernel::GpuNode& node, const kernel::DrmClient& client) const;
 
 private:
-    std::vector<Entry> entries_;
+    std::vector<WatchedGpu> entries_;
     std::unordered_map<std::uint64_t, int> by_kfd_id_;
     std::unordered_map<std::uint64_t, int> by_render_minor_;
 };

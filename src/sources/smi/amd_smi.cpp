@@ -37,7 +37,7 @@ void take_amd_driver(Gpu& gpu, std::string_view value) {
     offer(gpu.driver_version, text_in(value));
 }
 
-constexpr Key amd_smi_keys[] = {
+constexpr ReadingKey amd_smi_keys[] = {
     {"bdf", take_address},
     {"bus/bdf", take_address},
     {"asic/asic_serial", take_unique_id},
@@ -140,7 +140,7 @@ const Json* at_path(const Json& entry, std::string_view path) {
     return found;
 }
 
-void add_amd_process(Report& report, int gpu, const Json& info) {
+void add_amd_process(VendorReport& report, int gpu, const Json& info) {
     if (info.text.starts_with("No running processes")) return;
     ListedProcess* process = numbered_process(report, info["pid"].text);
     if (process == nullptr) {
@@ -161,15 +161,15 @@ void add_amd_process(Report& report, int gpu, const Json& info) {
 
 /// False where the entry holds nothing that we know, which is never taken for a GPU with no readings.
 /// A GPU whose entry has a list of processes is added to `with_lists`.
-bool add_amd_entry(Report& report, const Json& entry, std::set<int>& with_lists) {
+bool add_amd_entry(VendorReport& report, const Json& entry, std::set<int>& with_lists) {
     const Json* listing = entry.find("process_list");
     const Json* single = entry.find("process_info");
-    const auto has = [&](const Key& key) { return at_path(entry, key.name) != nullptr; };
+    const auto has = [&](const ReadingKey& key) { return at_path(entry, key.name) != nullptr; };
     if (listing == nullptr && single == nullptr && std::ranges::none_of(amd_smi_keys, has)) return false;
     Gpu* gpu = numbered_gpu(report, entry["gpu"].text);
     if (gpu == nullptr) return false;
 
-    for (const Key& key : amd_smi_keys) {
+    for (const ReadingKey& key : amd_smi_keys) {
         if (const Json* value = at_path(entry, key.name)) key.take(*gpu, spelled(*value));
     }
     if (single != nullptr) add_amd_process(report, *gpu->vendor_index, *single);
@@ -180,7 +180,7 @@ bool add_amd_entry(Report& report, const Json& entry, std::set<int>& with_lists)
 }
 
 /// amd-smi lists processes GPU by GPU, so the list is whole only with a part for each.
-void note_amd_lists(Report& report, const std::set<int>& with_lists) {
+void note_amd_lists(VendorReport& report, const std::set<int>& with_lists) {
     if (with_lists.empty()) return;
     report.lists_processes = true;
     for (const auto& [number, gpu] : report.gpus) {
@@ -191,7 +191,7 @@ void note_amd_lists(Report& report, const std::set<int>& with_lists) {
 
 } // namespace
 
-Result<> parse_amd_smi(std::string_view output, Report& report) {
+Result<> parse_amd_smi(std::string_view output, VendorReport& report) {
     const std::string text = strip_terminal_codes(output);
     auto documents = json_documents(text);
     if (!documents) return pass_on(documents);

@@ -44,7 +44,7 @@ Gpu::Text fabric_state_in(const CsvRow& row) {
     return std::string(contains(status, "success") ? "completed" : "failed");
 }
 
-/// The worst that it shows.
+/// The worst condition that the row shows.
 Gpu::Text fabric_health_in(const CsvRow& row) {
     const auto part = [&](std::string_view name) { return words_under(row, fmt::format("fabric.health.{}", name)); };
     const auto says = [&](std::string_view name, std::string_view word) { return part(name).value_or("") == word; };
@@ -58,16 +58,16 @@ Gpu::Text fabric_health_in(const CsvRow& row) {
     return part("summary") ? Missing::invalid : part("summary").reason();
 }
 
-void add_trouble(Report& report, Trouble trouble) {
-    const auto is_same = [&](const Trouble& other) {
+void add_trouble(VendorReport& report, UnreadGpu trouble) {
+    const auto is_same = [&](const UnreadGpu& other) {
         return other.number == trouble.number && other.pci == trouble.pci;
     };
-    if (report.troubles.size() < gpu_limit && std::ranges::none_of(report.troubles, is_same))
-        report.troubles.push_back(std::move(trouble));
+    if (report.unread_gpus.size() < gpu_limit && std::ranges::none_of(report.unread_gpus, is_same))
+        report.unread_gpus.push_back(std::move(trouble));
 }
 
 /// Healthy cards can give an error for a fan or for power, so a bare error counts only where no sensor answers.
-void take_trouble(const CsvRow& row, const Gpu& gpu, Report& report) {
+void take_trouble(const CsvRow& row, const Gpu& gpu, VendorReport& report) {
     for (const std::string_view cell : row.cells()) {
         const auto value = text_in(cell);
         if (value.missing_as(Missing::gone) || value.missing_as(Missing::resetting))
@@ -80,7 +80,7 @@ void take_trouble(const CsvRow& row, const Gpu& gpu, Report& report) {
 
 } // namespace
 
-void take_health(const CsvRow& row, Gpu& gpu, Report& report) {
+void take_health(const CsvRow& row, Gpu& gpu, VendorReport& report) {
     offer(gpu.recovery_action, recovery_action_in(row).or_else(reset_status_in(row)));
     offer(gpu.fabric_state, fabric_state_in(row));
     if (gpu.fabric_state.value_or("") == "completed") offer(gpu.fabric_health, fabric_health_in(row));
@@ -89,12 +89,12 @@ void take_health(const CsvRow& row, Gpu& gpu, Report& report) {
 
 /// "Unable to determine the device handle for GPU1: 0000:2A:00.0: Unknown Error". Older versions give no number, and
 /// then list no GPU at all.
-bool take_unreachable_gpu(std::string_view line, Report& report) {
+bool take_unreachable_gpu(std::string_view line, VendorReport& report) {
     constexpr std::string_view marker = " the device handle for gpu";
     const std::string lower = to_lower(trim(line));
     const std::size_t place = lower.find(marker);
     if (!lower.starts_with("unable to ") || place == std::string::npos) return false;
-    Trouble trouble{.words = excerpt(line)};
+    UnreadGpu trouble{.words = excerpt(line)};
     std::string_view rest = std::string_view(lower).substr(place + marker.size());
     for (std::size_t end = 0; !trouble.pci && (end = rest.find(": ")) != std::string_view::npos;) {
         const std::string_view label = rest.substr(0, end);
@@ -111,7 +111,7 @@ bool take_unreachable_gpu(std::string_view line, Report& report) {
 }
 
 /// "Failed to initialize NVML: Driver/library version mismatch". Other reasons may lie in how the caller was set up.
-bool take_failed_start(std::string_view line, Report& report) {
+bool take_failed_start(std::string_view line, VendorReport& report) {
     const std::string lower = to_lower(line);
     std::string_view reason = lower;
     if (take_until(reason, ':') != "failed to initialize nvml") return false;
@@ -122,7 +122,7 @@ bool take_failed_start(std::string_view line, Report& report) {
     return true;
 }
 
-bool read_repairs(std::span<const std::string_view> lines, Report& report) {
+bool read_repairs(std::span<const std::string_view> lines, VendorReport& report) {
     bool found = false;
     Gpu* gpu = nullptr;
     for (std::string_view line : lines) {
@@ -135,7 +135,7 @@ bool read_repairs(std::span<const std::string_view> lines, Report& report) {
         const std::string_view key = trim(take_until(line, ':'));
         if (key == "Unrepairable Memory") offer(gpu->memory_unrepairable, switch_in(line));
         if (key == "SRAM Threshold Exceeded") offer(gpu->sram_threshold_exceeded, switch_in(line));
-        // One "No" does not answer for the other kind of repair.
+        // There are two kinds of repair, and a "No" for one says nothing about the other.
         const bool is_repair = key == "Channel Repair Pending" || key == "TPC Repair Pending";
         if (is_repair && !gpu->repair_pending.value_or(false))
             gpu->repair_pending = switch_in(line).or_else(gpu->repair_pending);

@@ -46,7 +46,7 @@ void take_pending_retirement(Gpu& gpu, std::string_view value) {
     offer(gpu.retired_pages_pending, switch_in(value).map([](bool pending) -> std::uint64_t { return pending; }));
 }
 
-constexpr Key nvidia_smi_columns[] = {
+constexpr ReadingKey nvidia_smi_columns[] = {
     {"name", take_name},
     {"gpu_name", take_name},
     {"pci.bus_id", take_address},
@@ -120,7 +120,7 @@ std::vector<std::string_view> csv_headings(std::string_view line) {
     return names;
 }
 
-Gpu* gpu_of_row(const CsvRow& row, Report& report) {
+Gpu* gpu_of_row(const CsvRow& row, VendorReport& report) {
     if (const auto index = row["index"]) return numbered_gpu(report, *index);
     const auto pci = PciAddress::parse(row["gpu_bus_id"].value_or(row["pci.bus_id"].value_or("")));
     if (!pci) return nullptr;
@@ -130,8 +130,8 @@ Gpu* gpu_of_row(const CsvRow& row, Report& report) {
     return numbered_gpu(report, std::to_string(report.gpus.empty() ? 0 : report.gpus.rbegin()->first + 1));
 }
 
-void take_row(const CsvRow& row, Gpu& gpu, Report& report) {
-    for (const Key& column : nvidia_smi_columns) {
+void take_row(const CsvRow& row, Gpu& gpu, VendorReport& report) {
+    for (const ReadingKey& column : nvidia_smi_columns) {
         if (const auto value = row[column.name]) column.take(gpu, *value);
     }
     if (gpu.retired_pages_correctable && gpu.retired_pages_uncorrectable) {
@@ -150,7 +150,7 @@ void take_row(const CsvRow& row, Gpu& gpu, Report& report) {
 
 } // namespace
 
-Result<> parse_nvidia_smi(std::string_view output, Report& report) {
+Result<> parse_nvidia_smi(std::string_view output, VendorReport& report) {
     const std::string text = strip_terminal_codes(output);
     std::vector<std::string_view> headings;
     const std::vector<std::string_view> lines = split_lines(text);

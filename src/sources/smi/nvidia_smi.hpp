@@ -41,12 +41,12 @@ private:
 };
 
 /// The recovery action, the fabric, and whether the GPU is lost or needs a reset. The row's other values come first.
-void take_health(const CsvRow& row, Gpu& gpu, Report& report);
+void take_health(const CsvRow& row, Gpu& gpu, VendorReport& report);
 
 // Each says whether it found its form.
-bool take_unreachable_gpu(std::string_view line, Report& report);
-bool take_failed_start(std::string_view line, Report& report);
+bool take_unreachable_gpu(std::string_view line, VendorReport& report);
+bool take_failed_start(std::string_view line, VendorReport& report);
 /// `nvidia-smi -q -d ECC`, for what has no column.
-bool read_repairs(std::span<const std::string_view> lines, Report& report);
+bool read_repairs(std::span<const std::string_view> lines, VendorReport& report);
 
 } // namespace gpuward::sources::smi

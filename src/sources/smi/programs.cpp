@@ -85,9 +85,9 @@ constexpr Query nvidia_smi_queries[] = {
 
 } // namespace
 
-std::span<const Program> programs() {
+std::span<const VendorProgram> programs() {
     // Hygon's software has a rocm-smi too, so hy-smi comes before it.
-    static constexpr Program all[] = {
+    static constexpr VendorProgram all[] = {
         {"amd-smi", SourceChoice::amd_smi, GpuSource::amd_smi, rocm_folders, amd_smi_queries, parse_amd_smi},
         {"hy-smi", SourceChoice::hy_smi, GpuSource::hy_smi, hygon_folders, hy_smi_queries, parse_rocm_smi},
         {"rocm-smi", SourceChoice::rocm_smi, GpuSource::rocm_smi, rocm_folders, rocm_smi_queries, parse_rocm_smi},

@@ -22,16 +22,16 @@ struct Query {
     Role role;
 };
 
-struct Program {
+struct VendorProgram {
     std::string_view name;
     SourceChoice choice;
     GpuSource source;
     std::span<const std::string_view> folders; // where it is installed, besides PATH
     std::span<const Query> queries;
-    Result<> (*parse)(std::string_view output, Report& report);
+    Result<> (*parse)(std::string_view output, VendorReport& report);
 };
 
 /// In the order that they are tried.
-std::span<const Program> programs();
+std::span<const VendorProgram> programs();
 
 } // namespace gpuward::sources::smi

@@ -20,7 +20,7 @@ struct ListedProcess {
 };
 
 /// A GPU that the program could not read, named by its number, its address or both.
-struct Trouble {
+struct UnreadGpu {
     std::optional<int> number;
     std::optional<PciAddress> pci;
     Missing reason = Missing::gone; // or resetting, or denied
@@ -28,10 +28,10 @@ struct Trouble {
 };
 
 /// What one program has said, over one or more runs. The first value given for a reading stands.
-struct Report {
+struct VendorReport {
     std::map<int, Gpu> gpus; // by the program's number
     std::map<int, ListedProcess> processes;
-    std::vector<Trouble> troubles;
+    std::vector<UnreadGpu> unread_gpus;
     bool lists_processes = false; // in the latest run
     std::string process_gap;      // what that list lacks, or holds that could not be read; empty if it is whole
     bool is_hygon = false;
@@ -44,13 +44,13 @@ struct Report {
 };
 
 // Each adds to `report`. Text in no known shape is an error that quotes it.
-Result<> parse_amd_smi(std::string_view output, Report& report);
+Result<> parse_amd_smi(std::string_view output, VendorReport& report);
 /// Also hy-smi, which descends from it.
-Result<> parse_rocm_smi(std::string_view output, Report& report);
-Result<> parse_nvidia_smi(std::string_view output, Report& report);
+Result<> parse_rocm_smi(std::string_view output, VendorReport& report);
+Result<> parse_nvidia_smi(std::string_view output, VendorReport& report);
 
-/// Once all is parsed: marks the GPUs in trouble, groups partitions, places processes, and withdraws figures that
-/// cannot be true.
-void settle(Report& report, GpuSource source);
+/// Once all is parsed: marks the GPUs that could not be read, groups partitions, places processes, and withdraws
+/// figures that cannot be true.
+void complete_report(VendorReport& report, GpuSource source);
 
 } // namespace gpuward::sources::smi

@@ -6,7 +6,7 @@
 namespace gpuward::sources::smi {
 namespace {
 
-void add_sum(Report& report, std::string_view pid, std::string_view name, std::string_view gpus,
+void add_sum(VendorReport& report, std::string_view pid, std::string_view name, std::string_view gpus,
              std::string_view bytes) {
     ListedProcess* process = numbered_process(report, pid);
     if (process == nullptr) return note_unreadable_process(report, fmt::format("PID {}", pid));
@@ -15,14 +15,14 @@ void add_sum(Report& report, std::string_view pid, std::string_view name, std::s
     if (const auto count = index_in(gpus)) process->gpu_count = *count;
 }
 
-void add_places(Report& report, ListedProcess& process, std::span<const std::string_view> numbers) {
+void add_places(VendorReport& report, ListedProcess& process, std::span<const std::string_view> numbers) {
     for (const std::string_view number : numbers) {
         if (const Gpu* gpu = numbered_gpu(report, number)) process.uses[*gpu->vendor_index].compute = true;
     }
 }
 
 /// The name may have spaces, so the columns after it are counted from the right.
-bool read_process_table(Lines lines, Report& report) {
+bool read_process_table(OutputLines lines, VendorReport& report) {
     std::size_t figures = 0;
     for (const std::string_view line : lines) {
         const std::vector<std::string_view> words = split_words(line);
@@ -43,7 +43,7 @@ bool read_process_table(Lines lines, Report& report) {
 }
 
 /// A long list is wrapped over several lines.
-std::vector<std::string_view> leading_numbers(Lines lines) {
+std::vector<std::string_view> leading_numbers(OutputLines lines) {
     std::vector<std::string_view> numbers;
     for (const std::string_view line : lines) {
         const std::vector<std::string_view> words = split_words(line);
@@ -54,7 +54,7 @@ std::vector<std::string_view> leading_numbers(Lines lines) {
 }
 
 /// "PID 2903704 is using 2 DRM device(s):", and their numbers below it.
-bool read_process_places(Lines lines, Report& report) {
+bool read_process_places(OutputLines lines, VendorReport& report) {
     bool found = false;
     for (std::size_t position = 0; position < lines.size(); ++position) {
         const std::vector<std::string_view> words = split_words(lines[position]);
@@ -82,7 +82,7 @@ struct ProcessBlock {
     std::vector<std::string_view> numbers{}, nodes{}, gpu_ids{}, addresses{};
 };
 
-void finish_block(const ProcessBlock& block, Report& report) {
+void finish_block(const ProcessBlock& block, VendorReport& report) {
     if (block.process == nullptr) return;
     add_places(report, *block.process, block.numbers);
     block.process->gpu_count = static_cast<int>(block.numbers.size());
@@ -95,7 +95,7 @@ void finish_block(const ProcessBlock& block, Report& report) {
 }
 
 /// hy-smi's form: "PID: 2004092", then one indented line for each fact.
-bool read_process_blocks(Lines lines, Report& report) {
+bool read_process_blocks(OutputLines lines, VendorReport& report) {
     bool found = false;
     bool has_ended = false; // what follows the closing rule may be a warning
     ProcessBlock block;
@@ -125,7 +125,7 @@ bool read_process_blocks(Lines lines, Report& report) {
 
 } // namespace
 
-void add_summed_process(Report& report, std::string_view pid, std::string_view summary) {
+void add_summed_process(VendorReport& report, std::string_view pid, std::string_view summary) {
     constexpr std::size_t figures = 4; // GPUs, memory, copy engine time, occupancy
     const std::vector<std::string_view> parts = split(summary, ',');
     if (parts.size() <= figures) return note_unreadable_process(report, summary);
@@ -134,7 +134,7 @@ void add_summed_process(Report& report, std::string_view pid, std::string_view s
     report.lists_processes = true;
 }
 
-bool read_process_listings(Lines lines, Report& report) {
+bool read_process_listings(OutputLines lines, VendorReport& report) {
     bool found = std::ranges::any_of(lines, [](std::string_view line) { return contains(line, "No KFD PIDs"); });
     found |= read_process_table(lines, report);
     found |= read_process_places(lines, report);

@@ -18,7 +18,7 @@ void take_clock_level(Gpu& gpu, std::string_view value) {
 }
 
 // In lower case, since versions differ in that.
-constexpr Key rocm_smi_keys[] = {
+constexpr ReadingKey rocm_smi_keys[] = {
     {"pci bus", take_address},
     {"unique id", take_unique_id},
     {"guid", take_kfd_gpu_id},
@@ -69,8 +69,8 @@ constexpr std::pair<std::string_view, GpuNumbers::Count GpuNumbers::*> rocm_memo
 };
 
 /// False for a key that we do not know.
-bool take_keyed(Report& report, Gpu& gpu, std::string_view spelling, std::string_view value) {
-    // It became the device's ID when it got its capital M, and was the subsystem's before.
+bool take_keyed(VendorReport& report, Gpu& gpu, std::string_view spelling, std::string_view value) {
+    // "Card Model" is the device's ID, but in versions that write "Card model" it is the subsystem's.
     if (trim(spelling) == "Card Model") take_hex<&Gpu::pci_device_id>(gpu, value);
     const std::string key = to_lower(trim(take_until(spelling, ':')));
     if (key.starts_with("dcu ") || key.starts_with("hcu ") || key.ends_with("(mib)")) report.is_hygon = true;
@@ -82,7 +82,7 @@ bool take_keyed(Report& report, Gpu& gpu, std::string_view spelling, std::string
         offer(gpu.*member, bytes_in(value, take_until(unit, ')')));
         return true;
     }
-    const Key* known = std::ranges::find(rocm_smi_keys, key, &Key::name);
+    const ReadingKey* known = std::ranges::find(rocm_smi_keys, key, &ReadingKey::name);
     if (known != std::end(rocm_smi_keys)) known->take(gpu, value);
     return known != std::end(rocm_smi_keys);
 }
@@ -91,7 +91,7 @@ Failure bad_gpu_number(std::string_view label) {
     return fail("it names a GPU {}, and the limit is {} GPUs", excerpt(label), gpu_limit);
 }
 
-Result<bool> read_rocm_json(const Json& document, Report& report) {
+Result<bool> read_rocm_json(const Json& document, VendorReport& report) {
     bool understood = false;
     for (const Json& card : document.items) {
         if (!card.key.starts_with("card")) continue;
@@ -110,7 +110,7 @@ Result<bool> read_rocm_json(const Json& document, Report& report) {
 }
 
 /// "GPU[0]  : GPU use (%): 3".
-Result<bool> read_keyed_lines(Lines lines, Report& report) {
+Result<bool> read_keyed_lines(OutputLines lines, VendorReport& report) {
     bool understood = false;
     for (const std::string_view line : lines) {
         std::string_view rest = trim(line);
@@ -129,7 +129,7 @@ Result<bool> read_keyed_lines(Lines lines, Report& report) {
 
 } // namespace
 
-Result<> parse_rocm_smi(std::string_view output, Report& report) {
+Result<> parse_rocm_smi(std::string_view output, VendorReport& report) {
     const std::string text = strip_terminal_codes(output);
     const auto documents = json_documents(text);
     if (!documents) return pass_on(documents);

@@ -48,7 +48,7 @@ void take_fan_cell(Gpu& gpu, std::string_view cell) {
     if (const auto percent = number_in(cell, 0, 100); percent != Reading(0.0)) offer(gpu.fan_percent, percent);
 }
 
-constexpr Key concise_columns[] = {
+constexpr ReadingKey concise_columns[] = {
     {"node", take_index<&Gpu::kfd_node>},
     {"ids", take_ids_cell},
     {"[model", take_model_cell},
@@ -71,7 +71,7 @@ constexpr Key concise_columns[] = {
 };
 
 struct ConciseHeading {
-    std::vector<const Key*> columns; // null for one that we do not know
+    std::vector<const ReadingKey*> columns; // null for one that we do not know
     bool names_follow_rows = false;
     bool is_hygon = false;
 };
@@ -86,26 +86,27 @@ std::optional<ConciseHeading> concise_heading(std::string_view line, std::string
         std::string_view rest = cell;
         std::string_view name = take_word(rest);
         if (name == "temp" && (contains(rest, "junction") || contains(below, "(Junction)"))) name = "junction";
-        const Key* column = std::ranges::find(concise_columns, name, &Key::name);
+        const ReadingKey* column = std::ranges::find(concise_columns, name, &ReadingKey::name);
         heading.columns.push_back(column == std::end(concise_columns) ? nullptr : column);
     }
-    const auto known = std::ranges::count_if(heading.columns, [](const Key* column) { return column != nullptr; });
+    const auto known =
+        std::ranges::count_if(heading.columns, [](const ReadingKey* column) { return column != nullptr; });
     return known >= 3 ? std::optional(heading) : std::nullopt;
 }
 
-Result<Gpu*> read_concise_row(std::string_view line, const ConciseHeading& heading, Report& report) {
+Result<Gpu*> read_concise_row(std::string_view line, const ConciseHeading& heading, VendorReport& report) {
     const std::vector<std::string> cells = table_cells(line);
     Gpu* gpu = cells.size() == heading.columns.size() ? numbered_gpu(report, cells.front()) : nullptr;
     if (gpu == nullptr) return fail("its table has the row {}, which does not fit the headings", excerpt(line));
     for (std::size_t position = 0; position < cells.size(); ++position) {
-        if (const Key* column = heading.columns[position]) column->take(*gpu, cells[position]);
+        if (const ReadingKey* column = heading.columns[position]) column->take(*gpu, cells[position]);
     }
     return gpu;
 }
 
 } // namespace
 
-Result<bool> read_concise_table(Lines lines, Report& report) {
+Result<bool> read_concise_table(OutputLines lines, VendorReport& report) {
     std::optional<ConciseHeading> heading;
     Gpu* last = nullptr;
     for (std::size_t position = 0; position < lines.size(); ++position) {

@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "sources/nvml/bound_devices.hpp"
 #include "sources/processes/proc_view.hpp"
-#include "sources/smi/interview.hpp"
+#include "sources/smi/ask_program.hpp"
 
 namespace gpuward::sources {
 namespace smi {
@@ -14,7 +14,7 @@ namespace {
 std::vector<InstalledProgram> find_installed(Round& round, SourceChoice choice) {
     std::vector<InstalledProgram> found;
     const std::string own_rocm = fmt::format("{}/bin", own_variable("ROCM_PATH").value_or("/opt/rocm"));
-    for (const Program& program : programs()) {
+    for (const VendorProgram& program : programs()) {
         if (choice != SourceChoice::automatic && choice != program.choice) continue;
         std::vector<std::string_view> folders(program.folders.begin(), program.folders.end());
         if (program.source != GpuSource::nvidia_smi && own_rocm != folders.front())
@@ -41,13 +41,13 @@ bool any_is_stuck(Round& round, Runner& runner, const std::vector<InstalledProgr
     return false;
 }
 
-/// Early enough to end a program that hangs and still hand in what the others said.
+/// It is early enough to end a program that hangs, and still report what the others said.
 Deadline programs_deadline(const Round& round) {
     const Seconds margin = std::min(Seconds(0.25), round.request().timeout / 4);
     return round.deadline() - std::chrono::duration_cast<Clock::duration>(margin);
 }
 
-std::vector<ReportedUse> reported_uses(const Report& report) {
+std::vector<ReportedUse> reported_uses(const VendorReport& report) {
     std::vector<ReportedUse> uses;
     for (const auto& [pid, process] : report.processes) {
         if (process.uses.empty())
@@ -60,23 +60,23 @@ std::vector<ReportedUse> reported_uses(const Report& report) {
 }
 
 /// amd-smi finds a GPU's processes in their descriptors, and silently leaves out those that it may not read.
-void doubt_amd_smis_list(const Round& round, Interview& answer) {
+void mark_amd_smis_list_incomplete(const Round& round, ProgramAnswers& answer) {
     if (answer.processes_unknown || (::geteuid() == 0 && look_at_proc(round.root()).shows_host_pids)) return;
     answer.processes_unknown = Missing::denied;
     answer.report.notes.emplace_back("it may leave out processes, except for root in the host's PID namespace");
 }
 
-void publish(Round& round, const Program& program, Interview answer, ProcessReader& processes) {
+void publish(Round& round, const VendorProgram& program, ProgramAnswers answer, ProcessReader& processes) {
     const std::string_view name = program.name;
     const bool wants_processes = round.wants(all_process_needs);
-    if (wants_processes && program.source == GpuSource::amd_smi) doubt_amd_smis_list(round, answer);
-    Report& report = answer.report;
+    if (wants_processes && program.source == GpuSource::amd_smi) mark_amd_smis_list_incomplete(round, answer);
+    VendorReport& report = answer.report;
     for (const std::string& error : report.errors) round.report_error(fmt::format("{}: {}", name, error));
     for (const std::string& note : report.notes) round.note(fmt::format("{}: {}", name, note));
     const bool knows_processes = !answer.processes_unknown && report.memory_split_known;
     // A GPU that asks for a reset still has its processes listed.
-    const bool reaches_all =
-        std::ranges::all_of(report.troubles, [](const Trouble& each) { return each.reason == Missing::resetting; });
+    const bool reaches_all = std::ranges::all_of(
+        report.unread_gpus, [](const UnreadGpu& each) { return each.reason == Missing::resetting; });
     round.update([&](Snapshot& snapshot) {
         snapshot.gpus_complete &= report.gpus_complete;
         snapshot.processes_complete &= (knows_processes && reaches_all) || !wants_processes;
@@ -89,7 +89,7 @@ void publish(Round& round, const Program& program, Interview answer, ProcessRead
     std::vector<Gpu> gpus;
     gpus.reserve(report.gpus.size());
     for (auto& [number, gpu] : report.gpus) {
-        // Memory is not called unowned where its owners could not be listed.
+        // Where the processes could not be listed, it is not known how much memory they leave unattributed.
         if (wants_processes && !knows_processes) {
             gpu.memory_unattributed_bytes = answer.processes_unknown.value_or(Missing::invalid);
         }
@@ -101,16 +101,18 @@ void publish(Round& round, const Program& program, Interview answer, ProcessRead
 void ask_programs(Round& round, SourceChoice choice, Runner& runner, ProcessReader& processes) {
     const std::vector<InstalledProgram> found = find_installed(round, choice);
     if (any_is_stuck(round, runner, found)) return;
-    if (choice == SourceChoice::nvidia_smi) nvml::account_for_bound_devices(round); // else NVML's source has
+    if (choice == SourceChoice::nvidia_smi)
+        nvml::account_for_bound_devices(round); // otherwise NVML's source has done this
     std::vector<std::string> failures;
     bool has_gpus = false;
     bool timed_out = false;
     for (const InstalledProgram& installed : found) {
-        const Program& program = *installed.program;
-        const bool is_nvidias = program.source == GpuSource::nvidia_smi; // the others stand in for each other
+        const VendorProgram& program = *installed.program;
+        // The other programs all report the same GPUs, so one answer from them is enough.
+        const bool is_nvidias = program.source == GpuSource::nvidia_smi;
         if (timed_out && is_nvidias) failures.push_back(fmt::format("{}: no time was left to ask it", program.name));
         if (timed_out || (has_gpus && !is_nvidias)) continue;
-        Interview answer = interview(installed, runner, round.request(), programs_deadline(round));
+        ProgramAnswers answer = ask_program(installed, runner, round.request(), programs_deadline(round));
         timed_out = answer.timed_out;
         const std::string& fault = answer.report.fault;
         if (!fault.empty()) round.report_fault(fmt::format("{}: {}", program.name, fault));

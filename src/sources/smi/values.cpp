@@ -137,7 +137,7 @@ void take_partition(Gpu& gpu, std::string_view value) {
     if (const auto number = index_in(value); number && *number < static_cast<int>(gpu_limit)) gpu.partition = *number;
 }
 
-Gpu* numbered_gpu(Report& report, std::string_view number) {
+Gpu* numbered_gpu(VendorReport& report, std::string_view number) {
     const auto index = index_in(number);
     if (!index || *index >= static_cast<int>(gpu_limit)) return nullptr;
     Gpu& gpu = report.gpus[*index];
@@ -145,12 +145,12 @@ Gpu* numbered_gpu(Report& report, std::string_view number) {
     return &gpu;
 }
 
-ListedProcess* numbered_process(Report& report, std::string_view pid) {
+ListedProcess* numbered_process(VendorReport& report, std::string_view pid) {
     const auto number = index_in(pid);
     return number && *number > 0 && report.processes.size() <= process_limit ? &report.processes[*number] : nullptr;
 }
 
-void note_unreadable_process(Report& report, std::string_view entry) {
+void note_unreadable_process(VendorReport& report, std::string_view entry) {
     if (!report.process_gap.empty()) return;
     report.process_gap = fmt::format("its list of processes has {}, which gpuward cannot read", excerpt(entry));
 }

@@ -25,7 +25,7 @@ void offer(Reading<T>& reading, const Reading<T>& more) {
 }
 
 /// One of a program's names for a reading, and how to take its value.
-struct Key {
+struct ReadingKey {
     std::string_view name;
     void (*take)(Gpu&, std::string_view value);
 };
@@ -38,11 +38,11 @@ template <auto member>
 constexpr auto take_percent = take_number<member, 0, 100>;
 template <auto member>
 constexpr auto take_celsius = take_number<member, -60, 250>;
-/// Watts, MHz and so on. All ones in 16 bits is a driver's word for "none".
+/// Watts, MHz and so on. Drivers give 65535 where there is no value.
 template <auto member>
 constexpr auto take_measure = take_number<member, 0, 65534>;
 
-/// A limit of 0 is no limit.
+/// Drivers give 0 where there is no limit.
 template <auto member>
 void take_limit(Gpu& gpu, std::string_view value) {
     if (const auto limit = number_in(value, 0, 65534); limit != Reading(0.0)) offer(gpu.*member, limit);
@@ -78,10 +78,10 @@ void take_millivolts(Gpu& gpu, std::string_view value);
 void take_partition(Gpu& gpu, std::string_view value);
 
 /// The GPU with this number, added if it is new. Null where `number` is not one below the limit of GPUs.
-Gpu* numbered_gpu(Report& report, std::string_view number);
+Gpu* numbered_gpu(VendorReport& report, std::string_view number);
 /// Likewise, by PID.
-ListedProcess* numbered_process(Report& report, std::string_view pid);
+ListedProcess* numbered_process(VendorReport& report, std::string_view pid);
 /// For an entry of a list of processes that could not be read: it may stand for one, so the list is not whole.
-void note_unreadable_process(Report& report, std::string_view entry);
+void note_unreadable_process(VendorReport& report, std::string_view entry);
 
 } // namespace gpuward::sources::smi

@@ -54,10 +54,11 @@ TEST(Archive, GzipMembersInARowAreOneStream) {
 }
 
 TEST(Manifest, ComesBackFromItsJson) {
-    const Manifest manifest{true,
-                            "n\"1",
-                            WallTime(std::chrono::milliseconds(1'790'000'000'123)),
-                            {{{Access::read, "/sys/a"}, EPERM}, {{Access::anything_absent, "/sys/b"}, never_returns}}};
+    const Manifest manifest{
+        true,
+        "n\"1",
+        WallTime(std::chrono::milliseconds(1'790'000'000'123)),
+        {{{AccessKind::read, "/sys/a"}, EPERM}, {{AccessKind::anything_absent, "/sys/b"}, never_returns}}};
     const Manifest again = parse_manifest(to_json(manifest)).value();
     EXPECT_TRUE(again.simulated && again.host == manifest.host && again.time == manifest.time);
     EXPECT_TRUE(again.failures == manifest.failures);

@@ -9,15 +9,15 @@
 namespace gpuward::sources::smi {
 namespace {
 
-const Program& program_named(std::string_view name) {
-    return *std::ranges::find(programs(), name, &Program::name);
+const VendorProgram& program_named(std::string_view name) {
+    return *std::ranges::find(programs(), name, &VendorProgram::name);
 }
 
 /// Every reading that is known, as " 0.power_w=10 pid7.gpu0=512 ", or the error.
-std::string digest(const Program& program, std::string_view output) {
-    Report report;
+std::string digest(const VendorProgram& program, std::string_view output) {
+    VendorReport report;
     if (const auto parsed = program.parse(output, report); !parsed) return "error";
-    settle(report, program.source);
+    complete_report(report, program.source);
     std::string text = " ";
     for (const auto& [number, gpu] : report.gpus) {
         for (const GpuField& field : gpu_fields()) {
@@ -48,7 +48,7 @@ TEST(VendorOutput, PublishedSamplesReadTheSameHoweverTheyAreDressed) {
     SKIP_WITHOUT_SHARED_FILES();
     const std::string warning = testing::shared_file("samples/amd-smi/rocm6.4-groups-warning-line.txt");
     const auto samples = os::folder_file_system(testing::shared_path("samples")).value();
-    for (const Program& program : programs()) {
+    for (const VendorProgram& program : programs()) {
         const auto names = samples->list(fmt::format("/{}", program.name)).value();
         for (const std::string& name : names) {
             const std::string text = testing::shared_file(fmt::format("samples/{}/{}", program.name, name));

@@ -11,13 +11,13 @@ namespace {
 
 constexpr std::uint32_t mi300a_device_id = 0x74a0;
 
-Vendor vendor_behind(const Report& report, GpuSource source) {
+Vendor vendor_behind(const VendorReport& report, GpuSource source) {
     if (source == GpuSource::nvidia_smi) return Vendor::nvidia;
     return source == GpuSource::hy_smi || report.is_hygon ? Vendor::hygon : Vendor::amd;
 }
 
 /// A process on N GPUs shows that there are at least N, even where nothing else was said of them.
-void infer_gpus(Report& report) {
+void infer_gpus(VendorReport& report) {
     if (!report.gpus.empty()) return;
     for (const auto& [pid, process] : report.processes) {
         const int count = std::min<int>(process.gpu_count.value_or(0), gpu_limit);
@@ -29,7 +29,7 @@ void infer_gpus(Report& report) {
 }
 
 /// Null where the list is full.
-Gpu* gpu_in_trouble(Report& report, const Trouble& trouble) {
+Gpu* gpu_in_trouble(VendorReport& report, const UnreadGpu& trouble) {
     for (auto& [number, gpu] : report.gpus) {
         if (gpu.pci && trouble.pci ? gpu.pci == trouble.pci : number == trouble.number) return &gpu;
     }
@@ -42,8 +42,8 @@ Gpu* gpu_in_trouble(Report& report, const Trouble& trouble) {
 }
 
 /// Gives them the state and reasons that they would have through NVML.
-void mark_troubles(Report& report, Vendor vendor) {
-    for (const Trouble& trouble : report.troubles) {
+void mark_unread_gpus(VendorReport& report, Vendor vendor) {
+    for (const UnreadGpu& trouble : report.unread_gpus) {
         Gpu* gpu = gpu_in_trouble(report, trouble);
         if (gpu == nullptr || gpu->state != GpuState::active) continue;
         if (!gpu->pci) gpu->pci = trouble.pci;
@@ -82,7 +82,7 @@ void join_partitions(std::span<Gpu* const> partitions) {
     }
 }
 
-void group_partitions(Report& report) {
+void group_partitions(VendorReport& report) {
     std::vector<std::vector<Gpu*>> devices;
     for (auto& [number, gpu] : report.gpus) {
         if (devices.empty() || !continues_device(gpu, *devices.back().front())) devices.emplace_back();
@@ -101,7 +101,7 @@ void group_partitions(Report& report) {
 }
 
 /// rocm-smi gives one sum and a count of GPUs. That is a figure for a GPU only where there is just one.
-void place_sums(Report& report) {
+void place_sums(VendorReport& report) {
     for (auto& [pid, process] : report.processes) {
         const bool is_everywhere = report.gpus_complete && process.gpu_count == static_cast<int>(report.gpus.size());
         if (process.uses.empty() && is_everywhere) {
@@ -130,7 +130,7 @@ bool withdraw_repeats(ListedProcess& process) {
     return *figure != 0;
 }
 
-bool withdraw_excess(Report& report) {
+bool withdraw_excess(VendorReport& report) {
     std::map<int, double> held;
     for (const auto& [pid, process] : report.processes) {
         for (const auto& [number, use] : process.uses)
@@ -149,7 +149,7 @@ bool withdraw_excess(Report& report) {
     return !held.empty();
 }
 
-void withdraw_impossible_figures(Report& report, GpuSource source) {
+void withdraw_impossible_figures(VendorReport& report, GpuSource source) {
     bool withdrew = false;
     if (source == GpuSource::amd_smi) {
         for (auto& [pid, process] : report.processes) withdrew |= withdraw_repeats(process);
@@ -164,9 +164,9 @@ void withdraw_impossible_figures(Report& report, GpuSource source) {
 
 } // namespace
 
-void settle(Report& report, GpuSource source) {
+void complete_report(VendorReport& report, GpuSource source) {
     infer_gpus(report);
-    mark_troubles(report, vendor_behind(report, source));
+    mark_unread_gpus(report, vendor_behind(report, source));
     for (auto& [number, gpu] : report.gpus) {
         gpu.source = source;
         gpu.vendor = vendor_behind(report, source);

@@ -10,17 +10,18 @@
 namespace gpuward::sources::smi {
 
 struct InstalledProgram {
-    const Program* program;
+    const VendorProgram* program;
     std::string path;
 };
 
-struct Interview {
-    Report report;
+struct ProgramAnswers {
+    VendorReport report;
     bool timed_out = false;
     std::optional<Missing> processes_unknown; // why, where they were asked for and the report may lack some
 };
 
 /// Asks one program, query by query, for what a round needs. The report has a GPU, an error or a fault.
-Interview interview(const InstalledProgram& installed, Runner& runner, const Request& request, Deadline deadline);
+ProgramAnswers ask_program(const InstalledProgram& installed, Runner& runner, const Request& request,
+                           Deadline deadline);
 
 } // namespace gpuward::sources::smi

@@ -1,4 +1,4 @@
-#include "sources/smi/interview.hpp"
+#include "sources/smi/ask_program.hpp"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 namespace gpuward::sources::smi {
 namespace {
 
-bool may_be_partitioned(const Report& report) {
+bool may_be_partitioned(const VendorReport& report) {
     const Gpu* before = nullptr;
     for (const auto& [number, gpu] : report.gpus) {
         if (gpu.pci && (gpu.pci->function != 0 || (before != nullptr && before->pci == gpu.pci))) return true;
@@ -22,7 +22,7 @@ Failure exit_failure(const os::ChildOutcome& outcome) {
     return fail("it exited with {} and said {}", outcome.code, excerpt(outcome.errors + ' ' + outcome.output));
 }
 
-bool is_due(const Query& query, Needs needs, const Report& report) {
+bool is_due(const Query& query, Needs needs, const VendorReport& report) {
     if (!report.fault.empty() && report.gpus.empty()) return false;
     if (query.role == Query::Role::second_try) return report.gpus.empty();
     if (query.role == Query::Role::partitions) return report.gpus.empty() || may_be_partitioned(report);
@@ -30,19 +30,19 @@ bool is_due(const Query& query, Needs needs, const Report& report) {
 }
 
 /// Output can be in a known form and still not answer the question, and must not then pass for an empty list.
-Result<> check_process_list(const Report& report, const os::ChildOutcome& outcome) {
+Result<> check_process_list(const VendorReport& report, const os::ChildOutcome& outcome) {
     if (!report.process_gap.empty()) return fail("{}", report.process_gap);
     if (!report.lists_processes) return fail("asked for its processes, it printed {}", excerpt(outcome.output));
     if (outcome.code != 0 && report.processes.empty()) return exit_failure(outcome);
     return {};
 }
 
-class Interviewer {
+class QuerySequence {
 public:
-    Interviewer(const InstalledProgram& installed, Runner& runner, const Request& request, Deadline deadline)
+    QuerySequence(const InstalledProgram& installed, Runner& runner, const Request& request, Deadline deadline)
         : installed_(installed), runner_(runner), request_(request), deadline_(deadline) {}
 
-    Interview conduct() {
+    ProgramAnswers run() {
         for (const Query& query : installed_.program->queries) {
             if (!is_due(query, request_.needs, result_.report)) continue;
             if (result_.timed_out) {
@@ -71,7 +71,7 @@ private:
         if (first_words_.empty()) first_words_ = excerpt(outcome->output + ' ' + outcome->errors);
 
         // The exit code is no guide: rocm-smi gives an error where just one reading is unsupported.
-        Report extended = result_.report;
+        VendorReport extended = result_.report;
         extended.lists_processes = false;
         extended.process_gap.clear();
         if (const auto parsed = installed_.program->parse(outcome->output, extended); !parsed) {
@@ -94,14 +94,14 @@ private:
     }
 
     void conclude() {
-        Report& report = result_.report;
-        settle(report, installed_.program->source);
+        VendorReport& report = result_.report;
+        complete_report(report, installed_.program->source);
         for (const auto& [needs, reason] : unread_) {
             if (wants_any(needs, all_process_needs)) result_.processes_unknown = reason;
             for (auto& [number, gpu] : report.gpus) mark_unread(gpu, without(needs, Needs::runtime_index), reason);
         }
         if (!listing_failure_.empty() && !report.gpus_complete) {
-            if (report.gpus.empty() && !result_.timed_out) report.errors.clear(); // the later ones add nothing
+            if (report.gpus.empty() && !result_.timed_out) report.errors.clear(); // later failures have the same cause
             report.errors.insert(report.errors.begin(), listing_failure_);
         } else if (!listing_failure_.empty()) {
             report.notes.push_back("some readings are missing, since " + listing_failure_);
@@ -114,7 +114,7 @@ private:
     Runner& runner_;
     const Request& request_;
     Deadline deadline_;
-    Interview result_;
+    ProgramAnswers result_;
     std::string first_words_;
     std::string listing_failure_;
     std::vector<std::pair<Needs, Missing>> unread_;
@@ -122,8 +122,9 @@ private:
 
 } // namespace
 
-Interview interview(const InstalledProgram& installed, Runner& runner, const Request& request, Deadline deadline) {
-    return Interviewer(installed, runner, request, deadline).conduct();
+ProgramAnswers ask_program(const InstalledProgram& installed, Runner& runner, const Request& request,
+                           Deadline deadline) {
+    return QuerySequence(installed, runner, request, deadline).run();
 }
 
 } // namespace gpuward::sources::smi
