@@ -53,7 +53,6 @@ Io<std::string> follow_links(std::string_view path, bool follow_last, ReadLink r
 
 class FolderFileSystem final : public FileSystem {
 public:
-    /// Without a descriptor it is the machine itself, where the kernel follows links as usual.
     explicit FolderFileSystem(Fd top) : top_(std::move(top)) {}
 
     Io<std::string> read(const std::string& path, ReadMode mode, std::size_t limit) const override {
@@ -88,9 +87,9 @@ private:
     Io<Fd> open(const std::string& path, int flags) const {
         flags |= O_CLOEXEC;
         const char* whole = path.empty() ? "/" : path.c_str();
-        Fd fd(top_ ? open_in_root(top_.get(), whole, flags) : ::open(whole, flags));
+        Fd fd(open_in_root(top_.get(), whole, flags));
         // Linux before 5.6 and some sandboxes lack the call, and a rename anywhere can make it give up.
-        if (!fd && top_ && (errno == ENOSYS || errno == EPERM || errno == EAGAIN)) return open_by_steps(path, flags);
+        if (!fd && (errno == ENOSYS || errno == EPERM || errno == EAGAIN)) return open_by_steps(path, flags);
         if (!fd) return tl::unexpected(errno);
         return fd;
     }
@@ -114,10 +113,6 @@ Result<std::shared_ptr<FileSystem>> folder_file_system(const std::string& path) 
     Fd top(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (!top) return fail_system(errno, path);
     return std::make_shared<FolderFileSystem>(std::move(top));
-}
-
-std::shared_ptr<FileSystem> machine_file_system() {
-    return std::make_shared<FolderFileSystem>(Fd());
 }
 
 Io<std::string> resolve_path(const FileSystem& files, std::string_view path, bool follow_last) {

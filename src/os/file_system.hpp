@@ -55,9 +55,6 @@ public:
 /// The tree below an existing folder.
 Result<std::shared_ptr<FileSystem>> folder_file_system(const std::string& path);
 
-/// The machine's own files behind the same interface, for code that wraps one.
-std::shared_ptr<FileSystem> machine_file_system();
-
 /// `path` with every link followed (the last one only if asked) and no "..", never leaving the tree.
 Io<std::string> resolve_path(const FileSystem& files, std::string_view path, bool follow_last = true);
 

@@ -132,7 +132,7 @@ void Round::add_gpus(std::vector<Gpu> gpus) {
     update([&](Snapshot&) { devices_.push_back(std::move(gpus)); });
 }
 
-void Round::once_chosen(WithNeeds start) {
+void Round::once_chosen(const WithNeeds& start) {
     const GpuNeeds* needs = nullptr;
     update([&](Snapshot&) {
         if (gpu_needs_) needs = &*gpu_needs_;

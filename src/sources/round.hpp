@@ -49,7 +49,7 @@ public:
     void add_gpus(std::vector<Gpu> gpus);
 
     /// Calls `start` as soon as it is known which GPUs the request chooses. It may start tasks, but not read files.
-    void once_chosen(WithNeeds start);
+    void once_chosen(const WithNeeds& start);
     /// Adds a later phase, which starts the tasks that the results so far call for. It is called when all tasks have
     /// ended, and at intervals before that in case one hangs, so it must start nothing twice. It must not read files.
     void follow_up(Task phase);

@@ -1,7 +1,6 @@
 #include "sources/processes/process_reader.hpp"
 
 #include <array>
-#include <mutex>
 
 #include "base/text.hpp"
 #include "sources/processes/assembly.hpp"
@@ -48,46 +47,30 @@ ReportedPids pids_of_nvidia_driver(const Reading<std::string>& version) {
     return numbers >= std::array<std::uint64_t, 2>{535, 113} ? ReportedPids::of_the_caller : ReportedPids::of_the_host;
 }
 
-struct ProcessReader::CurrentSurvey {
-    std::shared_ptr<UserNames> users = std::make_shared<UserNames>();
+ProcessReader::ProcessReader() : cache_(std::make_shared<ProcessCache>()) {}
 
-    std::mutex mutex;
-    const Round* round = nullptr;
-    std::shared_ptr<Survey> survey;
-    std::shared_ptr<const ProcessCache> cache = std::make_shared<ProcessCache>();
-
-    /// Null for a task that has outlived its round.
-    std::shared_ptr<Survey> survey_of(const Round& asking) {
-        const std::lock_guard lock(mutex);
-        return round == &asking ? survey : nullptr;
-    }
-};
-
-ProcessReader::ProcessReader() : state_(std::make_unique<CurrentSurvey>()) {}
-ProcessReader::~ProcessReader() = default;
+std::shared_ptr<Survey> ProcessReader::survey_of(const Round& asking) {
+    const std::lock_guard lock(mutex_);
+    return round_ == &asking ? survey_ : nullptr;
+}
 
 void ProcessReader::begin(Round& round) {
-    std::shared_ptr<Survey> survey;
-    {
-        const std::lock_guard lock(state_->mutex);
-        if (state_->round == &round) return;
-        survey = std::make_shared<Survey>(round.request(), state_->users, state_->cache);
-        state_->round = &round;
-        state_->survey = survey;
-    }
+    std::unique_lock lock(mutex_);
+    const auto survey = survey_ = std::make_shared<Survey>(round.request(), users_, cache_);
+    round_ = &round;
+    lock.unlock();
     round.follow_up([survey](Round& running) { start_follow_ups(*survey, running); });
     round.at_end([self = shared_from_this(), survey](Snapshot& snapshot) {
         auto cache = std::make_shared<const ProcessCache>(conclude(*survey, snapshot));
-        CurrentSurvey& state = *self->state_;
-        const std::lock_guard lock(state.mutex);
-        state.cache = std::move(cache);
-        state.round = nullptr;
-        state.survey.reset();
+        const std::lock_guard ending(self->mutex_);
+        self->cache_ = std::move(cache);
+        self->round_ = nullptr;
+        self->survey_.reset();
     });
 }
 
 void ProcessReader::read_kernel(Round& round, const std::vector<GpuIdentity>& gpus) {
-    const auto survey = state_->survey_of(round);
+    const auto survey = survey_of(round);
     if (!survey || gpus.empty()) return;
     // The lock keeps this apart from the last phase, which reads the list even if the deadline has passed.
     survey->with_evidence([&](const ProcessEvidence&) { survey->gpus = WatchedGpus(gpus); });
@@ -95,7 +78,7 @@ void ProcessReader::read_kernel(Round& round, const std::vector<GpuIdentity>& gp
 }
 
 void ProcessReader::add_reported(Round& round, const std::vector<ReportedUse>& uses, ReportedPids pids) {
-    const auto survey = state_->survey_of(round);
+    const auto survey = survey_of(round);
     if (!survey) return;
     survey->open_proc(round.root());
     const ProcView& proc = survey->proc;

@@ -1,12 +1,17 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
+#include "sources/processes/names.hpp"
 #include "sources/round.hpp"
 
 namespace gpuward::sources {
+
+class Survey;
+struct ProcessCache;
 
 /// A process on a GPU as NVML or a vendor's program reports it.
 struct ReportedUse {
@@ -26,7 +31,6 @@ ReportedPids pids_of_nvidia_driver(const Reading<std::string>& version);
 class ProcessReader : public std::enable_shared_from_this<ProcessReader> {
 public:
     ProcessReader();
-    ~ProcessReader();
 
     /// Called first in each round that wants processes. It arranges for Snapshot::processes to be filled at the end.
     void begin(Round& round);
@@ -37,8 +41,14 @@ public:
                       ReportedPids pids = ReportedPids::of_the_host);
 
 private:
-    struct CurrentSurvey;
-    std::unique_ptr<CurrentSurvey> state_;
+    /// Null for a task that has outlived its round.
+    std::shared_ptr<Survey> survey_of(const Round& asking);
+
+    const std::shared_ptr<UserNames> users_ = std::make_shared<UserNames>();
+    std::mutex mutex_;
+    const Round* round_ = nullptr;
+    std::shared_ptr<Survey> survey_;
+    std::shared_ptr<const ProcessCache> cache_;
 };
 
 } // namespace gpuward::sources
