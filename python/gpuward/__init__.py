@@ -10,11 +10,11 @@ from typing import Any
 from ._library import Error
 from ._node import GpuNames, Node, default_node
 from ._peak import PeakMemory, peak_memory
-from ._records import Finding, Gpu, GpuUse, Process, Report, Snapshot
+from ._records import Finding, Gpu, GpuUse, Lease, Process, Report, Snapshot
 
 __version__ = "0.1.0"  # as in CMakeLists.txt
-__all__ = ["Error", "Finding", "Gpu", "GpuUse", "Node", "PeakMemory", "Process", "Report", "Snapshot", "check",
-           "gpu_for_hip_index", "gpus", "peak_memory", "processes", "snapshot", "visible"]
+__all__ = ["Error", "Finding", "Gpu", "GpuUse", "Lease", "Node", "PeakMemory", "Process", "Report", "Snapshot",
+           "check", "gpu_for_hip_index", "gpus", "peak_memory", "processes", "snapshot", "visible"]
 
 
 def gpus(*fields: str) -> list[Gpu]:
@@ -28,7 +28,7 @@ def processes(gpu: GpuNames | None = None) -> list[Process]:
 
 
 def snapshot() -> Snapshot:
-    """GPUs and processes at one moment, and whether any could be hidden."""
+    """GPUs, processes and leases at one moment, and whether any process could be hidden."""
     return default_node().snapshot()
 
 

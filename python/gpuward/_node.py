@@ -9,7 +9,7 @@ import weakref
 from typing import Any, Iterable, Sequence, Union
 
 from . import _library
-from ._records import Gpu, Process, Report, Snapshot
+from ._records import Gpu, Lease, Process, Report, Snapshot
 
 GpuName = Union[int, str, Gpu]
 GpuNames = Union[GpuName, Iterable[GpuName]]
@@ -61,7 +61,8 @@ class Node:
         chosen = [Gpu(document["gpus"][index]) for index in indexes]
         found = [Process(values) for values in document.get("processes", [])] if processes else []
         return Snapshot(document["time"], chosen, [each for each in found if any(map(each.on, chosen))],
-                        processes and document["processes_complete"], host_pids_visible, document["errors"])
+                        processes and document["processes_complete"], host_pids_visible, document["errors"],
+                        [Lease(each) for each in document["leases"] if set(each["gpus"]) & set(indexes)])
 
     def gpus(self, *fields: str) -> list[Gpu]:
         return self.snapshot(fields or None, processes=False).gpus

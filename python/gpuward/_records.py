@@ -82,8 +82,18 @@ class Process(Record):
         return next((use for use in self.gpus if use.index == index), None)
 
 
+class Lease(Record):
+    gpus: list[int]
+    pid: int | None
+    name: str | None
+    user: str | None
+    age_s: float | None
+    shared: bool
+
+
 class Finding(Record):
     check: str
+    rule: str
     verdict: str
     gpus: list[int]
     value: float | None
@@ -118,3 +128,4 @@ class Snapshot:
     processes_complete: bool
     host_pids_visible: bool
     errors: list[str]
+    leases: list[Lease]

@@ -4,18 +4,17 @@
 #include "health/checker.hpp"
 #include "render/check_json.hpp"
 #include "render/visibility_view.hpp"
+#include "sources/process_view.hpp"
 
 using namespace gpuward;
 
-static Result<health::CheckRequest> check_request_for(const gpuward_handle& handle, const char* checks,
-                                                      unsigned flags) {
+static Result<health::CheckRequest> check_request_for(const char* checks, unsigned flags) {
     if ((flags & ~unsigned{GPUWARD_CHECK_IDLE}) != 0) return fail_usage("unknown flags {:#x}", flags);
     std::vector<std::string> names;
     for (const std::string_view name : split(checks != nullptr ? checks : "", ',')) names.emplace_back(trim(name));
     const auto named = checks::find_checks(names);
     if (!named) return pass_on(named);
-    return health::CheckRequest{checks::checks_to_run(*named, (flags & GPUWARD_CHECK_IDLE) != 0), *named,
-                                sources::state_folder_for(handle.origin)};
+    return health::CheckRequest{checks::checks_to_run(*named, (flags & GPUWARD_CHECK_IDLE) != 0), *named};
 }
 
 gpuward_status gpuward_visible_json(gpuward_handle* handle, int pid, char** json) {
@@ -35,12 +34,12 @@ gpuward_status gpuward_visible_json(gpuward_handle* handle, int pid, char** json
 gpuward_status gpuward_check_json(gpuward_handle* handle, const char* checks, const char* selectors, unsigned flags,
                                   char** json) {
     return capi::guarded(handle != nullptr && json != nullptr, [&]() -> Result<> {
-        auto request = check_request_for(*handle, checks, flags);
+        auto request = check_request_for(checks, flags);
         if (!request) return pass_on(request);
         auto settings = config::load_settings(std::nullopt);
         if (!settings) return pass_on(settings);
         settings->read_timeout = Seconds(handle->timeout_s.load());
-        health::Checker checker(handle->origin, std::move(*settings), std::move(*request));
+        health::Checker checker(std::move(*settings), std::move(*request));
         const auto report = handle->with_collector([&](sources::Collector& collector) {
             return checker.run(collector, selectors != nullptr ? selectors : "");
         });

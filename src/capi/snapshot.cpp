@@ -62,7 +62,7 @@ struct gpuward_snapshot {
 static Result<Needs> snapshot_needs(const char* fields, unsigned flags) {
     constexpr unsigned known_flags = GPUWARD_PROCESSES | GPUWARD_GRAPHICS_CLIENTS | GPUWARD_COMMAND_LINES;
     if ((flags & ~known_flags) != 0) return fail_usage("unknown flags {:#x}", flags & ~known_flags);
-    Needs needs = fields == nullptr ? all_gpu_needs : Needs::nothing;
+    Needs needs = fields == nullptr ? all_gpu_needs | Needs::leases : Needs::leases;
     for (const std::string_view name : split(fields != nullptr ? fields : "", ',')) {
         const auto field = find_gpu_field(name);
         if (!field) return pass_on(field);
@@ -80,7 +80,7 @@ gpuward_status gpuward_snapshot_take(gpuward_handle* handle, const char* fields,
         *snapshot = nullptr;
         auto taken = snapshot_needs(fields, flags).and_then([&](Needs needs) { return handle->collect(needs); });
         if (!taken) return pass_on(taken);
-        if (taken->gpus.empty() && !taken->gpus_complete) return fail("{}", sources::explain_no_gpus(*taken));
+        if (taken->gpus.empty() && !taken->gpus_complete) return fail("{}", explain_no_gpus(*taken));
         *snapshot = new gpuward_snapshot(std::move(*taken));
         return {};
     });

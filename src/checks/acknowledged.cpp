@@ -4,7 +4,6 @@
 #include <array>
 
 #include "base/safe_text.hpp"
-#include "checks/evidence.hpp"
 #include "checks/hardware.hpp"
 
 namespace gpuward::checks {
@@ -52,10 +51,10 @@ bool is_same_device(const AcknowledgedDevice& device, const Gpu& gpu) {
 }
 
 /// How many of the log's events lie at or before the mark.
-std::size_t events_up_to(const LogMark& mark, bool same_boot, const KernelEvents& log) {
-    const auto& events = log.events();
-    if (!log.saved && log.last_sequence()) {
-        if (!mark.sequence || !same_boot || *mark.sequence > *log.last_sequence()) return 0;
+std::size_t events_up_to(const LogMark& mark, bool same_boot, const KernelLog& log) {
+    const auto& events = log.events;
+    if (!log.saved && log.last_sequence) {
+        if (!mark.sequence || !same_boot || *mark.sequence > *log.last_sequence) return 0;
         return std::count_if(events.begin(), events.end(),
                              [&](const KernelEvent& event) { return event.sequence <= mark.sequence; });
     }
@@ -69,84 +68,84 @@ std::size_t events_up_to(const LogMark& mark, bool same_boot, const KernelEvents
     return covered;
 }
 
-void move_mark(LogMark& mark, bool same_boot, const KernelEvents& log) {
+void move_mark(LogMark& mark, bool same_boot, const KernelLog& log) {
     if (!same_boot) mark.sequence.reset();
     if (log.missing) return;
-    if (!log.saved && log.last_sequence()) {
-        mark.sequence = log.last_sequence();
-    } else if (!log.events().empty()) {
-        mark.saved_line = valid_utf8(log.events().back().line);
-        mark.saved_repeats = std::count_if(log.events().begin(), log.events().end(), [&](const KernelEvent& event) {
+    if (!log.saved && log.last_sequence) {
+        mark.sequence = log.last_sequence;
+    } else if (!log.events.empty()) {
+        mark.saved_line = valid_utf8(log.events.back().line);
+        mark.saved_repeats = std::count_if(log.events.begin(), log.events.end(), [&](const KernelEvent& event) {
             return valid_utf8(event.line) == mark.saved_line;
         });
     }
 }
 
-AcknowledgedDevice record_device(const Acknowledged& earlier, const Evidence& evidence, const Gpu& gpu) {
-    const auto& gpus = evidence.snapshot.gpus;
-    AcknowledgedDevice device{.uuid = uuid_of_device(gpu), .boot = evidence.boot};
+AcknowledgedDevice record_device(const Acknowledged& earlier, const Snapshot& snapshot, const Gpu& gpu) {
+    const auto& gpus = snapshot.gpus;
+    AcknowledgedDevice device{.uuid = uuid_of_device(gpu), .boot = snapshot.boot.id};
     device.gpus = std::count_if(gpus.begin(), gpus.end(), [&](const Gpu& other) { return same_device(other, gpu); });
     for (const RecordedNumber& number : recorded_numbers) {
         const auto& now = gpu.*number.member;
-        const auto kept = now ? std::optional(*now) : acknowledged_number(earlier, gpu, evidence.boot, number.member);
+        const auto kept = now ? std::optional(*now) : acknowledged_number(snapshot, gpu, number.member);
         if (kept) device.numbers.emplace(number.name, *kept);
     }
     const auto before = earlier.devices.find(gpu.device_id());
     if (before != earlier.devices.end()) device.log = before->second.log;
-    move_mark(device.log, before != earlier.devices.end() && is_same_boot(before->second.boot, evidence.boot),
-              evidence.log);
+    move_mark(device.log, before != earlier.devices.end() && is_same_boot(before->second.boot, snapshot.boot.id),
+              snapshot.kernel_log);
     return device;
 }
 
 } // namespace
 
-std::optional<std::uint64_t> acknowledged_number(const Acknowledged& state, const Gpu& gpu, std::string_view boot,
-                                                 CountMember member) {
-    if (state.devices.empty()) return std::nullopt;
+std::optional<std::uint64_t> acknowledged_number(const Snapshot& snapshot, const Gpu& gpu, CountMember member) {
+    if (!snapshot.acknowledged || snapshot.acknowledged->devices.empty()) return std::nullopt;
+    const Acknowledged& state = *snapshot.acknowledged;
     const auto device = state.devices.find(gpu.device_id());
     const auto number = std::find_if(recorded_numbers.begin(), recorded_numbers.end(),
                                      [&](const RecordedNumber& row) { return row.member == member; });
     if (device == state.devices.end() || number == recorded_numbers.end()) return std::nullopt;
     const auto recorded = device->second.numbers.find(number->name);
     if (recorded == device->second.numbers.end() || !is_same_device(device->second, gpu)) return std::nullopt;
-    if (number->lifetime == Lifetime::boot && !is_same_boot(device->second.boot, boot)) return std::nullopt;
+    if (number->lifetime == Lifetime::boot && !is_same_boot(device->second.boot, snapshot.boot.id)) return std::nullopt;
     if (number->lifetime != Lifetime::state && (gpu.*member).value_or(recorded->second) < recorded->second) {
         return std::nullopt;
     }
     return recorded->second;
 }
 
-std::vector<const KernelEvent*> unacknowledged_events(const Acknowledged& state, const KernelEvents& log,
-                                                      std::string_view boot) {
+std::vector<const KernelEvent*> unacknowledged_events(const Snapshot& snapshot) {
+    const Acknowledged state = snapshot.acknowledged.value_or(Acknowledged{});
+    const KernelLog& log = snapshot.kernel_log;
+    const std::string& boot = snapshot.boot.id;
     std::map<std::string, std::size_t> covered_of;
     for (const auto& [id, device] : state.devices) {
         covered_of[id] = events_up_to(device.log, is_same_boot(device.boot, boot), log);
     }
     std::vector<const KernelEvent*> fresh;
-    for (std::size_t at = events_up_to(state.log, is_same_boot(state.boot, boot), log); at < log.events().size();
-         ++at) {
-        const KernelEvent& event = log.events()[at];
+    for (std::size_t at = events_up_to(state.log, is_same_boot(state.boot, boot), log); at < log.events.size(); ++at) {
+        const KernelEvent& event = log.events[at];
         if (!event.pci || at >= covered_of[event.pci->text()]) fresh.push_back(&event);
     }
     return fresh;
 }
 
-Acknowledged acknowledge_evidence(const Evidence& evidence, bool whole_node) {
-    const Acknowledged earlier = evidence.acknowledged.value_or(Acknowledged{});
+Acknowledged acknowledge(const Snapshot& snapshot, const std::vector<int>& gpus, bool whole_node) {
+    const Acknowledged earlier = snapshot.acknowledged.value_or(Acknowledged{});
     Acknowledged state = earlier;
-    state.time = format_time(evidence.snapshot.time);
+    state.time = format_time(snapshot.time);
     if (whole_node) {
-        move_mark(state.log, is_same_boot(earlier.boot, evidence.boot), evidence.log);
-        state.boot = evidence.boot;
+        move_mark(state.log, is_same_boot(earlier.boot, snapshot.boot.id), snapshot.kernel_log);
+        state.boot = snapshot.boot.id;
         state.whole_node = true;
         state.devices.clear();
         state.without_driver.clear();
-        for (const UnclaimedDevice& device : evidence.snapshot.unclaimed)
-            state.without_driver.push_back(device.pci.text());
+        for (const UnclaimedDevice& device : snapshot.unclaimed) state.without_driver.push_back(device.pci.text());
     }
-    for (const int index : evidence.gpus) {
-        const Gpu& gpu = evidence.snapshot.gpus[index];
-        state.devices[gpu.device_id()] = record_device(earlier, evidence, gpu);
+    for (const int index : gpus) {
+        const Gpu& gpu = snapshot.gpus[index];
+        state.devices[gpu.device_id()] = record_device(earlier, snapshot, gpu);
     }
     return state;
 }

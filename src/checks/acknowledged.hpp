@@ -1,54 +1,22 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
 #include <optional>
-#include <string>
 #include <vector>
 
-#include "base/result.hpp"
-#include "checks/kernel_events.hpp"
-#include "model/gpu.hpp"
+#include "model/snapshot.hpp"
 
-// What `check --ack` recorded, so that only what happens afterwards counts.
+// What counts as new since `check --ack`, and what that command records.
 namespace gpuward::checks {
-
-/// The end of the acknowledged part of a log.
-struct LogMark {
-    std::optional<std::uint64_t> sequence; // in the node's own log, of one boot
-    std::string saved_line;                // in a saved log: the last event's line,
-    std::uint64_t saved_repeats = 0;       // and how often that line had occurred
-};
-
-struct AcknowledgedDevice {
-    std::string uuid; // tells a replacement in the same slot from the device that was there
-    std::string boot;
-    std::uint64_t gpus = 0; // its partitions
-    std::map<std::string, std::uint64_t, std::less<>> numbers;
-    LogMark log;
-};
-
-struct Acknowledged {
-    std::string time;
-    std::string boot;
-    bool whole_node = false;                                        // so `devices` is an inventory
-    std::map<std::string, AcknowledgedDevice, std::less<>> devices; // by Gpu::device_id()
-    std::vector<std::string> without_driver;                        // PCI addresses
-    LogMark log;
-};
 
 using CountMember = GpuNumbers::Count GpuNumbers::*;
 
 /// The number as acknowledged. Nothing for another device in the slot, or a counter that has restarted since.
-std::optional<std::uint64_t> acknowledged_number(const Acknowledged& state, const Gpu& gpu, std::string_view boot,
-                                                 CountMember member);
+std::optional<std::uint64_t> acknowledged_number(const Snapshot& snapshot, const Gpu& gpu, CountMember member);
 
-/// The events that came after the acknowledged part of the log.
-std::vector<const KernelEvent*> unacknowledged_events(const Acknowledged& state, const KernelEvents& log,
-                                                      std::string_view boot);
+/// The events that came after the acknowledged part of the kernel's log.
+std::vector<const KernelEvent*> unacknowledged_events(const Snapshot& snapshot);
 
-struct Evidence;
-/// `evidence.acknowledged`, brought up to date for the GPUs judged. What could not be read keeps its earlier entry.
-Acknowledged acknowledge_evidence(const Evidence& evidence, bool whole_node);
+/// The snapshot's acknowledgements, brought up to date for these GPUs. What could not be read keeps its earlier entry.
+Acknowledged acknowledge(const Snapshot& snapshot, const std::vector<int>& gpus, bool whole_node);
 
 } // namespace gpuward::checks

@@ -54,6 +54,12 @@ CheckList standard_checks(bool with_idle) {
     return checks_to_run({}, with_idle);
 }
 
+CheckList idle_checks() {
+    CheckList checks = standard_checks(true);
+    std::erase_if(checks, [](const Check* check) { return check->set != CheckSet::idle; });
+    return checks;
+}
+
 CheckList checks_to_run(const CheckList& named, bool with_idle) {
     CheckList checks;
     for (const Check* check : listed_checks) {
@@ -86,19 +92,21 @@ Needs needs_of(const CheckList& checks, const config::Settings& settings) {
     for (const Check* check : checks) {
         if (could_run(*check, settings)) needs |= check->needs;
     }
-    return needs;
+    const config::GpuCountSettings& count = settings.checks.gpu_count;
+    return count.use_gres_conf && !count.expect_gpus ? needs : without(needs, Needs::gres);
 }
 
-std::vector<Finding> judge(const Evidence& evidence, const CheckList& checks, const config::Settings& settings) {
+std::vector<Finding> judge(const Snapshot& snapshot, const std::vector<int>& gpus, const CheckList& checks,
+                           const config::Settings& settings, const CheckList& named) {
     std::vector<config::CheckSettings> limits;
-    limits.reserve(evidence.snapshot.gpus.size());
-    for (const Gpu& gpu : evidence.snapshot.gpus) limits.push_back(config::checks_for(settings, gpu));
+    limits.reserve(snapshot.gpus.size());
+    for (const Gpu& gpu : snapshot.gpus) limits.push_back(config::checks_for(settings, gpu));
 
     const bool counts_gpus = gpu_count_check.enabled(settings.checks) &&
                              std::find(checks.begin(), checks.end(), &gpu_count_check) != checks.end();
     std::vector<Finding> findings;
     for (const Check* check : checks) {
-        Inspection inspection(*check, evidence, settings, limits, findings);
+        Inspection inspection(*check, std::ranges::count(named, check) > 0, snapshot, gpus, settings, limits, findings);
         const std::size_t before = findings.size();
         if (!could_run(*check, settings)) {
             inspection.add({.verdict = Verdict::skip, .message = "disabled in the config file"});
@@ -111,15 +119,6 @@ std::vector<Finding> judge(const Evidence& evidence, const CheckList& checks, co
             {.verdict = counts_gpus ? Verdict::skip : Verdict::unknown, .message = "there is no GPU to check"});
     }
     return findings;
-}
-
-Finding worst_finding(const Gpu& gpu, const CheckList& checks) {
-    static const config::Settings defaults;
-    Evidence evidence;
-    evidence.snapshot.gpus.push_back(gpu);
-    evidence.snapshot.gpus.front().index = 0;
-    evidence.gpus.push_back(0);
-    return std::ranges::max(judge(evidence, checks, defaults), {}, &Finding::verdict);
 }
 
 } // namespace gpuward::checks

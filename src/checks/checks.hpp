@@ -8,10 +8,10 @@
 #include "config/settings.hpp"
 #include "model/finding.hpp"
 #include "model/needs.hpp"
+#include "model/snapshot.hpp"
 
 namespace gpuward::checks {
 
-struct Evidence;
 class Inspection;
 
 enum class CheckSet : std::uint8_t {
@@ -22,7 +22,7 @@ enum class CheckSet : std::uint8_t {
 
 std::string_view name_of(CheckSet set);
 
-/// Each is one file in checks/.
+/// Each is one file in rules/: a pure function of a snapshot that holds its `needs`.
 struct Check {
     std::string_view name;
     std::string_view summary;
@@ -38,6 +38,9 @@ using CheckList = std::vector<const Check*>;
 std::span<const Check* const> all_checks();
 /// The default set, with the idle checks where asked for.
 CheckList standard_checks(bool with_idle = false);
+/// Those for GPUs that should be empty.
+CheckList idle_checks();
+
 /// The named checks, or else the default set; with the idle checks too where asked for. In the usual order.
 CheckList checks_to_run(const CheckList& named, bool with_idle);
 /// In the usual order, each once. The error is a usage error that offers the nearest name.
@@ -56,10 +59,8 @@ Needs needs_of(const CheckList& checks, const config::Settings& settings);
 ///   firmware: vbios, driver, blocks              kernel-log: the kind of event
 ///   processes: processes    memory: used         contexts: stray, count
 /// A finding with no rule stands for all of them: the check is disabled, or the GPU does not answer.
-std::vector<Finding> judge(const Evidence& evidence, const CheckList& checks, const config::Settings& settings);
-
-/// The first of the worst that these checks, of which there must be one, find on a GPU alone: by the default settings,
-/// and with nothing acknowledged.
-Finding worst_finding(const Gpu& gpu, const CheckList& checks);
+/// `gpus` are ascending. A check in `named` that lacks privilege is `unknown`; any other is skipped.
+std::vector<Finding> judge(const Snapshot& snapshot, const std::vector<int>& gpus, const CheckList& checks,
+                           const config::Settings& settings, const CheckList& named = {});
 
 } // namespace gpuward::checks

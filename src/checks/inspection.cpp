@@ -7,22 +7,29 @@
 
 namespace gpuward::checks {
 
-Inspection::Inspection(const Check& check, const Evidence& evidence, const config::Settings& settings,
-                       const std::vector<config::CheckSettings>& limits, std::vector<Finding>& findings)
-    : check_(check), evidence_(evidence), settings_(settings), limits_(limits), findings_(findings) {}
+Inspection::Inspection(const Check& check, bool is_named, const Snapshot& snapshot, const std::vector<int>& gpus,
+                       const config::Settings& settings, const std::vector<config::CheckSettings>& limits,
+                       std::vector<Finding>& findings)
+    : check_(check),
+      is_named_(is_named),
+      snapshot_(snapshot),
+      gpus_(gpus),
+      settings_(settings),
+      limits_(limits),
+      findings_(findings) {}
 
 void Inspection::each_device(const std::function<void(Subject&)>& judge_one, bool even_unresponsive) {
     const std::vector<Gpu>& all = snapshot().gpus;
-    for (auto first = evidence_.gpus.begin(); first != evidence_.gpus.end();) {
+    for (auto first = gpus_.begin(); first != gpus_.end();) {
         const auto end =
-            std::find_if(first, evidence_.gpus.end(), [&](int index) { return !same_device(all[index], all[*first]); });
+            std::find_if(first, gpus_.end(), [&](int index) { return !same_device(all[index], all[*first]); });
         visit({first, end}, judge_one, even_unresponsive);
         first = end;
     }
 }
 
 void Inspection::each_gpu(const std::function<void(Subject&)>& judge_one) {
-    for (const int index : evidence_.gpus) visit({index}, judge_one, false);
+    for (const int index : gpus_) visit({index}, judge_one, false);
 }
 
 void Inspection::visit(std::vector<int> gpus, const std::function<void(Subject&)>& judge_one, bool even_unresponsive) {
@@ -43,8 +50,7 @@ Finding& Inspection::add(Finding finding) {
 }
 
 Verdict Inspection::verdict_without_privilege() const {
-    const bool named = std::find(evidence_.named.begin(), evidence_.named.end(), &check_) != evidence_.named.end();
-    return named ? Verdict::unknown : Verdict::skip;
+    return is_named_ ? Verdict::unknown : Verdict::skip;
 }
 
 Subject::Subject(Inspection& owner, std::vector<int> gpus)
@@ -98,8 +104,7 @@ void Subject::lacks_privilege(std::string_view rule, std::string message) {
 }
 
 std::optional<std::uint64_t> Subject::acknowledged(CountMember member) const {
-    if (!evidence().acknowledged) return std::nullopt;
-    return acknowledged_number(*evidence().acknowledged, gpu, evidence().boot, member);
+    return acknowledged_number(snapshot(), gpu, member);
 }
 
 std::uint64_t Subject::unacknowledged(CountMember member) const {

@@ -6,9 +6,10 @@
 #include <utility>
 #include <vector>
 
-#include "checks/evidence.hpp"
+#include "checks/acknowledged.hpp"
+#include "checks/checks.hpp"
 
-// What a check is handed: the evidence, and the means to record what it finds.
+// What a check is handed: the snapshot, and the means to record what it finds.
 namespace gpuward::checks {
 
 class Subject;
@@ -16,11 +17,13 @@ class Subject;
 class Inspection {
 public:
     /// `limits` has each GPU's own settings.
-    Inspection(const Check& check, const Evidence& evidence, const config::Settings& settings,
-               const std::vector<config::CheckSettings>& limits, std::vector<Finding>& findings);
+    Inspection(const Check& check, bool is_named, const Snapshot& snapshot, const std::vector<int>& gpus,
+               const config::Settings& settings, const std::vector<config::CheckSettings>& limits,
+               std::vector<Finding>& findings);
 
-    const Evidence& evidence() const { return evidence_; }
-    const Snapshot& snapshot() const { return evidence_.snapshot; }
+    const Snapshot& snapshot() const { return snapshot_; }
+    /// Those to judge, ascending.
+    const std::vector<int>& gpus() const { return gpus_; }
     const config::Settings& settings() const { return settings_; }
     /// For the node as a whole.
     const config::CheckSettings& limits() const { return settings_.checks; }
@@ -40,7 +43,9 @@ private:
     void visit(std::vector<int> gpus, const std::function<void(Subject&)>& judge_one, bool even_unresponsive);
 
     const Check& check_;
-    const Evidence& evidence_;
+    bool is_named_;
+    const Snapshot& snapshot_;
+    const std::vector<int>& gpus_;
     const config::Settings& settings_;
     const std::vector<config::CheckSettings>& limits_;
     std::vector<Finding>& findings_;
@@ -60,7 +65,7 @@ public:
     const Gpu& gpu;
     const config::CheckSettings& limits;
 
-    const Evidence& evidence() const { return inspection_.evidence(); }
+    const Snapshot& snapshot() const { return inspection_.snapshot(); }
     /// One GPU of each other device of this model.
     const std::vector<const Gpu*>& twins() const { return twins_; }
 

@@ -61,7 +61,7 @@ bool should_have_kfd_node(const Subject& subject) {
 
 Occupants occupants_of(const Subject& subject) {
     Occupants occupants;
-    for (const Process& process : subject.evidence().snapshot.processes) {
+    for (const Process& process : subject.snapshot().processes) {
         const GpuUse* use = process.use_of(subject.gpu.index);
         if (use == nullptr) continue;
         if (is_excused_by_name(process, subject.limits.processes.ignore, subject.limits.processes.ignore_up_to)) {
@@ -73,19 +73,32 @@ Occupants occupants_of(const Subject& subject) {
     return occupants;
 }
 
+std::optional<std::uint64_t> unowned_memory(const Gpu& gpu, const config::MemorySettings& idle) {
+    const std::uint64_t bytes = gpu.memory_unattributed_bytes.value_or(0);
+    const std::uint64_t baseline = idle.baseline.value_or(idle_memory_bytes(gpu));
+    return bytes - std::min(bytes, baseline) > idle.allowance ? std::optional(bytes) : std::nullopt;
+}
+
+bool nvidia_memory_adds_up(const Gpu& gpu, const config::MemorySettings& idle) {
+    const auto& rest = gpu.memory_unattributed_bytes;
+    // Where the memory is a NUMA node, this reason shows that the GPU's list was read.
+    const bool adds_up =
+        rest ? !unowned_memory(gpu, idle) : gpu.memory_numa_node && rest.missing_as(Missing::unsupported);
+    return gpu.vendor == Vendor::nvidia && gpu.state == GpuState::active && adds_up;
+}
+
 bool lists_all_that_matter(const Snapshot& snapshot, const Gpu& gpu, const config::MemorySettings& idle) {
     if (snapshot.processes_complete) return true;
+    if (gpu.source == GpuSource::nvml) return snapshot.host_pids_visible && nvidia_memory_adds_up(gpu, idle);
     if (gpu.source != GpuSource::sysfs) return false;
     // Each of these figures is known only where the driver's list was read whole.
     if (gpu.partition) return gpu.memory_used_bytes.known();
-    const std::uint64_t baseline = idle.baseline.value_or(idle_memory_bytes(gpu));
-    const auto& unattributed = gpu.memory_unattributed_bytes;
-    return unattributed && !is_desktop_card(gpu) && *unattributed - std::min(*unattributed, baseline) <= idle.allowance;
+    return gpu.memory_unattributed_bytes && !is_desktop_card(gpu) && !unowned_memory(gpu, idle);
 }
 
 bool sees_all_processes(Subject& subject, const Occupants& occupants, std::string_view rule) {
-    const Evidence& evidence = subject.evidence();
-    if (!evidence.snapshot.gpus_complete && !subject.gpu.kfd_gpu_id && subject.gpu.source == GpuSource::sysfs) {
+    const Snapshot& snapshot = subject.snapshot();
+    if (!snapshot.gpus_complete && !subject.gpu.kfd_gpu_id && subject.gpu.source == GpuSource::sysfs) {
         subject.lacks(Missing::invalid, rule, "KFD node");
         return false;
     }
@@ -94,9 +107,9 @@ bool sees_all_processes(Subject& subject, const Occupants& occupants, std::strin
     if (!occupants.unreadable.empty()) {
         subject.add(Verdict::unknown, {rule}, "cannot read what is held by " + describe_processes(occupants.unreadable),
                     "Look at it with gpuward ps --all.");
-    } else if (lists_all_that_matter(evidence.snapshot, subject.gpu, subject.limits.memory)) {
+    } else if (lists_all_that_matter(snapshot, subject.gpu, subject.limits.memory)) {
         return true;
-    } else if (evidence.confined) {
+    } else if (snapshot.is_confined()) {
         subject.lacks_privilege(rule, "none in sight, but processes of other users or containers could be hidden");
     } else {
         subject.add(Verdict::unknown, {rule}, "the list of processes could not be read in full",

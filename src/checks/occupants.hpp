@@ -32,6 +32,12 @@ struct Occupants {
 
 Occupants occupants_of(const Subject& subject);
 
+/// The used memory that no process accounts for, where that is more than an idle GPU may have.
+std::optional<std::uint64_t> unowned_memory(const Gpu& gpu, const config::MemorySettings& idle = {});
+
+/// NVIDIA's driver lists each GPU's processes apart, so one lost GPU says nothing about another whose memory adds up.
+bool nvidia_memory_adds_up(const Gpu& gpu, const config::MemorySettings& idle);
+
 /// Anyone can read KFD's list, while graphics clients are found through descriptors that even root may be denied.
 /// On a compute board none of those matters as long as the listed processes account for its memory.
 bool lists_all_that_matter(const Snapshot& snapshot, const Gpu& gpu, const config::MemorySettings& idle);

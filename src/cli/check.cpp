@@ -11,6 +11,7 @@
 #include "render/check_json.hpp"
 #include "render/check_list.hpp"
 #include "render/check_text.hpp"
+#include "sources/kernel_log/log_reader.hpp"
 
 namespace gpuward::cli {
 namespace check_cli {
@@ -46,7 +47,7 @@ constexpr auto examples = std::to_array<args::Example>({
     {"gpuward demo --fault ecc check", "see what a fault looks like"},
 });
 
-Result<health::CheckRequest> request_of(const Context& context, const args::Arguments& arguments) {
+Result<health::CheckRequest> request_of(const args::Arguments& arguments) {
     std::vector<std::string> names;
     for (const std::string& operand : arguments.operands) {
         for (const std::string_view name : split(operand, ',')) names.emplace_back(name);
@@ -63,8 +64,10 @@ Result<health::CheckRequest> request_of(const Context& context, const args::Argu
                                 : check->set == checks::CheckSet::idle && arguments.has("idle");
         if (in_set) names.emplace_back(check->name);
     }
-    return health::CheckRequest{*checks::find_checks(names), *named, context.state_folder(),
-                                arguments.text("kernel-log")};
+    health::CheckRequest request{*checks::find_checks(names), *named};
+    // The user's own file may be a slow pipe, so it is read here and has no deadline.
+    if (const auto file = arguments.text("kernel-log")) request.saved_log = sources::read_saved_log(*file);
+    return request;
 }
 
 Result<int> explain(const Context& context, const std::string& name, const config::Settings& settings) {
@@ -91,7 +94,7 @@ Result<int> check(Context& context, const args::Arguments& arguments) {
     auto settings = settings_in_force(context, arguments, key_options);
     if (!settings) return pass_on(settings);
     if (const auto name = arguments.text("explain")) return explain(context, *name, *settings);
-    auto request = request_of(context, arguments);
+    auto request = request_of(arguments);
     if (!request) return pass_on(request);
     request->with_inventory = context.json;
     const auto selectors = selectors_of(arguments);
@@ -100,7 +103,7 @@ Result<int> check(Context& context, const args::Arguments& arguments) {
         return fail_usage("--ack covers every check, so it takes no names");
 
     sources::Collector collector(context.origin);
-    health::Checker checker(context.origin, *settings, std::move(*request));
+    health::Checker checker(*settings, std::move(*request));
     if (arguments.has("ack")) return acknowledge(context, checker.acknowledge(collector, *selectors));
     const auto report = checker.run(collector, *selectors);
     if (!report) return pass_on(report);

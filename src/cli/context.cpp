@@ -1,7 +1,5 @@
 #include "cli/context.hpp"
 
-#include <numeric>
-
 #include "base/environment.hpp"
 #include "base/text.hpp"
 #include "model/selector.hpp"
@@ -37,11 +35,9 @@ Needs selection_needs(const args::Arguments& arguments) {
 }
 
 Result<std::vector<int>> select(const args::Arguments& arguments, const Snapshot& snapshot) {
-    if (snapshot.gpus.empty()) return fail("{}", sources::explain_no_gpus(snapshot));
+    if (snapshot.gpus.empty()) return fail("{}", explain_no_gpus(snapshot));
     if (arguments.has("gpus")) return select_gpus(join(arguments.all("gpus"), ","), snapshot.gpus);
-    std::vector<int> all(snapshot.gpus.size());
-    std::iota(all.begin(), all.end(), 0);
-    return all;
+    return all_indexes(snapshot);
 }
 
 void tell_problems(const Snapshot& snapshot) {

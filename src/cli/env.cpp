@@ -21,7 +21,7 @@ constexpr args::Example examples[] = {
     {"docker run $(gpuward env --gpus 0 --format docker) IMAGE", "give a container GPU 0"},
 };
 
-Result<std::string> flags_output(const Context& context, std::string_view format, const pin::Request& request,
+Result<std::string> flags_output(const Context& context, std::string_view format, const pin::PinRequest& request,
                                  const Pinned& pinned) {
     using pin::ContainerEngine;
     const ContainerEngine podman = ::geteuid() == 0 ? ContainerEngine::podman : ContainerEngine::rootless_podman;
@@ -40,10 +40,11 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     request->for_container = format == "docker" || format == "podman";
 
     // Nothing is leased, so other runs' leases matter only to the search for idle GPUs.
-    pin::Tenant onlooker = request->count ? pin::Tenant::onlooker(context.origin) : pin::Tenant(std::nullopt);
-    auto pinned = plan_pin(context, *request, onlooker, pin::Commitment::look);
+    pin::LeaseClient read_only =
+        request->count ? pin::LeaseClient::read_only(context.origin) : pin::LeaseClient(std::nullopt);
+    auto pinned = plan_pin(context, *request, read_only, pin::Commitment::look);
     if (!pinned) return pass_on(pinned);
-    for (pin::Plan::Device& gpu : pinned->plan.gpus) gpu.leased = false;
+    for (pin::PinPlan::Device& gpu : pinned->plan.gpus) gpu.leased = false;
 
     const visibility::Changes& variables = pinned->plan.variables;
     const Result<std::string> output = request->for_container ? flags_output(context, format, *request, *pinned)

@@ -78,7 +78,6 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     if (!selectors) return pass_on(selectors);
     return exporter::run_monitor({.origin = context.origin,
                                   .load_settings = [&] { return load(context, arguments); },
-                                  .state_folder = context.state_folder(),
                                   .selectors = *selectors,
                                   .count = arguments.has("once") ? 1 : *count});
 }

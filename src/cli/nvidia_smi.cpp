@@ -41,12 +41,12 @@ constexpr auto examples = std::to_array<args::Example>({
     {"nvidia-smi -L", "one line for each GPU"},
 });
 
-using Subject = nvidia_smi::NvidiaQuery::Subject;
-using QueryOption = std::pair<std::string_view, Subject>;
+using QueryTarget = nvidia_smi::NvidiaQuery::Subject;
+using QueryOption = std::pair<std::string_view, QueryTarget>;
 
-constexpr auto query_options = std::to_array<QueryOption>({{"query-gpu", Subject::gpus},
-                                                           {"query-compute-apps", Subject::compute_apps},
-                                                           {"query-remapped-rows", Subject::remapped_rows}});
+constexpr auto query_options = std::to_array<QueryOption>({{"query-gpu", QueryTarget::gpus},
+                                                           {"query-compute-apps", QueryTarget::compute_apps},
+                                                           {"query-remapped-rows", QueryTarget::remapped_rows}});
 
 std::vector<QueryOption> queries_in(const args::Arguments& arguments) {
     std::vector<QueryOption> given;
@@ -71,7 +71,7 @@ Result<int> print_rows(const Context& context, const args::Arguments& arguments,
     tell_if_simulated(context);
     return sample_repeatedly(context, request, *repetition, [&](const Snapshot& snapshot) -> Result<int> {
         if (snapshot.gpus.empty()) {
-            return Failure(Error{sources::explain_no_gpus(snapshot), snapshot.gpus_complete ? ENODEV : ENXIO});
+            return Failure(Error{explain_no_gpus(snapshot), snapshot.gpus_complete ? ENODEV : ENXIO});
         }
         const auto rows =
             arguments.has(selector) ? nvidia_smi::nvidia_rows_named(snapshot, ids) : nvidia_smi::nvidia_rows(snapshot);

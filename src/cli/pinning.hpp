@@ -20,16 +20,16 @@ constexpr args::Option pin_style_option{
     "numbers in place of UUIDs (vLLM on CUDA)"};
 
 /// From the four options above.
-Result<pin::Request> pin_request(const args::Arguments& arguments);
+Result<pin::PinRequest> pin_request(const args::Arguments& arguments);
 
 struct Pinned {
     visibility::Machine machine;
     pin::Gpus gpus;
-    pin::Plan plan;
+    pin::PinPlan plan;
 };
 
 /// Reads the node, gets the GPUs and plans the pin. No reader is left running afterwards.
-Result<Pinned> plan_pin(const Context& context, const pin::Request& request, pin::Tenant& tenant,
+Result<Pinned> plan_pin(const Context& context, const pin::PinRequest& request, pin::LeaseClient& leases,
                         pin::Commitment commitment);
 
 } // namespace gpuward::cli

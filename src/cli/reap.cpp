@@ -85,12 +85,13 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     const auto settings = settings_in_force(context, arguments, key_options);
     if (!settings) return pass_on(settings);
     sources::Collector collector(context.origin);
-    const Needs needs =
-        Needs::board | selection_needs(arguments) | (arguments.has("user") ? compute_process_needs : Needs::nothing);
-    const auto snapshot = collector.collect({.needs = needs, .timeout = settings->read_timeout});
+    const Needs needs = reap::numbering_needs | selection_needs(arguments) |
+                        (arguments.has("user") ? compute_process_needs : Needs::nothing);
+    const auto snapshot =
+        collector.collect({.needs = needs, .timeout = settings->read_timeout, .gres_file = settings->slurm.gres_conf});
     if (!snapshot) return pass_on(snapshot);
     if (!snapshot->gpus.empty() && reap::goes_by_index(join(arguments.all("gpus"), ","))) {
-        const auto whole = reap::confirm_numbering(context.origin, *snapshot, *settings, context.state_folder());
+        const auto whole = reap::confirm_numbering(*snapshot, *settings);
         if (!whole) return pass_on(whole);
     }
     auto aim = aim_of(context, arguments, *snapshot);

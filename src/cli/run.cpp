@@ -25,7 +25,7 @@ constexpr args::Example examples[] = {
     {"mpirun -np 8 gpuward run --per-rank --bind -- ./solver", "each rank on its own GPU and the CPUs near it"},
 };
 
-Result<pin::Request> read_request(const args::Arguments& arguments) {
+Result<pin::PinRequest> read_request(const args::Arguments& arguments) {
     auto request = pin_request(arguments);
     if (!request) return request;
     request->share = arguments.has("share");
@@ -49,9 +49,9 @@ Result<pin::Request> read_request(const args::Arguments& arguments) {
     return request;
 }
 
-Result<int> show_plan(const Context& context, const pin::Request& request, std::span<const std::string> command) {
-    pin::Tenant onlooker = pin::Tenant::onlooker(context.origin);
-    const auto pinned = plan_pin(context, request, onlooker, pin::Commitment::look);
+Result<int> show_plan(const Context& context, const pin::PinRequest& request, std::span<const std::string> command) {
+    pin::LeaseClient read_only = pin::LeaseClient::read_only(context.origin);
+    const auto pinned = plan_pin(context, request, read_only, pin::Commitment::look);
     if (!pinned) return pass_on(pinned);
     os::print(context.json ? pin::plan_json(pinned->plan, command) : pin::plan_text(pinned->plan, command));
     return 0;
@@ -69,9 +69,9 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
         os::tell("these are not this machine's GPUs, so nothing is bound or hidden");
         request->bind = request->isolate = false;
     }
-    auto tenant = pin::Tenant::for_command(context.origin);
-    if (!tenant) return pass_on(tenant);
-    const auto pinned = plan_pin(context, *request, *tenant, pin::Commitment::lease);
+    auto leases = pin::LeaseClient::for_command(context.origin);
+    if (!leases) return pass_on(leases);
+    const auto pinned = plan_pin(context, *request, *leases, pin::Commitment::lease);
     if (!pinned) return pass_on(pinned);
     return pin::become_command(pinned->plan, command);
 }

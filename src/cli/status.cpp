@@ -1,6 +1,5 @@
 #include <array>
 
-#include "actions/pin/leases.hpp"
 #include "cli/command.hpp"
 #include "cli/viewing.hpp"
 #include "render/status_json.hpp"
@@ -23,11 +22,9 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
         return context.json ? render::status_json(snapshot, gpus)
                             : render::status_view(snapshot, gpus, output_display(context));
     };
-    const Needs needs = context.json ? all_gpu_needs | usual_process_needs : render::status_view_needs;
-    return sample_repeatedly(context, context.request(needs, arguments), {}, [&](Snapshot snapshot) {
-        pin::add_leases(snapshot, context.origin);
-        return show(context, arguments, std::move(snapshot), view);
-    });
+    const Needs needs = context.json ? all_gpu_needs | usual_process_needs | Needs::leases : render::status_view_needs;
+    return sample_repeatedly(context, context.request(needs, arguments), {},
+                             [&](Snapshot snapshot) { return show(context, arguments, std::move(snapshot), view); });
 }
 
 } // namespace

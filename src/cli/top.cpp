@@ -38,7 +38,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     auto settings = settings_in_force(context, arguments);
     if (!settings) return pass_on(settings);
 
-    tui::TopRequest request{context.origin, std::move(*settings), context.state_folder(), *selectors};
+    tui::TopRequest request{context.origin, std::move(*settings), *selectors};
     request.interval = interval->value_or(request.interval);
     return tui::run_live_view(request,
                               {.order = chosen<tui::Order>(tui::order_names, arguments.text("sort")),

@@ -4,6 +4,7 @@
 #include "cli/viewing.hpp"
 #include "os/files.hpp"
 #include "render/visibility_view.hpp"
+#include "sources/process_view.hpp"
 
 namespace gpuward::cli {
 namespace visible_cli {
@@ -30,7 +31,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     if (!snapshot) return pass_on(snapshot);
     if (snapshot->gpus.empty()) {
         visibility::Explanation view = visibility::explain({}, own_environment());
-        view.problems = {{"", sources::explain_no_gpus(*snapshot)}};
+        view.problems = {{"", explain_no_gpus(*snapshot)}};
         if (context.json) print_view(context, view);
         return fail("{}", view.problems.front().message);
     }

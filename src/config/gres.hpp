@@ -5,22 +5,10 @@
 #include <vector>
 
 #include "config/slurm_file.hpp"
+#include "model/gres.hpp"
 
-// Slurm's gres.conf: which GPUs Slurm believes this node has.
+// Reading Slurm's gres.conf.
 namespace gpuward::config {
-
-struct GresGpu {
-    std::vector<std::string> files; // one, or several with MultipleFiles
-    std::string type;
-    std::string resource; // "gpu", or "dcu" as Hygon's sites name theirs
-};
-
-struct Gres {
-    std::string file;             // where it was read from
-    std::vector<GresGpu> gpus;    // as Slurm reads them: those of lines without a NodeName first
-    std::size_t without_file = 0; // GPUs that have a Count and no File
-    std::string autodetect;       // "rsmi", "nvml"...; empty for none
-};
 
 /// The GPU lines that apply to `node`.
 Result<Gres> parse_gres(std::string_view text, const std::string& file, std::string_view node,

@@ -7,26 +7,26 @@
 namespace gpuward::config {
 namespace {
 
-using Kind = Toml::Kind;
+using ValueType = Toml::Kind;
 
 Failure wrong_type(std::string_view wanted, const Toml& value) {
-    if (value.is(Kind::string)) return fail("must be {}, not the text {}", wanted, toml_string(value.text));
+    if (value.is(ValueType::string)) return fail("must be {}, not the text {}", wanted, toml_string(value.text));
     return fail("must be {}, not {}", wanted, value.text.empty() ? name_of(value.kind) : value.text);
 }
 
 bool is_number(const Toml& value) {
-    return value.is(Kind::integer) || value.is(Kind::decimal);
+    return value.is(ValueType::integer) || value.is(ValueType::decimal);
 }
 
 Result<> read_into(bool& into, const Toml& value, const Key& /*key*/) {
-    if (!value.is(Kind::boolean)) return wrong_type("true or false", value);
+    if (!value.is(ValueType::boolean)) return wrong_type("true or false", value);
     into = value.text == "true";
     return {};
 }
 
 template <std::signed_integral T>
 Result<> read_into(T& into, const Toml& value, const Key& /*key*/) {
-    const auto number = value.is(Kind::integer) ? parse_unsigned(value.text) : std::nullopt;
+    const auto number = value.is(ValueType::integer) ? parse_unsigned(value.text) : std::nullopt;
     if (!number || *number > std::uint64_t{std::numeric_limits<T>::max()}) {
         return wrong_type("a whole number, 0 or more", value);
     }
@@ -56,7 +56,7 @@ Result<> read_into(Seconds& into, const Toml& value, const Key& /*key*/) {
 }
 
 Result<> read_into(std::string& into, const Toml& value, const Key& key) {
-    if (!value.is(Kind::string)) return wrong_type("text in quotes", value);
+    if (!value.is(ValueType::string)) return wrong_type("text in quotes", value);
     if (key.choices.empty()) {
         into = value.text;
         return {};
@@ -77,7 +77,7 @@ Result<> read_into(std::optional<T>& into, const Toml& value, const Key& key) {
 
 template <class T>
 Result<> read_into(std::vector<T>& into, const Toml& value, const Key& key) {
-    if (!value.is(Kind::array)) return wrong_type("a list in brackets", value);
+    if (!value.is(ValueType::array)) return wrong_type("a list in brackets", value);
     into.clear();
     for (const Toml& item : value.items) {
         if (auto read = read_into(into.emplace_back(), item, key); !read) {
@@ -143,10 +143,10 @@ Slot slot_of(const Settings& settings, const Key& key) {
 }
 
 Toml single_value(std::string_view text, bool is_text) {
-    Toml value{.kind = Kind::string, .text = std::string(trim(text))};
+    Toml value{.kind = ValueType::string, .text = std::string(trim(text))};
     if (is_text) return value;
-    if (value.text == "true" || value.text == "false") value.kind = Kind::boolean;
-    if (parse_decimal(value.text)) value.kind = parse_signed(value.text) ? Kind::integer : Kind::decimal;
+    if (value.text == "true" || value.text == "false") value.kind = ValueType::boolean;
+    if (parse_decimal(value.text)) value.kind = parse_signed(value.text) ? ValueType::integer : ValueType::decimal;
     return value;
 }
 
@@ -159,7 +159,7 @@ Result<> assign(Settings& settings, const Key& key, const Toml& value) {
 Toml value_from_text(const Key& key, std::string_view text) {
     const std::string_view type = type_of(key);
     if (!type.starts_with("list")) return single_value(text, type == "text");
-    Toml list{.kind = Kind::array};
+    Toml list{.kind = ValueType::array};
     for (const std::string_view item : split(text, ','))
         list.items.push_back(single_value(item, type.ends_with("text")));
     return list;

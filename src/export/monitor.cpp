@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "actions/pin/leases.hpp"
 #include "export/event_records.hpp"
 #include "export/http/endpoint.hpp"
 #include "export/publisher.hpp"
@@ -34,7 +33,9 @@ Result<> validate(const config::MonitorSettings& settings) {
 
 timeline::SamplingPlan plan_for(const config::Settings& settings, const health::Checker& checker) {
     const Seconds interval = settings.monitor.interval;
-    auto plan = timeline::monitoring_plan(all_gpu_needs | usual_process_needs | checker.needs(), interval);
+    auto plan = timeline::monitoring_plan(all_gpu_needs | usual_process_needs | Needs::leases | checker.request().needs,
+                                          interval);
+    plan.request.gres_file = settings.slurm.gres_conf;
     plan.request.timeout = settings.read_timeout;
     plan.slow_interval = settings.monitor.slow_interval.value_or(std::min(plan.slow_interval, 30 * interval));
     plan.trusts_containers = settings.trust_containers;
@@ -42,7 +43,7 @@ timeline::SamplingPlan plan_for(const config::Settings& settings, const health::
 }
 
 std::vector<std::string> problems_of(const Snapshot& snapshot) {
-    if (snapshot.gpus.empty()) return {sources::explain_no_gpus(snapshot)};
+    if (snapshot.gpus.empty()) return {explain_no_gpus(snapshot)};
     std::vector<std::string> problems = snapshot.errors;
     problems.insert(problems.end(), snapshot.notes.begin(), snapshot.notes.end());
     return problems;
@@ -90,7 +91,7 @@ private:
             return applied;
         }
         settings_ = std::move(*settings);
-        checker_.emplace(request_.origin, settings_, health::CheckRequest{.state_folder = request_.state_folder});
+        checker_.emplace(settings_);
         sampler_.set_plan(plan_for(settings_, *checker_));
         return {};
     }
@@ -116,13 +117,12 @@ private:
         Snapshot& snapshot = sample->report.snapshot;
         // A monitor that runs until stopped waits for GPUs to appear.
         const bool is_first = status_.samples == 0;
-        if (is_first && request_.count && snapshot.gpus.empty()) return fail("{}", sources::explain_no_gpus(snapshot));
+        if (is_first && request_.count && snapshot.gpus.empty()) return fail("{}", explain_no_gpus(snapshot));
         if (is_first && sample->selection_error) return Failure(*sample->selection_error);
         std::vector<std::string> problems = problems_of(snapshot);
         if (sample->selection_error) problems.push_back(sample->selection_error->message);
         tell_new(std::move(problems));
 
-        pin::add_leases(snapshot, request_.origin);
         host_ = snapshot.host;
         sample->report = checker_->judge(std::move(snapshot), sample->gpus);
         sample->duration = Clock::now() - sample->taken; // with the checks

@@ -13,7 +13,6 @@ struct MonitorRequest {
     sources::Origin origin;
     /// The config file with the flags laid over it. Called at the start and on each SIGHUP.
     std::function<Result<config::Settings>()> load_settings;
-    std::optional<std::string> state_folder{};
     std::string selectors{};             // empty for all GPUs
     std::optional<std::int64_t> count{}; // of samples; absent to go on until a signal
 };

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "checks/checks.hpp"
 #include "checks/report.hpp"
@@ -10,47 +10,41 @@
 
 namespace gpuward::health {
 
-class Gatherer;
-
 struct CheckRequest {
     checks::CheckList checks = checks::standard_checks();
     /// Checks that the caller asked for by name. One of these that lacks privilege is `unknown`; any other is skipped.
     checks::CheckList named{};
-    std::optional<std::string> state_folder{};    // where acknowledgements are
-    std::optional<std::string> kernel_log_file{}; // a saved dmesg or journal, in place of the node's log
-    bool with_inventory = true;                   // `run` also reads what the JSON report's inventory holds
+    std::optional<KernelLog> saved_log{}; // a saved dmesg or journal, in place of the node's log
+    bool with_inventory = true;           // `run` also reads what the JSON report's inventory holds
 };
 
-/// Gathers what checks need beside a snapshot (acknowledgements, the kernel's log, gres.conf) and runs them.
-/// Keep one for repeated runs: it reads only the new part of the log. Not thread-safe.
+/// A set of checks with their settings. It knows what snapshot they need, and judges one.
 class Checker {
 public:
-    Checker(sources::Origin origin, config::Settings settings, CheckRequest request = {});
-    Checker(Checker&&) noexcept;
-    Checker& operator=(Checker&&) noexcept;
-    ~Checker();
+    explicit Checker(config::Settings settings, CheckRequest request = {})
+        : settings_(std::move(settings)), request_(std::move(request)) {}
 
-    /// What a snapshot must hold for `judge`.
-    Needs needs() const;
-    /// `gpus` are indexes into the snapshot. With none given, all are judged.
-    checks::Report judge(Snapshot snapshot, std::optional<std::vector<int>> gpus = {});
-    /// Takes a snapshot by the settings' read_timeout, applies `selectors` (empty for all) and judges it.
+    /// For a snapshot that `judge` can take, and that holds `more` too.
+    sources::Request request(Needs more = Needs::nothing) const;
+
+    /// Reads nothing. `gpus` are indexes into the snapshot. With none given, all are judged.
+    checks::Report judge(Snapshot snapshot, std::optional<std::vector<int>> gpus = {}) const;
+
+    /// Takes a snapshot, applies `selectors` (empty for all) and judges it.
     /// It fails only on a bad selector: where no snapshot can be had, the report says so.
-    Result<checks::Report> run(sources::Collector& collector, std::string_view selectors = {});
+    Result<checks::Report> run(sources::Collector& collector, std::string_view selectors = {}) const;
 
     /// Records the inventory, counters and log position of these GPUs (empty for the node) in the state folder.
     /// Returns a line that says what was recorded.
-    Result<std::string> acknowledge(sources::Collector& collector, std::string_view selectors = {});
+    Result<std::string> acknowledge(sources::Collector& collector, std::string_view selectors = {}) const;
 
 private:
-    Result<checks::Evidence> gather(sources::Collector& collector, std::string_view selectors);
-    checks::Evidence finish_gathering(Snapshot snapshot, std::optional<std::vector<int>> gpus);
-    checks::Report report_on(checks::Evidence evidence) const;
+    /// A snapshot, and the indexes of the GPUs that the selectors name in it.
+    Result<std::pair<Snapshot, std::vector<int>>> look(sources::Collector& collector, std::string_view selectors,
+                                                       Needs more) const;
 
-    sources::Origin origin_;
     config::Settings settings_;
     CheckRequest request_;
-    std::unique_ptr<Gatherer> gatherer_;
 };
 
 } // namespace gpuward::health

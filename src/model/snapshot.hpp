@@ -3,8 +3,12 @@
 #include <string>
 #include <vector>
 
+#include "base/result.hpp"
 #include "base/units.hpp"
+#include "model/acknowledged.hpp"
 #include "model/gpu.hpp"
+#include "model/gres.hpp"
+#include "model/kernel_log.hpp"
 #include "model/needs.hpp"
 #include "model/process.hpp"
 
@@ -17,6 +21,7 @@ constexpr std::size_t process_limit = 1'000'000;
 struct Lease {
     std::vector<int> gpus;
     std::optional<int> pid;
+    std::optional<std::uint32_t> uid;
     Reading<std::string> name;
     Reading<std::string> user;
     Reading<double> age_s;
@@ -31,10 +36,17 @@ struct UnclaimedDevice {
     std::string driver; // "vfio-pci", or empty for none
 };
 
+struct Boot {
+    std::string id;                 // differs after each reboot; empty where it is not known
+    std::optional<double> uptime_s; // never less than that of any event in the same snapshot
+};
+
+/// All that is known of the node at one moment. A part that `needs` does not name was not read.
 struct Snapshot {
     std::string host;
     WallTime time;
     bool simulated = false;
+    bool read_as_root = true;
     Needs needs = Needs::nothing;           // what was read
     std::vector<std::string> errors;        // what went wrong, for people
     std::vector<std::string> faults;        // those of the errors which prove that GPUs cannot be used
@@ -42,12 +54,26 @@ struct Snapshot {
     bool gpus_complete = true;              // false where a source failed, so that a GPU could be missing from the list
     Reading<bool> gpus_hidden;              // whether a job or container keeps NVIDIA GPUs from the caller
     bool processes_complete = true;         // false where some could be hidden from the caller
+    bool compute_processes_complete = true; // the same, leaving graphics clients aside
+    bool graphics_clients_complete = true;  // the same, for graphics clients alone
     bool host_pids_visible = true;          // false inside a PID namespace
     bool own_namespace_complete = false;    // the driver lists our PID namespace's processes, and no others
     std::vector<Gpu> gpus;                  // gpus[i].index == i
     std::vector<UnclaimedDevice> unclaimed; // with Needs::board
     std::vector<Process> processes;         // by PID, with those that only opened the driver
-    std::vector<Lease> leases;              // the command line adds these
+    std::vector<Lease> leases;
+    Boot boot;
+    KernelLog kernel_log = KernelLog::none(Missing::invalid, "it was not read");
+    Result<Acknowledged> acknowledged;
+    Result<std::optional<Gres>> gres;
+
+    /// Whether the caller is not root, or is in a container or a job, so that things can be hidden from it.
+    bool is_confined() const { return !read_as_root || !host_pids_visible || gpus_hidden.value_or(false); }
 };
+
+std::vector<int> all_indexes(const Snapshot& snapshot);
+
+/// One line on why a snapshot has no GPU: the sources' errors, or else what was looked for.
+std::string explain_no_gpus(const Snapshot& snapshot);
 
 } // namespace gpuward

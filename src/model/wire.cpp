@@ -77,6 +77,23 @@ private:
         if (maybe) carry(*maybe);
     }
 
+    template <class T>
+    void carry(Result<T>& result) {
+        bool has_value = result.has_value();
+        carry(has_value);
+        if (!has_value && out_ == nullptr) result = Failure(Error{});
+        if (has_value) return carry(*result);
+        (*this)(result.error().message, result.error().system_code);
+    }
+
+    template <class T>
+    void carry(std::map<std::string, T, std::less<>>& map) {
+        std::vector<std::pair<std::string, T>> entries(map.begin(), map.end());
+        carry_size(entries);
+        for (auto& [key, value] : entries) (*this)(key, value);
+        if (out_ == nullptr) map.insert(entries.begin(), entries.end());
+    }
+
     void carry(std::string& text) {
         carry_size(text);
         carry_bytes(text.data(), text.size());
@@ -110,11 +127,33 @@ private:
         (*this)(process.name, process.user, process.command, process.owner, process.inner_work, process.gpus);
     }
 
+    void carry(Lease& lease) {
+        (*this)(lease.gpus, lease.pid, lease.uid, lease.name, lease.user, lease.age_s, lease.shared);
+    }
+    void carry(kernel::Culprit& culprit) { (*this)(culprit.name, culprit.pid); }
+    void carry(KernelLog& log) { (*this)(log.missing, log.problem, log.events, log.last_sequence, log.saved); }
+    void carry(LogMark& mark) { (*this)(mark.sequence, mark.saved_line, mark.saved_repeats); }
+    void carry(AcknowledgedDevice& one) { (*this)(one.uuid, one.boot, one.gpus, one.numbers, one.log); }
+    void carry(Acknowledged& all) {
+        (*this)(all.time, all.boot, all.whole_node, all.devices, all.without_driver, all.log);
+    }
+    void carry(GresGpu& gpu) { (*this)(gpu.files, gpu.type, gpu.resource); }
+    void carry(Gres& gres) { (*this)(gres.file, gres.gpus, gres.without_file, gres.autodetect); }
+
+    /// A fault's words are views of constants, which have the same addresses in a forked worker.
+    void carry(KernelEvent& event) {
+        (*this)(event.from_nvidia, event.pci, event.fault, event.xid, event.cause_xid, event.culprit, event.scope,
+                event.echo, event.resets_quietly, event.quote, event.line, event.origin, event.number, event.sequence,
+                event.uptime_s, event.cured, event.confirmed);
+    }
+
     void carry(Snapshot& snapshot) {
         (*this)(snapshot.host, snapshot.time, snapshot.simulated, snapshot.needs, snapshot.errors, snapshot.faults,
                 snapshot.notes, snapshot.gpus_hidden, snapshot.gpus_complete, snapshot.processes_complete,
                 snapshot.host_pids_visible, snapshot.own_namespace_complete, snapshot.gpus, snapshot.unclaimed,
-                snapshot.processes);
+                snapshot.processes, snapshot.read_as_root, snapshot.compute_processes_complete,
+                snapshot.graphics_clients_complete, snapshot.leases, snapshot.boot.id, snapshot.boot.uptime_s,
+                snapshot.kernel_log, snapshot.acknowledged, snapshot.gres);
     }
 
     std::string* out_ = nullptr;

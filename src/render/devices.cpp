@@ -1,7 +1,6 @@
 #include "render/devices.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/text.hpp"
 #include "render/cells.hpp"
@@ -70,12 +69,6 @@ Line Device::memory_bar(std::size_t width, const Display& display) const {
     const auto fraction = memory_fraction();
     // An APU's small reserve is usually full, and it then carries on in system memory.
     return bar(fraction, width, lead().shares_system_memory ? Tone::good : fullness_tone(fraction), display);
-}
-
-std::vector<int> all_indexes(const Snapshot& snapshot) {
-    std::vector<int> all(snapshot.gpus.size());
-    std::iota(all.begin(), all.end(), 0);
-    return all;
 }
 
 std::vector<Device> devices_of(const Snapshot& snapshot, std::span<const int> gpus) {

@@ -26,8 +26,6 @@ struct Device {
     Line memory_bar(std::size_t width, const Display& display) const;
 };
 
-std::vector<int> all_indexes(const Snapshot& snapshot);
-
 /// In index order.
 std::vector<Device> devices_of(const Snapshot& snapshot, std::span<const int> gpus);
 

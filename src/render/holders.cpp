@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "checks/occupants.hpp"
 #include "render/cells.hpp"
 #include "render/remarks.hpp"
 #include "render/table.hpp"
@@ -13,16 +14,16 @@ namespace {
 constexpr std::size_t most_processes_listed = 24; // on one GPU; the smallest of any more share a line
 
 /// One line under a device.
-struct Holder {
+struct HolderLine {
     std::string index; // of the partition; empty on a whole device
     std::vector<Cell> cells;
 };
 
-Holder holder_text(Line text) {
+HolderLine holder_text(Line text) {
     return {"", {Cell::running_on(std::move(text))}};
 }
 
-Holder process_holder(const ProcessRow& row, const Snapshot& snapshot, const Display& display) {
+HolderLine process_holder(const ProcessRow& row, const Snapshot& snapshot, const Display& display) {
     const Process& process = *row.process;
     const GpuUse& use = *row.use;
     // Rounded to a share of its partition, a small context would look like nothing.
@@ -40,21 +41,21 @@ Holder process_holder(const ProcessRow& row, const Snapshot& snapshot, const Dis
              Cell(age, Tone::dim), standing_cell(row, snapshot, display.width * 2 / 5, display)}};
 }
 
-Holder overflow_holder(std::span<const ProcessRow> rows) {
+HolderLine overflow_holder(std::span<const ProcessRow> rows) {
     return holder_text(Line(fmt::format("and {} more with {}: see gpuward ps --gpus {}", rows.size(),
                                         memory_sum_text(rows), rows.front().use->gpu),
                             Tone::dim));
 }
 
-std::vector<Holder> holders_of_gpu(const Gpu& gpu, std::vector<ProcessRow> rows, const Snapshot& snapshot,
-                                   const Display& display) {
+std::vector<HolderLine> holders_of_gpu(const Gpu& gpu, std::vector<ProcessRow> rows, const Snapshot& snapshot,
+                                       const Display& display) {
     std::ranges::stable_sort(rows, std::greater<>(), [](const auto& row) { return row.use->memory_bytes.value_or(0); });
     const std::size_t listed = rows.size() <= most_processes_listed + 1 ? rows.size() : most_processes_listed;
-    std::vector<Holder> holders;
+    std::vector<HolderLine> holders;
     holders.reserve(listed);
     for (std::size_t i = 0; i < listed; ++i) holders.push_back(process_holder(rows[i], snapshot, display));
     if (listed < rows.size()) holders.push_back(overflow_holder(std::span(rows).subspan(listed)));
-    if (const auto bytes = notable_unattributed(gpu)) {
+    if (const auto bytes = checks::unowned_memory(gpu)) {
         holders.push_back(holder_text(
             Line(format_bytes(*bytes) + " unattributed", Tone::caution)
                 .add(snapshot.processes_complete ? ": no process accounts for it" : ": perhaps a hidden process's",
@@ -67,8 +68,8 @@ std::vector<Holder> holders_of_gpu(const Gpu& gpu, std::vector<ProcessRow> rows,
 }
 
 /// Neighbouring partitions that nobody holds, and that are alike, share a line.
-std::vector<Holder> vacant_partitions(std::span<const Gpu* const> vacant, const Snapshot& snapshot) {
-    std::vector<Holder> holders;
+std::vector<HolderLine> vacant_partitions(std::span<const Gpu* const> vacant, const Snapshot& snapshot) {
+    std::vector<HolderLine> holders;
     for (std::size_t first = 0, end = 0; first < vacant.size(); first = end) {
         const Gpu& gpu = *vacant[first];
         std::vector<int> indexes;
@@ -85,13 +86,13 @@ std::vector<Holder> vacant_partitions(std::span<const Gpu* const> vacant, const 
     return holders;
 }
 
-std::vector<Holder> holders_of_device(const Device& device, const std::vector<std::vector<ProcessRow>>& rows_on,
-                                      const Snapshot& snapshot, const Display& display) {
-    std::vector<Holder> holders;
+std::vector<HolderLine> holders_of_device(const Device& device, const std::vector<std::vector<ProcessRow>>& rows_on,
+                                          const Snapshot& snapshot, const Display& display) {
+    std::vector<HolderLine> holders;
     std::vector<const Gpu*> vacant;
-    const auto take = [&](std::vector<Holder> more) { std::ranges::move(more, std::back_inserter(holders)); };
+    const auto take = [&](std::vector<HolderLine> more) { std::ranges::move(more, std::back_inserter(holders)); };
     for (const Gpu* gpu : device.gpus) {
-        std::vector<Holder> own = holders_of_gpu(*gpu, rows_on[gpu->index], snapshot, display);
+        std::vector<HolderLine> own = holders_of_gpu(*gpu, rows_on[gpu->index], snapshot, display);
         if (own.empty()) {
             if (gpu->partition && device.lead().state == GpuState::active) vacant.push_back(gpu);
             continue;
@@ -125,9 +126,9 @@ std::vector<std::vector<Line>> holder_lines(const Snapshot& snapshot, std::span<
     Table table({{"", true}, {"", false, 8}, {"", false, 15}, {"", true}, {}, {"", true, 0, 1}, {}});
     std::vector<std::vector<Line>> lines;
     for (const Device& device : devices) {
-        std::vector<Holder> holders = holders_of_device(device, rows_on, snapshot, display);
+        std::vector<HolderLine> holders = holders_of_device(device, rows_on, snapshot, display);
         lines.emplace_back();
-        for (Holder& holder : holders) {
+        for (HolderLine& holder : holders) {
             const char* branch =
                 &holder == &holders.back() ? display.glyph("  └ ", "    ") : display.glyph("  ├ ", "    ");
             lines.back().push_back(

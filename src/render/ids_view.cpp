@@ -10,13 +10,13 @@
 namespace gpuward::render {
 namespace {
 
-struct Numbering {
+struct IdColumn {
     std::string_view heading;
     std::string_view prefix;
     Reading<int> GpuIdentity::* member;
 };
 
-constexpr std::array<Numbering, 5> numberings{{
+constexpr std::array<IdColumn, 5> numberings{{
     {"SMI", "", &GpuIdentity::vendor_index},
     {"HIP", "", &GpuIdentity::hip_index},
     {"CUDA", "", &GpuIdentity::cuda_index},
@@ -29,7 +29,7 @@ Cell device_file(const Gpu& gpu) {
     return gpu.nvidia_minor ? Cell(fmt::format("nvidia{}", *gpu.nvidia_minor)) : Cell("-", Tone::dim);
 }
 
-bool applies_to(const Numbering& numbering, const Gpu& gpu) {
+bool applies_to(const IdColumn& numbering, const Gpu& gpu) {
     // A runtime's column stays when a variable hides every GPU from it, since that is worth seeing.
     if (numbering.member == &GpuIdentity::hip_index && gpu.kfd_node) return true;
     if (numbering.member == &GpuIdentity::cuda_index) return gpu.vendor == Vendor::nvidia;
@@ -37,7 +37,7 @@ bool applies_to(const Numbering& numbering, const Gpu& gpu) {
 }
 
 /// "-" where the GPU has no such number or is hidden from that runtime, and "?" where it could not be read.
-Cell numbering_cell(const Numbering& numbering, const Gpu& gpu) {
+Cell numbering_cell(const IdColumn& numbering, const Gpu& gpu) {
     const Reading<int>& number = gpu.*numbering.member;
     if (number) return fmt::format("{}{}", numbering.prefix, *number);
     return {number.missing_as(Missing::unsupported) || number.missing_as(Missing::denied) ? "-" : "?", Tone::dim};
@@ -71,7 +71,7 @@ ColumnGroup index_column(std::span<const Gpu* const> gpus) {
 ColumnGroup number_columns(std::span<const Gpu* const> gpus) {
     ColumnGroup group = index_column(gpus);
     group.add({"ID"}, gpus, [](const Gpu& gpu) { return gpu.id(); });
-    for (const Numbering& numbering : numberings) {
+    for (const IdColumn& numbering : numberings) {
         if (std::ranges::none_of(gpus, [&](const Gpu* gpu) { return applies_to(numbering, *gpu); })) continue;
         group.add({std::string(numbering.heading), numbering.prefix.empty()}, gpus,
                   [&](const Gpu& gpu) { return numbering_cell(numbering, gpu); });

@@ -86,11 +86,4 @@ std::vector<Line> remark_lines(std::span<const Remark> remarks, const Display& d
     return lines;
 }
 
-std::optional<std::uint64_t> notable_unattributed(const Gpu& gpu) {
-    constexpr std::uint64_t least = 128 * MiB, most = 512 * MiB; // an idle MI300X uses 284 MiB
-    const std::uint64_t baseline = std::clamp(gpu.memory_total_bytes.value_or(0) / 50, least, most);
-    const std::uint64_t bytes = gpu.memory_unattributed_bytes.value_or(0);
-    return bytes >= baseline ? std::optional(bytes) : std::nullopt;
-}
-
 } // namespace gpuward::render

@@ -22,7 +22,4 @@ std::vector<Remark> remarks_on(const Snapshot& snapshot, std::span<const int> gp
 std::optional<Remark> visibility_remark(const Snapshot& snapshot);
 std::vector<Line> remark_lines(std::span<const Remark> remarks, const Display& display);
 
-/// Memory that no process accounts for, where it is more than the driver keeps for itself.
-std::optional<std::uint64_t> notable_unattributed(const Gpu& gpu);
-
 } // namespace gpuward::render

@@ -60,7 +60,7 @@ std::string visibility_json(const visibility::Explanation& view) {
     return json.end_object().finish();
 }
 
-std::string visibility_json(const sources::ProcessView& process) {
+std::string visibility_json(const ProcessView& process) {
     JsonWriter json;
     write_view(json.begin_object(), process.view);
     json.member("pid", process.pid).member("name", process.name).key("using");

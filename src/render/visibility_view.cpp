@@ -112,7 +112,7 @@ std::string all_remarks(const Explanation& view, const Display& display) {
            remark_lines(view.notes, "note: ", Tone::caution, display);
 }
 
-std::string use_lines(const sources::ProcessView& process, const Display& display) {
+std::string use_lines(const ProcessView& process, const Display& display) {
     if (process.uses.missing_as(Missing::denied))
         return "Unknown: the driver's list of processes is not all in sight.\n";
     if (!process.uses) return "Unknown: the driver's PIDs cannot be matched with those of this PID namespace.\n";
@@ -132,7 +132,7 @@ std::string visibility_text(const Explanation& view, const Display& display) {
            all_remarks(view, display);
 }
 
-std::string visibility_text(const sources::ProcessView& process, const Display& display) {
+std::string visibility_text(const ProcessView& process, const Display& display) {
     const auto heading = [&](std::string_view what) {
         const std::string text = fmt::format("PID {} ({}) {}", process.pid, process.name.value_or("?"), what);
         return Line(text, Tone::heading).text(display) + "\n";

@@ -21,12 +21,12 @@ struct Routes {
 };
 
 /// A folder of the topology, whose files a device cgroup can forbid.
-struct TopologyNode {
+struct SimulatedKfdNode {
     FolderWriter files;
     int number = 0;
 };
 
-void lay_out_routes(const TopologyNode& node, std::string_view kind, const std::vector<Route>& routes) {
+void lay_out_routes(const SimulatedKfdNode& node, std::string_view kind, const std::vector<Route>& routes) {
     node.files.folder(kind);
     for (int position = 0; const Route& route : routes) {
         node.files.line(
@@ -38,7 +38,7 @@ void lay_out_routes(const TopologyNode& node, std::string_view kind, const std::
     }
 }
 
-void lay_out_node(const TopologyNode& node, const Routes& routes, const std::string& properties) {
+void lay_out_node(const SimulatedKfdNode& node, const Routes& routes, const std::string& properties) {
     node.files.folder("caches");
     node.files.line("properties",
                     fmt::format("{}\nmem_banks_count 1\ncaches_count 0\nio_links_count {}\np2p_links_count {}",
@@ -47,7 +47,7 @@ void lay_out_node(const TopologyNode& node, const Routes& routes, const std::str
     lay_out_routes(node, "p2p_links", routes.indirect);
 }
 
-void lay_out_bank(const TopologyNode& node, int heap_type, std::uint64_t bytes, int clock_mhz) {
+void lay_out_bank(const SimulatedKfdNode& node, int heap_type, std::uint64_t bytes, int clock_mhz) {
     node.files.line("mem_banks/0/properties", fmt::format("heap_type {}\nsize_in_bytes {}\nflags 0\nwidth 4096\n"
                                                           "mem_clk_max {}",
                                                           heap_type, bytes, clock_mhz));
@@ -57,7 +57,7 @@ Route route_to_cpu(int to, const SimDevice& device) {
     return {to, pcie_link, 20, device.model->pcie_gt_per_s * 2000};
 }
 
-void lay_out_cpu_node(const TopologyNode& node, const NodeAtTime& moment) {
+void lay_out_cpu_node(const SimulatedKfdNode& node, const NodeAtTime& moment) {
     Routes routes;
     for (int other = 0; other < moment.node.numa_nodes; ++other) {
         if (other != node.number) routes.direct.push_back({other, 1, 32});
@@ -119,7 +119,7 @@ std::string gpu_properties(const KfdGpu& gpu, const SimDevice& device) {
         device.unique_id, model.dies / device.partitions);
 }
 
-void lay_out_gpu_node(const TopologyNode& node, const NodeAtTime& moment, const KfdGpu& gpu) {
+void lay_out_gpu_node(const SimulatedKfdNode& node, const NodeAtTime& moment, const KfdGpu& gpu) {
     const SimDevice& device = moment.device_of(gpu);
     const Model& model = *device.model;
     node.files.line("gpu_id", gpu.gpu_id);
@@ -137,7 +137,7 @@ void lay_out_kfd_topology(const FolderWriter& top, const NodeAtTime& moment) {
     kfd.line("topology/generation_id", 1 + moment.kfd_gpus.size());
     kfd.line("topology/system_properties", "platform_oem 0\nplatform_id 0\nplatform_rev 2");
     const auto node_at = [&](int number, int error) {
-        return TopologyNode{kfd.folder(fmt::format("topology/nodes/{}", number)).failing_with(error), number};
+        return SimulatedKfdNode{kfd.folder(fmt::format("topology/nodes/{}", number)).failing_with(error), number};
     };
     for (int number = 0; number < moment.node.numa_nodes; ++number) lay_out_cpu_node(node_at(number, 0), moment);
     for (const KfdGpu& gpu : moment.kfd_gpus) {

@@ -10,6 +10,7 @@
 #include "base/host_list.hpp"
 #include "base/json.hpp"
 #include "base/json_writer.hpp"
+#include "os/back_off.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::slurm {
@@ -66,10 +67,9 @@ Result<DrainRecordFile> DrainRecordFile::open(const std::string& state_folder, s
     // The lock file is private, because any user who could open it could hold the lock.
     os::Fd lock(::open((stem + ".lock").c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
     if (!lock) return fail_system(errno, fmt::format("cannot open {}.lock", stem));
-    for (const Deadline deadline = deadline_after(record_lock_wait); ::flock(lock.get(), LOCK_EX | LOCK_NB) != 0;
-         ::usleep(20'000)) {
-        if (errno != EWOULDBLOCK || Clock::now() > deadline)
-            return fail_system(errno, fmt::format("cannot lock {}.lock", stem));
+    os::BackOff pauses{.pause = Seconds(0.02), .deadline = deadline_after(record_lock_wait)};
+    while (::flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK || !pauses.wait()) return fail_system(errno, fmt::format("cannot lock {}.lock", stem));
     }
     return DrainRecordFile(stem + ".json", std::move(lock));
 }

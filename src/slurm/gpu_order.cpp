@@ -33,7 +33,7 @@ bool is_device_file_of(std::string_view path, const Gpu& gpu) {
            numbered("nvidia", gpu.nvidia_minor);
 }
 
-SlurmGpu gpu_with_files(const config::GresGpu& entry, const std::vector<Gpu>& gpus) {
+SlurmGpu gpu_with_files(const GresGpu& entry, const std::vector<Gpu>& gpus) {
     SlurmGpu found{entry.files.front(), {}};
     for (const Gpu& gpu : gpus) {
         // MIG devices share their parent's file. One that is listed with its own files too is known only by UUID.
@@ -63,14 +63,14 @@ SlurmGpus in_library_order(SlurmGpus gpus) {
 }
 
 /// Slurm goes through the types of slurm.conf's Gres=, and takes as many of each from gres.conf as that says.
-SlurmOrder listed_order(std::vector<config::GresGpu> entries, const Result<Resources>& resources,
+SlurmOrder listed_order(std::vector<GresGpu> entries, const Result<Resources>& resources,
                         const std::vector<Gpu>& gpus) {
     SlurmOrder order;
     if (resources && !resources->empty()) {
-        std::vector<config::GresGpu> taken;
+        std::vector<GresGpu> taken;
         for (const config::NodeResource& resource : *resources) {
             std::size_t left = resource.count;
-            for (const config::GresGpu& entry : entries) {
+            for (const GresGpu& entry : entries) {
                 if (left == 0 || !(resource.type.empty() || equal_ignoring_case(entry.type, resource.type))) continue;
                 taken.push_back(entry);
                 --left;
@@ -82,7 +82,7 @@ SlurmOrder listed_order(std::vector<config::GresGpu> entries, const Result<Resou
         order.doubt = "gres.conf has several types, whose order is that of the node's Gres= in slurm.conf: " +
                       (resources ? "there is none" : resources.error().message);
     }
-    for (const config::GresGpu& entry : entries) order.gpus.push_back(gpu_with_files(entry, gpus));
+    for (const GresGpu& entry : entries) order.gpus.push_back(gpu_with_files(entry, gpus));
     return order;
 }
 
@@ -150,7 +150,7 @@ Result<SlurmOrder> detected_among_listed(std::string_view method, const SlurmGpu
     return order;
 }
 
-Result<SlurmOrder> detected_order(const SlurmSetup& setup, const std::vector<config::GresGpu>& entries,
+Result<SlurmOrder> detected_order(const SlurmSetup& setup, const std::vector<GresGpu>& entries,
                                   const Result<Resources>& resources, const std::vector<Gpu>& gpus) {
     const bool has_nvidia = std::ranges::count(gpus, Vendor::nvidia, &Gpu::vendor) > 0;
     const bool tries_all = setup.gres.autodetect == "full";
@@ -188,12 +188,12 @@ SlurmOrder assumed_order(const std::vector<Gpu>& gpus) {
 } // namespace
 
 Result<SlurmOrder> slurm_order(const SlurmSetup& setup, const std::vector<Gpu>& gpus) {
-    std::vector<config::GresGpu> entries = setup.gres.gpus;
+    std::vector<GresGpu> entries = setup.gres.gpus;
     if (entries.empty() && setup.gres.autodetect.empty()) return assumed_order(gpus);
     // Each resource has numbers of its own, and Slurm detects only those named gpu.
-    const bool has_gpu = entries.empty() || std::ranges::count(entries, "gpu", &config::GresGpu::resource) > 0;
+    const bool has_gpu = entries.empty() || std::ranges::count(entries, "gpu", &GresGpu::resource) > 0;
     const std::string name = has_gpu ? "gpu" : "dcu";
-    std::erase_if(entries, [&](const config::GresGpu& entry) { return entry.resource != name; });
+    std::erase_if(entries, [&](const GresGpu& entry) { return entry.resource != name; });
     Result<Resources> resources = setup.resources;
     if (resources) std::erase_if(*resources, [&](const config::NodeResource& one) { return one.name != name; });
     if (has_gpu && !setup.gres.autodetect.empty()) return detected_order(setup, entries, resources, gpus);

@@ -13,7 +13,7 @@ namespace gpuward::slurm {
 
 /// What the numbering depends on.
 struct SlurmSetup {
-    config::Gres gres;
+    Gres gres;
     Result<std::vector<config::NodeResource>> resources; // slurm.conf's
     bool detection_may_have_failed = false;              // it fails where Slurm lacks the vendor's library
     bool old_rocm = false;                               // before 6.0, its library did not sort by PCI address

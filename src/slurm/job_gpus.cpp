@@ -4,7 +4,6 @@
 #include <cerrno>
 #include <set>
 
-#include "actions/reap/numbering.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "slurm/gpu_order.hpp"
@@ -46,11 +45,12 @@ Result<std::vector<config::NodeResource>> load_node_resources(const os::Folder* 
     return config::parse_node_resources(*text, file, node, read);
 }
 
-Result<SlurmSetup> load_setup(const GpuGrant& grant, const os::Folder& root, const std::string& gres_file,
-                              std::string_view node) {
-    const auto gres = config::load_gres(root, gres_file, node);
+Result<SlurmSetup> load_setup(const GpuGrant& grant, const Snapshot& snapshot, const os::Folder& root,
+                              const std::string& gres_file) {
+    const std::string node = config::slurm_node_name(snapshot.host);
+    const auto& gres = snapshot.gres;
     if (!gres) return pass_on(gres);
-    SlurmSetup setup{gres->value_or(config::Gres()), {}, grant.names_every_vendor};
+    SlurmSetup setup{gres->value_or(Gres()), {}, grant.names_every_vendor};
     if (*gres) setup.resources = load_node_resources(gres_file.empty() ? &root : nullptr, setup.gres.file, node);
     const std::string rocm = root.read_text("opt/rocm/.info/version").value_or("");
     setup.old_rocm = parse_unsigned(rocm.substr(0, rocm.find('.'))).value_or(UINT64_MAX) < 6;
@@ -74,10 +74,10 @@ Result<GpuList> gpus_with_numbers(const std::set<int>& numbers, const SlurmOrder
 Result<GpuList> gpus_by_slurms_numbers(const std::set<int>& numbers, const GpuGrant& grant, const Snapshot& snapshot,
                                        const sources::Origin& origin, const config::Settings& settings,
                                        WithoutGres without_gres) {
-    const auto setup = load_setup(grant, origin.root, settings.slurm.gres_conf, config::slurm_node_name(snapshot.host));
+    const auto setup = load_setup(grant, snapshot, origin.root, settings.slurm.gres_conf);
     if (!setup) return pass_on(setup);
     const auto is_offered = [&](const char* name) {
-        return std::ranges::count(setup->gres.gpus, name, &config::GresGpu::resource) > 0;
+        return std::ranges::count(setup->gres.gpus, name, &GresGpu::resource) > 0;
     };
     if (grant.variable != "SLURM_JOB_GPUS" && is_offered("gpu") && is_offered("dcu"))
         return fail("gres.conf has both gpu and dcu, and the numbers could be of either");
@@ -85,8 +85,7 @@ Result<GpuList> gpus_by_slurms_numbers(const std::set<int>& numbers, const GpuGr
     if (!order) return pass_on(order);
     const bool lacks_gres = setup->gres.gpus.empty() && setup->gres.autodetect.empty();
     if (lacks_gres && without_gres == WithoutGres::assume_pci_order) order->doubt.clear();
-    if (order->by_position && (!snapshot.gpus_complete ||
-                               !reap::confirm_numbering(origin, snapshot, settings, sources::state_folder_for(origin))))
+    if (order->by_position && (!snapshot.gpus_complete || !reap::confirm_numbering(snapshot, settings)))
         return fail("a GPU may be missing, which shifts the numbers");
     return gpus_with_numbers(numbers, *order);
 }

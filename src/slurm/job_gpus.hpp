@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "actions/reap/numbering.hpp"
 #include "base/environment.hpp"
 #include "config/settings.hpp"
 #include "model/snapshot.hpp"
@@ -24,7 +25,7 @@ std::optional<GpuGrant> gpu_grant_in(const Environment& environment);
 /// What to do with a number where no gres.conf says what it means.
 enum class WithoutGres : std::uint8_t { doubt, assume_pci_order };
 
-constexpr Needs job_gpu_needs = Needs::name | Needs::board;
+constexpr Needs job_gpu_needs = reap::numbering_needs;
 
 /// The ids of the GPUs that Slurm means. It fails, saying why, unless that is sure.
 Result<std::vector<std::string>> find_job_gpus(const GpuGrant& grant, const Snapshot& snapshot,

@@ -8,19 +8,13 @@
 #include "actions/reap/reaper.hpp"
 #include "base/text.hpp"
 #include "model/workload.hpp"
+#include "os/back_off.hpp"
 #include "slurm/scontrol.hpp"
-#include "sources/processes/proc_view.hpp"
 
 namespace gpuward::slurm {
 namespace {
 
-constexpr unsigned settle_poll_us = 200'000;
-
-checks::CheckList idle_checks_only() {
-    checks::CheckList checks = checks::standard_checks(true);
-    std::erase_if(checks, [](const checks::Check* check) { return check->set != checks::CheckSet::idle; });
-    return checks;
-}
+constexpr Seconds settle_pause{0.2};
 
 std::vector<int> indexes_with_ids(const std::vector<std::string>& ids, const Snapshot& snapshot) {
     std::vector<int> indexes;
@@ -48,9 +42,9 @@ std::string if_it_lasts(const Finding& finding, const Snapshot& snapshot, const 
 }
 
 /// NVIDIA's driver says "in progress" for as long as no fabric manager runs, and also while a node starts up.
-bool may_be_starting_up(const Finding& finding, const os::Folder& root) {
+bool may_be_starting_up(const Finding& finding, const Boot& boot) {
     constexpr double start_up_s = 15 * 60;
-    return finding.check == "fabric" && sources::look_at_proc(root).uptime_s().value_or(0) < start_up_s;
+    return finding.check == "fabric" && boot.uptime_s.value_or(0) < start_up_s;
 }
 
 std::vector<std::string> ids_of_all(const Snapshot& snapshot) {
@@ -70,11 +64,12 @@ NodeChecks::NodeChecks(const HookRequest& request, const HookLog& log)
     : request_(request),
       log_(log),
       collector_(request.origin),
-      standard_(request.origin, request.settings, {.state_folder = request.state_folder}),
-      idle_(request.origin, request.settings, {.checks = idle_checks_only(), .state_folder = request.state_folder}) {}
+      standard_(request.settings),
+      idle_(request.settings, {.checks = checks::idle_checks()}) {}
 
 Result<Snapshot> NodeChecks::look(Needs needs) {
-    auto snapshot = collector_.collect({.needs = needs, .timeout = request_.settings.read_timeout});
+    auto snapshot = collector_.collect(
+        {.needs = needs, .timeout = request_.settings.read_timeout, .gres_file = request_.settings.slurm.gres_conf});
     if (snapshot && request_.settings.trust_containers) trust_containers(snapshot->processes);
     return snapshot;
 }
@@ -86,7 +81,7 @@ checks::Report NodeChecks::check_node() {
 }
 
 std::vector<Finding> NodeChecks::check_idle(const std::vector<std::string>& ids) {
-    auto snapshot = look(idle_.needs());
+    auto snapshot = look(idle_.request().needs);
     if (!snapshot) return {unknown_if_idle(snapshot.error().message)};
     const std::vector<int> gpus = indexes_with_ids(ids, *snapshot);
     std::vector<Finding> findings;
@@ -112,8 +107,7 @@ checks::Report NodeChecks::outlast_changes(checks::Report report, const std::vec
         });
     };
     if (goes_on()) log_.note("waiting for a GPU that is being reset or is joining its fabric");
-    for (const Deadline deadline = settle_deadline(); goes_on() && Clock::now() < deadline;) {
-        ::usleep(settle_poll_us);
+    for (os::BackOff pauses{.pause = settle_pause, .deadline = settle_deadline()}; goes_on() && pauses.wait();) {
         auto later = look(report.snapshot.needs);
         if (!later) continue;
         std::vector<int> gpus = indexes_with_ids(ids, *later);
@@ -121,7 +115,7 @@ checks::Report NodeChecks::outlast_changes(checks::Report report, const std::vec
     }
     for (Finding& finding : report.findings) {
         std::string message = if_it_lasts(finding, report.snapshot, request_);
-        if (message.empty() || may_be_starting_up(finding, request_.origin.root)) continue;
+        if (message.empty() || may_be_starting_up(finding, report.snapshot.boot)) continue;
         finding.verdict = Verdict::fail;
         finding.message = std::move(message);
     }
@@ -129,7 +123,7 @@ checks::Report NodeChecks::outlast_changes(checks::Report report, const std::vec
 }
 
 checks::Report NodeChecks::check_job(const GpuGrant& grant) {
-    auto first = look(standard_.needs() | idle_.needs() | job_gpu_needs);
+    auto first = look(standard_.request().needs | idle_.request().needs | job_gpu_needs | Needs::boot);
     if (!first) return check_node();
     // A saved or simulated node has no Slurm, and nothing is drained or killed there.
     const auto job =
@@ -180,10 +174,9 @@ std::vector<std::string> NodeChecks::without_shared(std::vector<std::string> ids
 
 /// The driver frees a process's memory some time after it has ended.
 std::vector<Finding> NodeChecks::settle(const std::vector<std::string>& ids) {
-    const Deadline deadline = settle_deadline();
-    for (;; ::usleep(settle_poll_us)) {
+    for (os::BackOff pauses{.pause = settle_pause, .deadline = settle_deadline()};;) {
         std::vector<Finding> findings = check_idle(ids);
-        if (overall_verdict(findings) != Verdict::fail || Clock::now() >= deadline) return findings;
+        if (overall_verdict(findings) != Verdict::fail || !pauses.wait()) return findings;
     }
 }
 

@@ -67,6 +67,10 @@ Collector::Collector(Collector&&) noexcept = default;
 Collector& Collector::operator=(Collector&&) noexcept = default;
 Collector::~Collector() = default;
 
+const Origin& Collector::origin() const {
+    return state_->origin;
+}
+
 Result<Snapshot> Collector::collect(const Request& request, bool last) {
     Result<Snapshot> snapshot =
         state_->isolation == Isolation::worker ? state_->read_in_worker(request, last) : state_->read_here(request);
@@ -75,11 +79,6 @@ Result<Snapshot> Collector::collect(const Request& request, bool last) {
         number_for_runtimes(*snapshot, state_->origin.root, own_environment());
     }
     return within_limits(std::move(*snapshot));
-}
-
-std::string explain_no_gpus(const Snapshot& snapshot) {
-    if (!snapshot.errors.empty()) return "no GPU could be read: " + join(snapshot.errors, "; ");
-    return "no GPU found: looked for AMD and Hygon GPUs in /sys, for NVIDIA's driver, and for the vendors' programs";
 }
 
 } // namespace gpuward::sources

@@ -28,12 +28,11 @@ public:
     /// After the `last` one the worker ends while the caller is still busy with the answer.
     Result<Snapshot> collect(const Request& request, bool last = false);
 
+    const Origin& origin() const;
+
 private:
     struct State;
     std::unique_ptr<State> state_;
 };
-
-/// One line on why a snapshot has no GPU: the sources' errors, or else what was looked for.
-std::string explain_no_gpus(const Snapshot& snapshot);
 
 } // namespace gpuward::sources

@@ -5,18 +5,11 @@
 #include <vector>
 
 #include "base/result.hpp"
+#include "model/process_view.hpp"
 #include "sources/runtime_view.hpp"
 #include "visibility/explanation.hpp"
 
 namespace gpuward::sources {
-
-/// What a running process can see, and what it is using.
-struct ProcessView {
-    int pid = 0;
-    Reading<std::string> name;
-    visibility::Explanation view;
-    Reading<std::vector<GpuUse>> uses;
-};
 
 constexpr Needs process_view_needs = visibility_needs | compute_process_needs;
 

@@ -1,9 +1,14 @@
 #include "sources/reader.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "model/attribution.hpp"
 #include "sources/amdgpu/amdgpu_source.hpp"
+#include "sources/later_reads.hpp"
+#include "sources/leases/leases.hpp"
+#include "sources/node_state.hpp"
 #include "sources/nvml/bound_devices.hpp"
 #include "sources/nvml/nvml_source.hpp"
 #include "sources/processes/process_reader.hpp"
@@ -25,6 +30,16 @@ void read_kernel_processes(Round& round, const std::shared_ptr<ProcessReader>& r
     });
 }
 
+/// Most nodes have no lease. Finding that out during the round spares them a second one.
+std::shared_ptr<Result<bool>> look_for_lease_marks(Round& round, const std::string& folder) {
+    const auto answer = std::make_shared<Result<bool>>(fail("reading {} took too long", folder));
+    round.run("leases", [answer, folder](Round& running) {
+        const Result<bool> found = has_lease_marks(folder);
+        running.update([&](Snapshot&) { *answer = found; });
+    });
+    return answer;
+}
+
 } // namespace
 
 struct Reader::Sources {
@@ -33,6 +48,8 @@ struct Reader::Sources {
     std::shared_ptr<NvmlSource> nvml;
     SmiSource programs;
     std::shared_ptr<ProcessReader> processes = std::make_shared<ProcessReader>();
+    std::shared_ptr<KernelLogReader> kernel_log = std::make_shared<KernelLogReader>();
+    std::shared_ptr<UserNames> lease_users = std::make_shared<UserNames>();
 
     void discover(Round& round) {
         if (choice == SourceChoice::nvidia_smi) round.run("NVIDIA's devices", nvml::account_for_bound_devices);
@@ -67,8 +84,19 @@ Snapshot Reader::read(const Request& request) {
             snapshot.gpus_complete = snapshot.processes_complete = false;
             snapshot.errors.push_back(fmt::format("listing the GPUs took more than {} s", request.timeout.count()));
         });
+    read_node_state(*round, origin_, sources_->kernel_log);
+    const auto lease_folder = round->wants(Needs::leases) ? lease_folder_for(origin_) : std::nullopt;
+    const auto lease_marks = lease_folder ? look_for_lease_marks(*round, *lease_folder) : nullptr;
+
     Snapshot snapshot = round->finish();
+    snapshot.compute_processes_complete = snapshot.processes_complete;
+    snapshot.processes_complete = snapshot.compute_processes_complete && snapshot.graphics_clients_complete;
     attribute_memory(snapshot);
+    if (round->wants(Needs::process_heirs)) add_heirs(snapshot, pool_, round->root(), request);
+    if (lease_marks && !*lease_marks) snapshot.notes.push_back("leases are not shown: " + lease_marks->error().message);
+    if (lease_marks && lease_marks->value_or(false))
+        add_leases(snapshot, pool_, request, *lease_folder, sources_->lease_users);
+    snapshot.read_as_root = ::geteuid() == 0;
     snapshot.host = origin_.host_name();
     snapshot.time = origin_.time.value_or(started);
     snapshot.simulated = origin_.simulated;

@@ -1,5 +1,6 @@
 #include "sources/request.hpp"
 
+#include "base/text.hpp"
 #include "model/gpu_fields.hpp"
 #include "model/selector.hpp"
 #include "sources/runtime_view.hpp"
@@ -11,7 +12,7 @@ Needs common_needs(Needs left, Needs right) {
     return without(left, without(left, right));
 }
 
-/// Visits each member that can be copied as bytes. The selectors are sent after these.
+/// Visits each member that can be copied as bytes. The text is sent after these.
 template <class Visit>
 void for_plain_members(Request& request, Visit visit) {
     visit(request.needs);
@@ -26,7 +27,7 @@ void for_plain_members(Request& request, Visit visit) {
 std::string encode_request(Request request) {
     std::string bytes;
     for_plain_members(request, [&](auto& member) { bytes.append(reinterpret_cast<char*>(&member), sizeof member); });
-    return bytes + request.gpus;
+    return bytes + request.gres_file + '\0' + request.gpus;
 }
 
 Request decode_request(std::string_view bytes) {
@@ -34,6 +35,7 @@ Request decode_request(std::string_view bytes) {
     for_plain_members(request, [&](auto& member) {
         bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&member), sizeof member));
     });
+    request.gres_file = take_until(bytes, '\0');
     request.gpus = bytes;
     return request;
 }

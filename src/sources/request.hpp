@@ -25,6 +25,9 @@ struct Request {
     /// only each device's first has its peers read.
     Needs needs_of_others = Needs::nothing;
 
+    /// For Needs::gres; empty for Slurm's usual places.
+    std::string gres_file{};
+
     /// For a driver that first has to start its GPUs. By default it is 40 s, which fits within a Slurm hook's minute.
     Seconds start_timeout() const { return 8 * timeout; }
 };

@@ -30,11 +30,12 @@ std::vector<GpuState> states_of(const Snapshot& snapshot) {
 }
 
 timeline::SamplingPlan plan_for(const TopRequest& request, const health::Checker& checker) {
-    const Needs slow = Needs::name | without(checker.needs() | selector_needs(request.selectors), live_needs);
+    const Needs slow = Needs::name | without(checker.request().needs | selector_needs(request.selectors), live_needs);
     return {.request = {.needs = live_needs | slow,
                         .timeout = request.settings.read_timeout,
                         .cache_lifetime = identity_lifetime,
-                        .single_thread = true},
+                        .single_thread = true,
+                        .gres_file = request.settings.slurm.gres_conf},
             .interval = request.interval,
             .slow_needs = slow,
             .slow_interval = check_interval};
@@ -46,7 +47,7 @@ struct Background::Shared {
     explicit Shared(TopRequest given)
         : request(std::move(given)),
           collector(request.origin),
-          checker(request.origin, request.settings, {.state_folder = request.state_folder}),
+          checker(request.settings),
           sampler(collector, plan_for(request, checker), request.selectors) {}
 
     void run() {
@@ -86,7 +87,7 @@ struct Background::Shared {
         return true;
     }
 
-    Result<sources::ProcessView> visibility_of(const Process& process) {
+    Result<ProcessView> visibility_of(const Process& process) {
         if (process.alive == false) return fail("It has ended, so there is no environment to read.");
         if (!process.local_pid) return fail("It is in another PID namespace, so its environment cannot be read here.");
         const auto snapshot = collector.collect({sources::process_view_needs, request.settings.read_timeout});

@@ -13,7 +13,6 @@ namespace gpuward::tui {
 struct TopRequest {
     sources::Origin origin;
     config::Settings settings;
-    std::optional<std::string> state_folder;
     std::string selectors; // empty for all GPUs
     Seconds interval{1};
 };
@@ -22,7 +21,7 @@ struct TopRequest {
 struct Updates {
     std::vector<Result<std::shared_ptr<const timeline::Sample>>> samples;
     std::optional<std::vector<Finding>> findings;
-    std::optional<std::pair<ProcessKey, Result<sources::ProcessView>>> visibility;
+    std::optional<std::pair<ProcessKey, Result<ProcessView>>> visibility;
     std::optional<Notice> notice;
 };
 

@@ -9,8 +9,6 @@
 namespace gpuward::tui {
 namespace {
 
-using KeyKind = KeyKind;
-
 constexpr std::size_t longest_filter = 200;
 
 /// Where a movement key leads from `position`, within 0 to `last`.

@@ -24,7 +24,7 @@ Seconds next_interval(Seconds interval, bool slower) {
 }
 
 Result<> is_worth_showing(const timeline::Sample& first) {
-    if (first.snapshot().gpus.empty()) return fail("{}", sources::explain_no_gpus(first.snapshot()));
+    if (first.snapshot().gpus.empty()) return fail("{}", explain_no_gpus(first.snapshot()));
     if (first.selection_error) return Failure(*first.selection_error);
     return {};
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "checks/occupants.hpp"
 #include "checks/report.hpp"
 #include "render/cells.hpp"
 #include "render/remarks.hpp"
@@ -38,7 +39,7 @@ std::vector<render::Remark> current_remarks(const LiveData& live) {
     if (!live.failure.empty()) remarks.push_back({"error", render::Tone::bad, live.failure});
     for (const std::string& error : live.snapshot->errors) remarks.push_back({"error", render::Tone::bad, error});
     for (const int index : live.gpus) {
-        if (const auto bytes = render::notable_unattributed(live.snapshot->gpus[index])) {
+        if (const auto bytes = checks::unowned_memory(live.snapshot->gpus[index])) {
             remarks.push_back({"memory", render::Tone::caution,
                                fmt::format("GPU {}: no visible process accounts for {}", index, format_bytes(*bytes))});
         }

@@ -8,7 +8,7 @@ void LiveData::show(const std::shared_ptr<const timeline::Sample>& sample) {
     snapshot = {sample, &sample->snapshot()};
     gpus = sample->gpus;
     timeline::History::DeviceValues values;
-    for (const render::Device& device : render::devices_of(*snapshot, render::all_indexes(*snapshot))) {
+    for (const render::Device& device : render::devices_of(*snapshot, all_indexes(*snapshot))) {
         const Gpu::Measure& busy = device.lead().busy_percent;
         values[device.lead().device_id()] = {busy ? std::optional(*busy / 100) : std::nullopt,
                                              device.memory_fraction()};

@@ -73,7 +73,7 @@ struct ViewState {
 
     ChosenProcess chosen; // for details and confirm
     std::size_t signal = 0;
-    std::optional<Result<sources::ProcessView>> visibility; // of `chosen`, once it is known
+    std::optional<Result<ProcessView>> visibility; // of `chosen`, once it is known
     std::size_t page_scroll = 0;
     std::optional<Notice> notice; // covers the bottom line for a while, or until the next key
 };

@@ -248,6 +248,7 @@ def test_an_expected_count_is_checked_beside_named_checks(gpuward):
 def test_json_lines_on_standard_output_are_not_mixed_with_text(gpuward):
     printed = gpuward("demo", "--fault", "ecc", "check", "ecc", "--jsonl", "-", code=2).stdout
     assert [json.loads(line)["verdict"] for line in printed.splitlines()] == ["fail", "pass"]
+    assert json.loads(printed.splitlines()[0])["rule"] == "uncorrectable"
 
 
 @pytest.mark.parametrize("words, code", [(["--idle", "check"], 3), (["--json", "--gpus", "0", "check"], 3),

@@ -67,7 +67,7 @@ def test_equal_findings_share_a_host_list(gpuward, reports):
     for host in ("n02", "n03", "n04", "n09"):
         reports[host].update(verdict="fail", results=faulty["results"])
     summary = digest(gpuward, lines_of(reports), code=2)
-    assert groups(summary) == [("ecc", "n[02-04,09]")]
+    assert groups(summary) == [("ecc", "n[02-04,09]")] and summary["results"][0]["rule"] == "uncorrectable"
     assert summary["suspect_list"] == "n[02-04,09]"
 
 

@@ -9,8 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from monitor_rig import put, running
 from pinning import ROCR, Runs, finish, keeper_of, runs  # noqa: F401
 from support import AS_NOBODY, need_namespaces, need_programs, need_root, wait_for
+from terminal_rig import terminal
 
 # As Python's subprocess, sudo and many daemons do.
 CLOSING = [sys.executable, "-Sc", "import os, sys; os.closerange(3, 4096); os.execvp(sys.argv[1], sys.argv[1:])"]
@@ -34,6 +36,15 @@ def test_a_lease_refuses_others_and_shows_in_status(runs):  # noqa: F811
     finish(sharer)
     assert runs.leases() == []
     assert not os.listdir(runs.gpuward.environment["GPUWARD_STATE_DIR"])
+
+
+def test_top_and_the_monitors_page_show_a_lease(runs):  # noqa: F811
+    holder = runs.hold("--gpus", "2")
+    with running(runs.gpuward, "--root", runs.root, "monitor", "--listen", ":0") as monitor:
+        leases = monitor.json("api/status")["leases"]
+        assert [(lease["pid"], lease["gpus"]) for lease in leases] == [(holder.pid, [2])]
+    with terminal([runs.gpuward.path, "--root", runs.root, "top"], runs.gpuward.environment) as shown:
+        shown.shows("leased", f"PID {holder.pid}")
 
 
 def test_a_lease_is_free_the_moment_its_command_has_ended(runs):  # noqa: F811
@@ -132,13 +143,14 @@ def test_waiting_shows_who_holds_what_and_gives_up(runs):  # noqa: F811
     assert "gave up waiting for 1 idle GPU" in text and "; unused " in text
 
 
-def test_a_waiter_starts_when_the_last_process_leaves(gpuward, simulated):
+def test_a_waiter_starts_when_the_last_process_and_its_memory_have_gone(gpuward, simulated):
     busy = Runs(gpuward, simulated("--node", "idle", "--fault", "processes"))
     try:
         waiter = busy.queue("-n", "1", "--gpus", "7")
         assert "in use by PID" in waiter.stderr.readline()
         for record in (busy.root / "sys/class/kfd/kfd/proc").iterdir():
             record.rename(busy.root / record.name)
+        put(busy.root / "sys/bus/pci/devices/0000:e3:00.0/mem_info_vram_used", 10 << 20)
         assert waiter.stdout.readline() == "up\n"
     finally:
         busy.end()

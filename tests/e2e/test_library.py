@@ -297,3 +297,14 @@ def test_a_question_that_has_no_answer_is_not_answered_with_nothing(python, simu
         """,
         root=simulated(),
     )
+
+
+def test_the_library_lists_leases_and_leaves_its_hosts_own_alone(python, simulated):
+    root = simulated("--node", "idle")
+    python("""
+        for _ in range(3):
+            assert [(lease.pid, lease.gpus) for lease in gpuward.snapshot().leases] == [(os.getpid(), [2, 3])]
+        assert gpuward.Node().snapshot(gpus=0).leases == []
+        owners = [line.split()[4] for line in open("/proc/locks") if "POSIX" in line]
+        assert str(os.getpid()) in owners, "the command's own lock was dropped"
+        """, root=root, prefix=[BINARY, "run", "--gpus", "2,3", "--"])

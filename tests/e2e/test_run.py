@@ -78,15 +78,10 @@ def test_idle_gpus_come_from_one_hive(plan, runs):  # noqa: F811
     assert plan("-n", "5", node=here) == [0, 4, 5, 6, 7]
 
 
-def test_partitions_come_from_one_device(gpuward):
-    chosen = gpuward.json("demo", "--node", "mi300x-cpx", "--processes", "0", "run", "--dry-run", "-n", "4",
-                          "--gpus", "6-20")["gpus"]
-    assert len({gpu["id"].split("/")[0] for gpu in chosen}) == 1
-
-
 @pytest.mark.parametrize("fault, gpu, words", [
     ("ecc", 5, "uncorrectable"), ("processes", 7, "in use by PID"), ("dead-process", 7, "in use by PID"),
-    ("resetting", 6, "resetting")])
+    ("resetting", 6, "resetting"), ("memory", 6, "no process owns it"), ("kernel-log", 3, "reset"),
+    ("retired-pages", 6, "page retirement"), ("temperature", 3, " C")])
 def test_what_is_not_idle(gpuward, plan, fault, gpu, words):
     node = (*IDLE, "--fault", fault)
     assert plan("-n", "7", node=node) == [other for other in range(8) if other != gpu]
@@ -109,13 +104,27 @@ def test_unreadable_processes_leave_no_gpu_idle(gpuward, public_folder):
     assert "cannot all be read" in gpuward(*request, prefix=AS_NOBODY, code=125).stderr
 
 
-def test_leaked_memory_is_avoided_while_there_is_a_choice(plan):
-    node = (*IDLE, "--fault", "memory")
-    assert plan("-n", "1", "--gpus", "6,7", node=node) == [7]
-    assert plan("-n", "2", "--gpus", "6,7", node=node) == [6, 7]
+def test_acknowledged_errors_and_the_sites_limits_count_as_they_do_in_check(gpuward, plan, simulated, tmp_path):
+    node = ("--root", simulated("--node", "idle", "--fault", "ecc"))
+    assert "never have 8 healthy" in gpuward(*node, "run", "-n", "8", "true", code=125).stderr
+    gpuward(*node, "check", "--ack")
+    gpuward(*node, "check", "--idle")
+    assert plan("-n", "8", node=node) == list(range(8))
+    config = tmp_path / "config.toml"
+    config.write_text("[checks.temperature]\nmax_c = 5\n")
+    gpuward(*node, "--config", config, "check", code=2)
+    for command in ("run", "-n", "1", "true"), ("env", "-n", "1"):
+        done = gpuward(*node, "--config", config, *command, code=None)
+        assert done.returncode != 0 and "limit 5" in done.stderr
 
 
-def test_a_gpu_whose_memory_cannot_be_read_is_avoided_too(plan, simulated):
+def test_a_broken_config_file_keeps_nobody_from_the_gpus(gpuward, tmp_path):
+    (tmp_path / "config.toml").write_text("[checks\n")
+    done = gpuward(*IDLE, "--config", tmp_path / "config.toml", "run", "-n", "1", "echo", "started")
+    assert done.stdout == "started\n" and "config.toml" in done.stderr and "default settings" in done.stderr
+
+
+def test_a_gpu_whose_memory_cannot_be_read_is_not_idle(plan, simulated):
     root = simulated("--node", "idle")
     (root / "sys/bus/pci/devices/0000:03:00.0/mem_info_vram_used").write_text("garbled\n")
     assert plan("-n", "1", "--gpus", "0,1", node=("--root", root)) == [1]

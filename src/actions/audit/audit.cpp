@@ -79,7 +79,7 @@ private:
         const bool lacks_only_other_containers = snapshot.own_namespace_complete && snapshot.errors.empty();
         const bool may_lack_some = !snapshot.processes_complete && !lacks_only_graphics && !lacks_only_other_containers;
         if (snapshot.gpus.empty()) {
-            note_error(sources::explain_no_gpus(snapshot));
+            note_error(explain_no_gpus(snapshot));
             doubt("no GPU was found");
         } else if (may_lack_some || !snapshot.gpus_complete) {
             for (const std::string& note : snapshot.notes) note_error(note);

@@ -5,6 +5,7 @@
 #include "actions/pin/choice.hpp"
 #include "actions/pin/obstacles.hpp"
 #include "base/text.hpp"
+#include "os/back_off.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::pin {
@@ -18,18 +19,7 @@ constexpr Seconds longest_time_between_readings{10};
 constexpr Seconds first_time_between_reports{10};
 constexpr Seconds longest_time_between_reports{600};
 
-void pause_for(Seconds pause) {
-    if (pause > Seconds(0)) ::usleep(static_cast<useconds_t>(pause.count() * 1e6));
-}
-
-/// Runs that collided must not come back together.
-void pause_at_random(int round) {
-    const auto noise = static_cast<std::uint64_t>(Clock::now().time_since_epoch().count() + ::getpid());
-    const auto most_us = std::uint64_t{500} << std::min(round, 6);
-    ::usleep(static_cast<useconds_t>((noise * 0x9e3779b97f4a7c15U >> 32) % most_us));
-}
-
-struct Rivalry {
+struct Contention {
     Gpus taken;
     bool has_claimants = false;
     std::uint32_t places_ahead = 0;
@@ -37,28 +27,29 @@ struct Rivalry {
 
 class Admission {
 public:
-    Admission(const Request& request, const Demand& demand, const Snapshot& snapshot, const TakeSnapshot& take_snapshot,
-              Tenant& tenant)
+    Admission(const PinRequest& request, const Demand& demand, const Snapshot& snapshot,
+              const config::Settings& settings, const TakeSnapshot& take_snapshot, LeaseClient& leases)
         : request_(request),
           demand_(demand),
           snapshot_(&snapshot),
+          settings_(settings),
+          assessment_(assess(demand, snapshot, settings)),
           take_snapshot_(take_snapshot),
-          tenant_(tenant),
+          leases_(leases),
           heed_queue_(demand.count || request.wait) {}
 
     Result<std::optional<Gpus>> try_now(Commitment commitment) {
-        const Deadline patience = deadline_after(longest_contest);
-        for (int round = 0; Clock::now() < patience || round == 0; ++round) {
-            const Rivalry rivalry = look_at_rivals();
-            auto chosen = choose(demand_, *snapshot_, rivalry.taken);
-            if (!chosen && !rivalry.has_claimants) break;
+        os::BackOff collisions{Seconds(0.0005), Seconds(0.032), deadline_after(longest_contest), true};
+        do {
+            const Contention contention = look_at_leases();
+            auto chosen = choose(demand_, *snapshot_, assessment_, contention.taken);
+            if (!chosen && !contention.has_claimants) break;
             if (chosen) {
-                const auto taken = commitment == Commitment::look ? true : tenant_.take(ids_of(*chosen), demand_.share);
+                const auto taken = commitment == Commitment::look ? true : leases_.take(ids_of(*chosen), demand_.share);
                 if (!taken) return pass_on(taken);
                 if (*taken) return chosen;
             }
-            pause_at_random(round);
-        }
+        } while (collisions.wait());
         return std::nullopt;
     }
 
@@ -69,7 +60,7 @@ public:
 
     Result<Gpus> wait() {
         const Deadline limit = request_.wait_limit ? deadline_after(*request_.wait_limit) : Deadline::max();
-        if (const auto joined = tenant_.join_queue(ids_of(demand_.candidates)); !joined) return pass_on(joined);
+        if (const auto joined = leases_.join_queue(ids_of(demand_.candidates)); !joined) return pass_on(joined);
         for (Seconds rest{0};;) {
             const auto fresh = read_again();
             if (!fresh) return pass_on(fresh);
@@ -82,10 +73,10 @@ public:
             }
             report_progress();
             // Where no lease is in the way, only the GPUs themselves can tell when the wait is over.
-            rest = could_be_met(look_at_rivals()) ? std::min(2 * rest + Seconds(0.02), shortest_time_between_readings)
+            rest = could_be_met(look_at_leases()) ? std::min(2 * rest + Seconds(0.02), shortest_time_between_readings)
                                                   : Seconds(0);
-            pause_for(std::min<Seconds>(rest, limit - Clock::now()));
-            wait_for_rivals(std::min({limit, next_report_, deadline_after(longest_time_between_readings)}));
+            os::BackOff{.pause = rest, .deadline = limit}.wait();
+            wait_for_leases(std::min({limit, next_report_, deadline_after(longest_time_between_readings)}));
         }
     }
 
@@ -96,34 +87,35 @@ private:
         return ids;
     }
 
-    Rivalry look_at_rivals() {
-        Rivalry rivalry;
+    Contention look_at_leases() {
+        Contention contention;
         for (const int gpu : demand_.candidates) {
-            const Rival rival = tenant_.rival_for(snapshot_->gpus[gpu].id(), heed_queue_);
-            if (rival) rivalry.taken.push_back(gpu);
-            rivalry.has_claimants |= rival.kind == Rival::Kind::claimant;
-            rivalry.places_ahead = std::max(rivalry.places_ahead, rival.places_ahead);
+            const Blocker blocker = leases_.blocker_of(snapshot_->gpus[gpu].id(), heed_queue_);
+            if (blocker) contention.taken.push_back(gpu);
+            contention.has_claimants |= blocker.kind == Blocker::Kind::claimant;
+            contention.places_ahead = std::max(contention.places_ahead, blocker.places_ahead);
         }
-        return rivalry;
+        return contention;
     }
 
-    bool could_be_met(const Rivalry& rivalry) const {
+    bool could_be_met(const Contention& contention) const {
         const std::size_t candidates = demand_.candidates.size();
-        return demand_.share || candidates - rivalry.taken.size() >= demand_.count.value_or(candidates);
+        return demand_.share || candidates - contention.taken.size() >= demand_.count.value_or(candidates);
     }
 
     /// Looks only at locks, so that a long queue does not load the GPUs with readings.
-    void wait_for_rivals(Deadline until) {
-        for (Rivalry rivalry = look_at_rivals(); !could_be_met(rivalry) && Clock::now() < until;) {
-            const Seconds pause = std::min(pause_per_place_in_queue * (rivalry.places_ahead + 2), longest_queue_pause);
-            pause_for(std::min<Seconds>(pause, until - Clock::now()));
-            rivalry = look_at_rivals();
+    void wait_for_leases(Deadline until) {
+        for (Contention contention = look_at_leases(); !could_be_met(contention) && Clock::now() < until;) {
+            const Seconds pause =
+                std::min(pause_per_place_in_queue * (contention.places_ahead + 2), longest_queue_pause);
+            os::BackOff{.pause = pause, .deadline = until}.wait();
+            contention = look_at_leases();
         }
     }
 
     /// False where this reading failed, which must not cost a place in the queue.
     Result<bool> read_again() {
-        auto fresh = take_snapshot_(needs_of(request_) | obstacle_needs);
+        auto fresh = take_snapshot_(obstacle_needs);
         const auto same_id = [](const Gpu& left, const Gpu& right) { return left.id() == right.id(); };
         if (!fresh || !std::ranges::equal(fresh->gpus, snapshot_->gpus, same_id)) {
             if (!fresh || !fresh->gpus_complete) return false;
@@ -133,6 +125,7 @@ private:
         }
         latest_ = std::move(*fresh);
         snapshot_ = &latest_;
+        assessment_ = assess(demand_, latest_, settings_);
         obstacles_.watch(latest_, Clock::now());
         return true;
     }
@@ -163,13 +156,15 @@ private:
                free;
     }
 
-    std::string obstacles_text() { return obstacles_.describe(demand_, *snapshot_, tenant_, heed_queue_); }
+    std::string obstacles_text() { return obstacles_.describe(demand_, *snapshot_, assessment_, leases_, heed_queue_); }
 
-    const Request& request_;
+    const PinRequest& request_;
     const Demand& demand_;
     const Snapshot* snapshot_;
+    const config::Settings& settings_;
+    Assessment assessment_; // of `snapshot_`
     const TakeSnapshot& take_snapshot_;
-    Tenant& tenant_;
+    LeaseClient& leases_;
     const bool heed_queue_;
     Snapshot latest_;
     Obstacles obstacles_;
@@ -179,9 +174,10 @@ private:
 
 } // namespace
 
-Result<Gpus> admit(const Request& request, const Demand& demand, const Snapshot& snapshot,
-                   const TakeSnapshot& take_snapshot, Tenant& tenant, Commitment commitment) {
-    Admission admission(request, demand, snapshot, take_snapshot, tenant);
+Result<Gpus> admit(const PinRequest& request, const Demand& demand, const Snapshot& snapshot,
+                   const config::Settings& settings, const TakeSnapshot& take_snapshot, LeaseClient& leases,
+                   Commitment commitment) {
+    Admission admission(request, demand, snapshot, settings, take_snapshot, leases);
     const auto chosen = admission.try_now(commitment);
     if (!chosen) return pass_on(chosen);
     if (*chosen) return **chosen;

@@ -3,37 +3,19 @@
 #include <algorithm>
 #include <map>
 
-#include "checks/checks.hpp"
+#include "base/safe_text.hpp"
+#include "checks/readiness.hpp"
 
 namespace gpuward::pin {
 namespace {
 
 using visibility::position_in;
 
-/// A GPU that the user named is refused only where it cannot work at all, so that bad memory can still be tested.
-const checks::CheckList& deciding_checks(bool is_picked) {
-    using Names = std::vector<std::string>;
-    static const checks::CheckList named = *checks::find_checks(Names{"responsive", "fabric"});
-    static const checks::CheckList picked = *checks::find_checks(Names{"responsive", "fabric", "ecc", "retired-pages"});
-    return is_picked ? picked : named;
-}
-
-std::optional<std::string> objection_to_health(const Gpu& gpu, bool is_picked) {
-    // That only warns, since it may end at any moment, but CUDA cannot start until it has.
-    if (gpu.fabric_state.value_or("") == "in-progress") return "has not yet joined the NVLink fabric";
-    Finding worst = checks::worst_finding(gpu, deciding_checks(is_picked));
+std::string describe_objection(const Gpu& gpu, const Finding& finding) {
     const bool is_readable = gpu.state == GpuState::active || gpu.state == GpuState::asleep;
-    if (worst.verdict != Verdict::fail && (!is_picked || (worst.verdict != Verdict::unknown && is_readable)))
-        return std::nullopt;
-    if (is_readable) return std::move(worst.message);
-    return fmt::format("cannot be read ({}): {}", name_of(gpu.state), worst.message);
-}
-
-/// NVIDIA's driver lists each GPU's processes apart, so one lost GPU says nothing about another whose memory adds up.
-bool processes_are_known(const Gpu& gpu, const Snapshot& snapshot) {
-    const auto& rest = gpu.memory_unattributed_bytes;
-    const bool adds_up = rest ? *rest < GiB : gpu.memory_numa_node && rest.missing_as(Missing::unsupported);
-    return snapshot.processes_complete || (gpu.vendor == Vendor::nvidia && gpu.state == GpuState::active && adds_up);
+    if (!is_readable) return fmt::format("cannot be read ({}): {}", name_of(gpu.state), finding.message);
+    if (finding.check == "processes" && finding.verdict == Verdict::fail) return std::string(in_use_objection);
+    return printable(finding.message);
 }
 
 std::optional<std::string> objection_to_memory(const Gpu& gpu, std::uint64_t wanted) {
@@ -44,22 +26,13 @@ std::optional<std::string> objection_to_memory(const Gpu& gpu, std::uint64_t wan
     return std::nullopt;
 }
 
-/// For a GPU with no process on it.
-bool may_hold_leaked_memory(const Gpu& gpu) {
-    if (gpu.memory_numa_node) return false; // what is in use there is the kernel's cache
-    const auto& used = gpu.memory_used_bytes;
-    if (used) return *used > std::max(GiB, gpu.memory_total_bytes.value_or(0) / 10);
-    return !used.missing_as(Missing::unsupported) && !used.missing_as(Missing::asleep);
-}
+/// From the best to the worst.
+enum class Grade : std::uint8_t { idle, idle_but_integrated, in_use, leased };
 
-/// From the best to the worst. The second choice is an idle GPU that may hold leaked memory, or an integrated one.
-enum class Grade : std::uint8_t { idle, second_choice, in_use, leased };
-
-Grade grade_of(int index, const Snapshot& snapshot, const Gpus& leased) {
-    const Gpu& gpu = snapshot.gpus[index];
-    if (position_in(leased, index)) return Grade::leased;
-    if (!is_unused(index, snapshot)) return Grade::in_use;
-    return may_hold_leaked_memory(gpu) || gpu.shares_system_memory ? Grade::second_choice : Grade::idle;
+Grade grade_of(const Gpu& gpu, const Assessment& assessment, const Gpus& leased) {
+    if (position_in(leased, gpu.index)) return Grade::leased;
+    if (!assessment.is_idle[gpu.index]) return Grade::in_use;
+    return gpu.shares_system_memory ? Grade::idle_but_integrated : Grade::idle;
 }
 
 /// From the closest to the widest.
@@ -123,51 +96,48 @@ std::optional<Gpus> closest_together(const Gpus& gpus, std::size_t count, const 
 
 } // namespace
 
-Needs health_needs(bool is_picked) {
-    Needs needs = Needs::nothing;
-    for (const checks::Check* check : deciding_checks(is_picked)) needs |= check->needs;
-    return needs;
-}
-
-std::vector<const Process*> compute_processes_on(int gpu, const Snapshot& snapshot) {
-    std::vector<const Process*> found;
-    for (const Process& process : snapshot.processes) {
-        const GpuUse* use = process.use_of(gpu);
-        if (use && (use->compute || !use->graphics)) found.push_back(&process);
+Assessment assess(const Demand& demand, const Snapshot& snapshot, const config::Settings& settings) {
+    using checks::Readiness;
+    const auto unfit =
+        objections_to(demand.count ? Readiness::fit : Readiness::working, snapshot, demand.candidates, settings);
+    const auto not_idle = objections_to(Readiness::idle, snapshot, demand.count ? demand.candidates : Gpus(), settings);
+    const auto objection_to = [&](const Gpu& gpu) -> std::optional<std::string> {
+        if (const auto& finding = unfit[gpu.index]) return describe_objection(gpu, *finding);
+        if (demand.min_free_bytes) {
+            // A partition's memory in use is the sum of its processes'.
+            if (gpu.partition && !checks::compute_processes_known(snapshot, gpu, settings.checks.memory))
+                return "processes cannot all be read";
+            return objection_to_memory(gpu, *demand.min_free_bytes);
+        }
+        if (const auto& finding = not_idle[gpu.index]; finding && !demand.share)
+            return describe_objection(gpu, *finding);
+        return std::nullopt;
+    };
+    Assessment assessment;
+    assessment.objections.resize(snapshot.gpus.size());
+    assessment.is_idle.resize(snapshot.gpus.size());
+    for (const int index : demand.candidates) {
+        assessment.objections[index] = objection_to(snapshot.gpus[index]);
+        assessment.is_idle[index] = demand.count && !not_idle[index];
     }
-    return found;
+    return assessment;
 }
 
-bool is_unused(int gpu, const Snapshot& snapshot) {
-    return processes_are_known(snapshot.gpus[gpu], snapshot) && compute_processes_on(gpu, snapshot).empty();
-}
-
-std::optional<std::string> objection_to(int index, const Demand& demand, const Snapshot& snapshot) {
-    const Gpu& gpu = snapshot.gpus[index];
-    if (auto objection = objection_to_health(gpu, demand.count.has_value())) return objection;
-    // A partition's memory in use is the sum of its processes'.
-    const bool needs_processes = demand.min_free_bytes ? gpu.partition.has_value() : demand.count && !demand.share;
-    if (needs_processes && !processes_are_known(gpu, snapshot)) return "processes cannot all be read";
-    if (demand.min_free_bytes) return objection_to_memory(gpu, *demand.min_free_bytes);
-    if (needs_processes && !is_unused(index, snapshot)) return "in use";
-    return std::nullopt;
-}
-
-std::optional<Gpus> choose(const Demand& demand, const Snapshot& snapshot, const Gpus& leased) {
+std::optional<Gpus> choose(const Demand& demand, const Snapshot& snapshot, const Assessment& assessment,
+                           const Gpus& leased) {
     Gpus usable = demand.candidates;
-    std::erase_if(usable, [&](int gpu) {
-        return (!demand.share && position_in(leased, gpu)) || objection_to(gpu, demand, snapshot);
-    });
+    std::erase_if(usable,
+                  [&](int gpu) { return (!demand.share && position_in(leased, gpu)) || assessment.objections[gpu]; });
     if (!demand.count) return usable == demand.candidates ? std::optional(usable) : std::nullopt;
 
     std::vector<Grade> grades(snapshot.gpus.size());
-    for (const int gpu : usable) grades[gpu] = grade_of(gpu, snapshot, leased);
+    for (const int gpu : usable) grades[gpu] = grade_of(snapshot.gpus[gpu], assessment, leased);
     const auto standing = [&](int gpu) {
         const std::uint64_t free = grades[gpu] == Grade::idle ? 0 : snapshot.gpus[gpu].memory_free_bytes().value_or(0);
         return std::tuple(grades[gpu], UINT64_MAX - free, gpu); // the roomiest first
     };
     std::sort(usable.begin(), usable.end(), [&](int left, int right) { return standing(left) < standing(right); });
-    for (const Grade worst : {Grade::idle, Grade::second_choice, Grade::in_use, Grade::leased}) {
+    for (const Grade worst : {Grade::idle, Grade::idle_but_integrated, Grade::in_use, Grade::leased}) {
         Gpus good_enough = usable;
         std::erase_if(good_enough, [&](int gpu) { return grades[gpu] > worst; });
         if (auto chosen = closest_together(good_enough, *demand.count, snapshot, worst == Grade::idle)) return chosen;

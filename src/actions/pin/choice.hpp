@@ -2,26 +2,28 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "actions/pin/demand.hpp"
 
 // Which GPUs to take. Leases are the caller's business.
 namespace gpuward::pin {
 
-/// What `objection_to` needs to judge the health of a GPU that is picked by a count, or else named.
-Needs health_needs(bool is_picked);
+/// What the checks say of a demand's candidates in one snapshot.
+struct Assessment {
+    /// For each GPU by index, why its own state rules it out just now; nothing where it will do.
+    std::vector<std::optional<std::string>> objections;
+    /// All false for a demand that names its GPUs, for which nobody looks.
+    std::vector<bool> is_idle;
+};
 
-/// Why the GPU's own state rules it out just now; none where it will do.
-std::optional<std::string> objection_to(int gpu, const Demand& demand, const Snapshot& snapshot);
+constexpr std::string_view in_use_objection = "in use";
 
-/// Those with memory or a queue there for compute work. A desktop's graphics clients do not count.
-std::vector<const Process*> compute_processes_on(int gpu, const Snapshot& snapshot);
-
-/// Surely without any such process.
-bool is_unused(int gpu, const Snapshot& snapshot);
+Assessment assess(const Demand& demand, const Snapshot& snapshot, const config::Settings& settings);
 
 /// `leased` are the candidates that other runs have a right to. Prefers idle GPUs, then one hive and NUMA node, then
 /// the tightest fit, which leaves whole hives for larger jobs.
-std::optional<Gpus> choose(const Demand& demand, const Snapshot& snapshot, const Gpus& leased);
+std::optional<Gpus> choose(const Demand& demand, const Snapshot& snapshot, const Assessment& assessment,
+                           const Gpus& leased);
 
 } // namespace gpuward::pin

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "actions/pin/choice.hpp"
 #include "base/text.hpp"
+#include "checks/readiness.hpp"
 #include "model/selector.hpp"
-#include "sources/collector.hpp"
 #include "visibility/explanation.hpp"
 #include "visibility/layers.hpp"
 
@@ -40,7 +39,7 @@ Failure no_own_gpu(const visibility::Machine& machine, const Environment& enviro
 }
 
 /// What HIP and CUDA would show the caller, in their order.
-Result<Gpus> own_gpus(const Request& request, const visibility::Machine& machine, const Environment& environment) {
+Result<Gpus> own_gpus(const PinRequest& request, const visibility::Machine& machine, const Environment& environment) {
     // One render node that may not be opened stops ROCr, but not where it is going to be hidden.
     visibility::Machine lenient = machine;
     const auto allow = [](visibility::DeviceFile& file) {
@@ -64,7 +63,7 @@ Result<Gpus> own_gpus(const Request& request, const visibility::Machine& machine
     return own;
 }
 
-Result<Gpus> named_gpus(const Request& request, const Snapshot& snapshot, const Gpus& own) {
+Result<Gpus> named_gpus(const PinRequest& request, const Snapshot& snapshot, const Gpus& own) {
     if (!request.selectors) return own;
     auto named = select_gpus(*request.selectors, snapshot.gpus);
     if (!named) return named;
@@ -111,12 +110,14 @@ std::string size_text(const Gpu& gpu) {
 }
 
 /// Leaves the candidates that could ever be part of an answer.
-Result<> keep_possible(Demand& demand, const Snapshot& snapshot) {
+Result<> keep_possible(Demand& demand, const Snapshot& snapshot, const config::Settings& settings) {
+    const auto unfit = objections_to(checks::Readiness::fit, snapshot, demand.candidates, settings);
     std::map<std::string, Gpus> by_model;
     std::map<std::string, Gpus> by_description;
     for (const int index : demand.candidates) {
         const Gpu& gpu = snapshot.gpus[index];
-        const bool faulty = gpu.ecc_uncorrectable.value_or(0) > 0;
+        const bool faulty =
+            unfit[index] && unfit[index]->verdict == Verdict::fail && unfit[index]->rule == "uncorrectable";
         if (!faulty && !is_too_small(gpu, demand)) by_model[model_of(gpu)].push_back(index);
         const std::string description =
             gpu.name.value_or("unknown model") + size_text(gpu) + (faulty ? ", uncorrectable ECC errors" : "");
@@ -149,21 +150,29 @@ Result<> check_sizes(const Demand& demand, const Snapshot& snapshot) {
 
 } // namespace
 
-Needs needs_of(const Request& request) {
-    Needs needs = Needs::runtime_index | selector_needs(request.selectors.value_or(""));
-    if (!names_word(request.selectors, "none")) needs |= health_needs(request.count.has_value());
-    if (request.min_free_bytes) needs |= Needs::memory;
-    if (request.bind) needs |= Needs::topology;
+sources::Request reading_for(const PinRequest& request, const config::Settings& settings) {
+    using checks::Readiness;
+    sources::Request reading{.needs = Needs::runtime_index | selector_needs(request.selectors.value_or("")),
+                             .timeout = settings.read_timeout};
+    if (request.min_free_bytes) reading.needs |= Needs::memory;
+    if (request.bind) reading.needs |= Needs::topology;
     if (request.count) {
-        needs |= Needs::name | Needs::memory | Needs::topology | Needs::process_memory | Needs::process_queues;
+        // The default checks compare each GPU with its twins, so all are read. Those that are missing are no
+        // candidates.
+        reading.needs |= without(needs_of(Readiness::fit, settings), Needs::gres) |
+                         needs_of(Readiness::idle, settings) | Needs::topology;
+    } else if (!names_word(request.selectors, "none")) {
+        reading.needs |= needs_of(Readiness::working, settings);
+        reading.gpus = request.selectors.value_or("");
+        reading.needs_of_others = Needs::name; // CUDA's order depends on whether the models differ
     }
-    return needs;
+    return reading;
 }
 
-Result<Demand> make_demand(const Request& request, const Snapshot& snapshot, const visibility::Machine& machine,
-                           const Environment& environment) {
+Result<Demand> make_demand(const PinRequest& request, const Snapshot& snapshot, const visibility::Machine& machine,
+                           const Environment& environment, const config::Settings& settings) {
     if (request.selectors && equal_ignoring_case(trim(*request.selectors), "none")) return Demand();
-    if (snapshot.gpus.empty()) return fail("{}", sources::explain_no_gpus(snapshot));
+    if (snapshot.gpus.empty()) return fail("{}", explain_no_gpus(snapshot));
     auto candidates = own_gpus(request, machine, environment).and_then([&](const Gpus& own) {
         return named_gpus(request, snapshot, own);
     });
@@ -172,7 +181,7 @@ Result<Demand> make_demand(const Request& request, const Snapshot& snapshot, con
     Demand demand{std::move(*candidates), request.count, request.min_free_bytes, request.share};
     Result<> possible;
     if (request.per_rank != PerRank::no) possible = narrow_to_rank(demand, request.per_rank, environment);
-    if (possible) possible = demand.count ? keep_possible(demand, snapshot) : check_sizes(demand, snapshot);
+    if (possible) possible = demand.count ? keep_possible(demand, snapshot, settings) : check_sizes(demand, snapshot);
     if (!possible) return pass_on(possible);
     return demand;
 }

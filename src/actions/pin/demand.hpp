@@ -5,7 +5,9 @@
 
 #include "actions/pin/local_rank.hpp"
 #include "base/environment.hpp"
+#include "config/settings.hpp"
 #include "model/snapshot.hpp"
+#include "sources/request.hpp"
 #include "visibility/pin.hpp"
 
 namespace gpuward::pin {
@@ -15,7 +17,7 @@ using visibility::Gpus;
 enum class PerRank : std::uint8_t { no, alone, first };
 
 /// What the user asked of `run` or `env`.
-struct Request {
+struct PinRequest {
     std::optional<std::string> selectors; // "none" hides every GPU
     std::optional<std::size_t> count;
     std::optional<std::uint64_t> min_free_bytes;
@@ -30,8 +32,8 @@ struct Request {
     bool for_container = false; // whose user, not ours, must be allowed to open the devices
 };
 
-/// Only what this request depends on.
-Needs needs_of(const Request& request);
+/// Reads only what this request depends on.
+sources::Request reading_for(const PinRequest& request, const config::Settings& settings);
 
 /// A request in terms of this node's GPUs.
 struct Demand {
@@ -44,8 +46,8 @@ struct Demand {
 };
 
 /// Refuses what no amount of waiting could grant, and names what there is.
-Result<Demand> make_demand(const Request& request, const Snapshot& snapshot, const visibility::Machine& machine,
-                           const Environment& environment);
+Result<Demand> make_demand(const PinRequest& request, const Snapshot& snapshot, const visibility::Machine& machine,
+                           const Environment& environment, const config::Settings& settings);
 
 /// Equal for GPUs that can stand in for each other.
 std::string model_of(const Gpu& gpu);

@@ -41,13 +41,13 @@ private:
     os::Folder folder_;
 };
 
-[[noreturn]] void keep(const LeaseBoard& board, std::span<const std::string> gpu_ids, std::uint32_t detail,
+[[noreturn]] void keep(const sources::LeaseBoard& board, std::span<const std::string> gpu_ids, std::uint32_t detail,
                        const OwnEnd& command_end, int ready) {
     ::setsid();
     ::prctl(PR_SET_NAME, "gpuward-lease");
     os::close_all_but({board.descriptor(), command_end.descriptor(), ready});
     for (const std::string& id : gpu_ids) {
-        if (!board.put(MarkKind::kept, id, detail)) ::_exit(1);
+        if (!board.put(sources::MarkKind::kept, id, detail)) ::_exit(1);
     }
     if (::chdir("/") != 0 || ::write(ready, "", 1) != 1) ::_exit(1);
     ::close(ready);
@@ -57,7 +57,7 @@ private:
 
 } // namespace
 
-Result<> start_keeper(const LeaseBoard& board, std::span<const std::string> gpu_ids, std::uint32_t detail) {
+Result<> start_keeper(const sources::LeaseBoard& board, std::span<const std::string> gpu_ids, std::uint32_t detail) {
     const OwnEnd own_end;
     int ends[2];
     if (own_end.descriptor() < 0 || ::pipe2(ends, O_CLOEXEC) != 0) return fail_system(errno, "cannot keep the lease");

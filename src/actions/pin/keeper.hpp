@@ -3,12 +3,12 @@
 #include <span>
 #include <string>
 
-#include "actions/pin/lease_board.hpp"
+#include "sources/leases/lease_board.hpp"
 
 namespace gpuward::pin {
 
 /// Starts a process that marks these GPUs as kept until the calling process has ended, whatever that goes on to
 /// execute or close. It is no child of the caller's, shares no terminal or stream with it, and ignores signals.
-Result<> start_keeper(const LeaseBoard& board, std::span<const std::string> gpu_ids, std::uint32_t detail);
+Result<> start_keeper(const sources::LeaseBoard& board, std::span<const std::string> gpu_ids, std::uint32_t detail);
 
 } // namespace gpuward::pin

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "actions/pin/choice.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 
@@ -17,12 +16,22 @@ std::string who_text(std::optional<int> pid, const Reading<std::string>& name, c
     return fmt::format("PID {}", *pid) + (facts.empty() ? "" : " (" + join(facts, ", ") + ")");
 }
 
-std::string rival_text(const Rival& rival, Tenant& tenant) {
-    const Lease lease = tenant.describe(rival);
+std::string blocker_text(const Blocker& blocker, LeaseClient& leases) {
+    const Lease lease = leases.describe(blocker);
     const std::string who = who_text(lease.pid, lease.name, lease.user);
-    if (rival.kind == Rival::Kind::waiter) return fmt::format("promised to {}, which is ahead in the queue", who);
-    if (rival.kind == Rival::Kind::claimant) return "being leased by " + who;
+    if (blocker.kind == Blocker::Kind::waiter) return fmt::format("promised to {}, which is ahead in the queue", who);
+    if (blocker.kind == Blocker::Kind::claimant) return "being leased by " + who;
     return "leased by " + who + (lease.age_s ? " for " + format_duration(Seconds(*lease.age_s)) : "");
+}
+
+/// Compute processes come first, so that a display server is not named ahead of them.
+std::vector<const Process*> processes_on(int gpu, const Snapshot& snapshot) {
+    std::vector<const Process*> found;
+    for (const Process& process : snapshot.processes) {
+        if (process.use_of(gpu) != nullptr) found.push_back(&process);
+    }
+    std::ranges::stable_partition(found, [&](const Process* process) { return process->use_of(gpu)->compute; });
+    return found;
 }
 
 std::string users_text(const std::vector<const Process*>& processes) {
@@ -37,7 +46,8 @@ void Obstacles::watch(const Snapshot& snapshot, Clock::time_point now) {
     latest_ = now;
     for (const Gpu& gpu : snapshot.gpus) {
         const auto busy = gpu.partition ? gpu.partition_busy_percent.or_else(gpu.busy_percent) : gpu.busy_percent;
-        if (is_unused(gpu.index, snapshot) || (busy && *busy == 0)) {
+        const bool is_empty = snapshot.compute_processes_complete && processes_on(gpu.index, snapshot).empty();
+        if (is_empty || (busy && *busy == 0)) {
             unused_since_.emplace(gpu.index, now);
         } else {
             unused_since_.erase(gpu.index);
@@ -52,26 +62,27 @@ std::string Obstacles::idleness_of(int gpu) const {
     return unused < Seconds(1) ? "; unused at present" : "; unused for at least " + format_duration(unused);
 }
 
-std::string Obstacles::describe(const Demand& demand, const Snapshot& snapshot, Tenant& tenant, bool heed_queue) const {
+std::string Obstacles::describe(const Demand& demand, const Snapshot& snapshot, const Assessment& assessment,
+                                LeaseClient& leases, bool heed_queue) const {
     Gpus candidates = demand.candidates;
     std::sort(candidates.begin(), candidates.end());
     std::vector<std::pair<std::string, Gpus>> groups;
     for (const int gpu : candidates) {
-        const Rival rival = demand.share ? Rival() : tenant.rival_for(snapshot.gpus[gpu].id(), heed_queue);
-        const auto objection = objection_to(gpu, demand, snapshot);
-        const auto users = compute_processes_on(gpu, snapshot);
-        std::string plight = objection.value_or("available");
-        if (rival.kind == Rival::Kind::holder || (rival && !objection)) {
-            plight = rival_text(rival, tenant) + (rival.kind == Rival::Kind::holder ? idleness_of(gpu) : "");
+        const Blocker blocker = demand.share ? Blocker() : leases.blocker_of(snapshot.gpus[gpu].id(), heed_queue);
+        const auto& objection = assessment.objections[gpu];
+        const auto users = processes_on(gpu, snapshot);
+        std::string reason = objection.value_or("available");
+        if (blocker.kind == Blocker::Kind::holder || (blocker && !objection)) {
+            reason = blocker_text(blocker, leases) + (blocker.kind == Blocker::Kind::holder ? idleness_of(gpu) : "");
         } else if (objection && !users.empty()) {
-            plight = (objection == "in use" ? "" : plight + "; ") + users_text(users) + idleness_of(gpu);
+            reason = (objection == in_use_objection ? "" : reason + "; ") + users_text(users) + idleness_of(gpu);
         }
-        auto group = std::find_if(groups.begin(), groups.end(), [&](auto& each) { return each.first == plight; });
-        if (group == groups.end()) group = groups.insert(group, {plight, {}});
+        auto group = std::find_if(groups.begin(), groups.end(), [&](auto& each) { return each.first == reason; });
+        if (group == groups.end()) group = groups.insert(group, {reason, {}});
         group->second.push_back(gpu);
     }
     std::string text;
-    for (const auto& [plight, gpus] : groups) text += fmt::format("\n{}: {}", visibility::gpus_text(gpus), plight);
+    for (const auto& [reason, gpus] : groups) text += fmt::format("\n{}: {}", visibility::gpus_text(gpus), reason);
     return text;
 }
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
-#include "actions/pin/demand.hpp"
-#include "actions/pin/tenant.hpp"
+#include "actions/pin/choice.hpp"
+#include "actions/pin/lease_client.hpp"
 
 namespace gpuward::pin {
 
@@ -17,8 +17,9 @@ public:
     /// Nothing records a GPU's past, so idleness counts from the first of these calls.
     void watch(const Snapshot& snapshot, Clock::time_point now);
 
-    /// A line for each group of candidates in the same plight. Each starts with a newline.
-    std::string describe(const Demand& demand, const Snapshot& snapshot, Tenant& tenant, bool heed_queue) const;
+    /// A line for each group of candidates in the same reason. Each starts with a newline.
+    std::string describe(const Demand& demand, const Snapshot& snapshot, const Assessment& assessment,
+                         LeaseClient& leases, bool heed_queue) const;
 
 private:
     std::string idleness_of(int gpu) const;

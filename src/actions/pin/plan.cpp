@@ -10,7 +10,7 @@ namespace {
 
 using visibility::Stack;
 
-void plan_binding(Plan& plan, const Gpus& chosen, const Snapshot& snapshot) {
+void plan_binding(PinPlan& plan, const Gpus& chosen, const Snapshot& snapshot) {
     std::set<int> cpus, nodes;
     for (const int index : chosen) {
         const Gpu& gpu = snapshot.gpus[index];
@@ -23,7 +23,7 @@ void plan_binding(Plan& plan, const Gpus& chosen, const Snapshot& snapshot) {
     plan.numa_nodes.assign(nodes.begin(), nodes.end());
 }
 
-void plan_isolation(Plan& plan, const Gpus& visible, const visibility::Machine& machine) {
+void plan_isolation(PinPlan& plan, const Gpus& visible, const visibility::Machine& machine) {
     for (const int gpu : machine.all_of(Stack::rocm)) {
         const visibility::DeviceFile& file = machine[gpu].file;
         if (visibility::position_in(visible, gpu) || file.path.empty()) continue;
@@ -35,7 +35,7 @@ void plan_isolation(Plan& plan, const Gpus& visible, const visibility::Machine& 
 }
 
 /// A vendor's program may give neither KFD's order nor UUIDs, and a number may then name another GPU.
-bool rests_on_guessed_order(const Plan& plan, const Gpus& visible, const visibility::Machine& machine) {
+bool rests_on_guessed_order(const PinPlan& plan, const Gpus& visible, const visibility::Machine& machine) {
     const Gpus reachable = machine.reachable(Stack::rocm);
     const auto is_rocm = [&](int gpu) { return machine[gpu].stack == Stack::rocm; };
     const auto lacks_node = [&](int gpu) { return !machine[gpu].kfd_node; };
@@ -48,9 +48,9 @@ bool rests_on_guessed_order(const Plan& plan, const Gpus& visible, const visibil
 
 } // namespace
 
-Plan make_plan(const Request& request, const Demand& demand, const Gpus& chosen, const Snapshot& snapshot,
-               const visibility::Machine& machine, const Environment& environment) {
-    Plan plan{.shared = demand.share, .rank = demand.rank};
+PinPlan make_plan(const PinRequest& request, const Demand& demand, const Gpus& chosen, const Snapshot& snapshot,
+                  const visibility::Machine& machine, const Environment& environment) {
+    PinPlan plan{.shared = demand.share, .rank = demand.rank};
     Gpus visible = chosen;
     visible.insert(visible.end(), demand.peers.begin(), demand.peers.end());
     for (const int gpu : visible) {

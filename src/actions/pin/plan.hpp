@@ -9,7 +9,7 @@
 namespace gpuward::pin {
 
 /// All that `run` does to a command's surroundings.
-struct Plan {
+struct PinPlan {
     struct Device {
         int index = 0;
         std::string id;
@@ -27,10 +27,10 @@ struct Plan {
     std::vector<std::string> warnings;
 };
 
-Plan make_plan(const Request& request, const Demand& demand, const Gpus& chosen, const Snapshot& snapshot,
-               const visibility::Machine& machine, const Environment& environment);
+PinPlan make_plan(const PinRequest& request, const Demand& demand, const Gpus& chosen, const Snapshot& snapshot,
+                  const visibility::Machine& machine, const Environment& environment);
 
-std::string plan_text(const Plan& plan, std::span<const std::string> command);
-std::string plan_json(const Plan& plan, std::span<const std::string> command);
+std::string plan_text(const PinPlan& plan, std::span<const std::string> command);
+std::string plan_json(const PinPlan& plan, std::span<const std::string> command);
 
 } // namespace gpuward::pin

@@ -5,14 +5,14 @@
 
 namespace gpuward::pin {
 
-std::string plan_text(const Plan& plan, std::span<const std::string> command) {
+std::string plan_text(const PinPlan& plan, std::span<const std::string> command) {
     std::string text;
     const auto line = [&](std::string_view label, std::string_view content) {
         text += fmt::format("{:<9}{}\n", label, printable(trim(content)));
     };
     if (plan.rank) line("rank", fmt::format("{}, from {}", plan.rank->rank, plan.rank->variable));
     const std::string_view tenure = plan.shared ? "share" : "lease";
-    for (const Plan::Device& gpu : plan.gpus) {
+    for (const PinPlan::Device& gpu : plan.gpus) {
         line(gpu.leased ? tenure : "peer", fmt::format("GPU {}  {}  {}", gpu.index, gpu.id, gpu.name));
     }
     for (const visibility::Change& change : plan.variables) {
@@ -31,10 +31,10 @@ std::string plan_text(const Plan& plan, std::span<const std::string> command) {
     return text;
 }
 
-std::string plan_json(const Plan& plan, std::span<const std::string> command) {
+std::string plan_json(const PinPlan& plan, std::span<const std::string> command) {
     JsonWriter json;
     json.begin_object().member("schema", 1).key("gpus").begin_array();
-    for (const Plan::Device& gpu : plan.gpus) {
+    for (const PinPlan::Device& gpu : plan.gpus) {
         json.begin_object().member("index", gpu.index).member("id", gpu.id).member("leased", gpu.leased).end_object();
     }
     json.end_array().member("shared", plan.shared).key("variables").begin_object();

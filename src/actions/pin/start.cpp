@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "actions/pin/surroundings.hpp"
+#include "actions/pin/binding.hpp"
 #include "base/text.hpp"
 #include "os/files.hpp"
 
@@ -18,7 +18,7 @@ int tell_cannot_execute(const std::string& name, int error) {
 }
 
 /// Binding only makes a command faster, so the command is started even where it fails.
-void bind_if_possible(const Plan& plan) {
+void bind_if_possible(const PinPlan& plan) {
     Result<> bound = plan.cpus.empty() ? Result<>() : bind_to_cpus(plan.cpus);
     if (bound && !plan.numa_nodes.empty()) bound = bind_to_memory(plan.numa_nodes);
     if (!bound) os::tell(bound.error().message);
@@ -26,7 +26,7 @@ void bind_if_possible(const Plan& plan) {
 
 } // namespace
 
-Result<int> become_command(const Plan& plan, std::span<const std::string> command) {
+Result<int> become_command(const PinPlan& plan, std::span<const std::string> command) {
     if (!plan.hidden_files.empty()) {
         if (const auto hidden = hide_render_nodes(plan.hidden_files); !hidden) return pass_on(hidden);
     }

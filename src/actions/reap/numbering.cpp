@@ -1,7 +1,7 @@
 #include "actions/reap/numbering.hpp"
 
 #include "base/text.hpp"
-#include "health/checker.hpp"
+#include "checks/checks.hpp"
 
 namespace gpuward::reap {
 
@@ -15,13 +15,10 @@ bool goes_by_index(std::string_view selectors) {
     return false;
 }
 
-Result<> confirm_numbering(const sources::Origin& origin, const Snapshot& snapshot, config::Settings settings,
-                           const std::optional<std::string>& state_folder) {
+Result<> confirm_numbering(const Snapshot& snapshot, config::Settings settings) {
     settings.checks.gpu_count.enabled = true;
     const checks::CheckList count = *checks::find_checks(std::vector<std::string>{"gpu-count"});
-    health::Checker checker(origin, std::move(settings),
-                            {.checks = count, .named = count, .state_folder = state_folder});
-    for (const Finding& finding : checker.judge(snapshot).findings) {
+    for (const Finding& finding : checks::judge(snapshot, all_indexes(snapshot), count, settings, count)) {
         const bool is_short = finding.value && finding.limit && *finding.value < *finding.limit;
         const bool is_missing = finding.verdict > Verdict::pass && (is_short || finding.rule == "bus");
         if (is_missing || finding.verdict == Verdict::fail) {

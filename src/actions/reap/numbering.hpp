@@ -5,7 +5,6 @@
 
 #include "config/settings.hpp"
 #include "model/snapshot.hpp"
-#include "sources/origin.hpp"
 
 namespace gpuward::reap {
 
@@ -13,8 +12,9 @@ namespace gpuward::reap {
 bool goes_by_index(std::string_view selectors);
 
 /// Fails where a GPU is missing or the gpu-count check fails, so that an index could name a neighbour's GPU.
-/// The snapshot must have been read with Needs::board.
-Result<> confirm_numbering(const sources::Origin& origin, const Snapshot& snapshot, config::Settings settings,
-                           const std::optional<std::string>& state_folder);
+Result<> confirm_numbering(const Snapshot& snapshot, config::Settings settings);
+
+/// What confirm_numbering needs to have been read.
+constexpr Needs numbering_needs = Needs::name | Needs::board | Needs::acknowledgements | Needs::gres;
 
 } // namespace gpuward::reap

@@ -32,7 +32,7 @@ struct ReapPlan {
     std::vector<Occupant> spared;
 };
 
-constexpr Needs reap_needs = Needs::name | Needs::board | Needs::memory | usual_process_needs;
+constexpr Needs reap_needs = Needs::name | Needs::board | Needs::memory | usual_process_needs | Needs::process_heirs;
 
 /// The indexes of those that are in the snapshot.
 std::vector<int> aimed_gpus(const Snapshot& snapshot, const Aim& aim);

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <thread>
 
-#include "actions/reap/heirs.hpp"
 #include "actions/reap/memory_return.hpp"
 #include "actions/reap/signal.hpp"
+#include "base/text.hpp"
 #include "checks/occupants.hpp"
+#include "os/back_off.hpp"
 #include "sources/processes/living_state.hpp"
 
 namespace gpuward::reap {
@@ -18,12 +18,12 @@ constexpr Seconds first_pause{0.02};
 constexpr Seconds longest_pause{0.25};
 constexpr int most_generations = 3; // of children that turn up once their parents are gone
 
-/// One target's way from the first look to its fate.
-struct Pursuit {
+/// How far the ending of one process has come.
+struct KillProgress {
     Reaped reaped;
     Deadline next_step;
     int last_signal = 0;
-    bool had_second_chance = false; // a SIGKILL was refused once, as it seemed to be on its way out
+    bool kill_was_refused = false; // once, because the process seemed to be exiting already
 
     bool is_open() const { return reaped.fate == Fate::planned; }
     bool is(const Process& process) const {
@@ -34,21 +34,20 @@ struct Pursuit {
     }
 };
 
-class Reaping {
+class Reaper {
 public:
-    Reaping(sources::Collector& collector, const os::Folder& root, const Aim& aim, const config::Settings& settings)
+    Reaper(sources::Collector& collector, const os::Folder& root, const Aim& aim, const config::Settings& settings)
         : collector_(collector), root_(root), aim_(aim), settings_(settings), reap_(settings.reap) {}
 
     Result<ReapOutcome> run(bool dry_run) {
         if (auto seen = look(); !seen) return pass_on(seen);
         first_ = now_;
-        take_up_targets(deadline_after(reap_.wait));
-        if (dry_run || !is_real()) return rehearse();
-        last_take_up_ = deadline_after(reap_.wait + most_generations * (reap_.term_wait + reap_.kill_wait));
-        for (Seconds pause = first_pause; !step(); pause = std::min(2 * pause, longest_pause)) {
-            std::this_thread::sleep_for(pause);
+        add_new_targets(deadline_after(reap_.wait));
+        if (dry_run || !is_real()) return dry_run_outcome();
+        last_new_target_ = deadline_after(reap_.wait + most_generations * (reap_.term_wait + reap_.kill_wait));
+        for (os::BackOff pauses{first_pause, longest_pause}; !step() && pauses.wait();) {
             if (auto seen = look(); !seen) return outcome_after(seen.error().message);
-            if (Clock::now() < last_take_up_) take_up_targets(Clock::now());
+            if (Clock::now() < last_new_target_) add_new_targets(Clock::now());
         }
         return outcome_after({});
     }
@@ -57,29 +56,30 @@ private:
     bool is_real() const { return root_.is_machine() && !now_.simulated; }
 
     Result<> look() {
-        auto snapshot = collector_.collect({.needs = reap_needs, .timeout = settings_.read_timeout});
+        auto snapshot = collector_.collect({.needs = reap_needs,
+                                            .timeout = settings_.read_timeout,
+                                            .gpus = join(aim_.gpu_ids, ","),
+                                            .needs_of_others = reap_needs});
         if (!snapshot) return pass_on(snapshot);
         now_ = std::move(*snapshot);
-        add_heirs(root_, now_, aimed_gpus(now_, aim_));
         plan_ = plan_reap(now_, aim_, reap_);
         return {};
     }
 
-    bool is_pursued(const Process& process) const {
-        return std::any_of(pursuits_.begin(), pursuits_.end(),
-                           [&](const Pursuit& pursuit) { return pursuit.is(process); });
+    bool is_being_ended(const Process& process) const {
+        return std::any_of(kills_.begin(), kills_.end(), [&](const KillProgress& kill) { return kill.is(process); });
     }
 
     /// With its GPUs numbered as they are now; null where it is a target no longer.
-    const Process* as_target(const Pursuit& pursuit) const {
+    const Process* as_target(const KillProgress& kill) const {
         const auto found = std::find_if(plan_.targets.begin(), plan_.targets.end(),
-                                        [&](const Occupant& target) { return pursuit.is(target.process); });
+                                        [&](const Occupant& target) { return kill.is(target.process); });
         return found == plan_.targets.end() ? nullptr : &found->process;
     }
 
-    void take_up_targets(Deadline first_step) {
+    void add_new_targets(Deadline first_step) {
         for (const Occupant& target : plan_.targets) {
-            if (!is_pursued(target.process)) pursuits_.push_back({{target.process, Fate::planned}, first_step});
+            if (!is_being_ended(target.process)) kills_.push_back({{target.process, Fate::planned}, first_step});
         }
     }
 
@@ -88,45 +88,45 @@ private:
         return sources::living_state(root_.read(fmt::format("proc/{}/stat", *process.local_pid)), *process.start_ticks);
     }
 
-    void advance(Pursuit& pursuit) {
-        Reaped& reaped = pursuit.reaped;
+    void advance(KillProgress& kill) {
+        Reaped& reaped = kill.reaped;
         const auto state = state_of(reaped.process);
-        if (!state) return pursuit.close_as_ended();
-        if (Clock::now() < pursuit.next_step) return;
-        const Process* target = as_target(pursuit);
-        const bool cannot_be_signalled = target == nullptr || pursuit.had_second_chance;
-        const bool hangs_on_its_way_out = state == 'D' && pursuit.last_signal != 0 && cannot_be_signalled;
-        if (pursuit.last_signal == SIGKILL || hangs_on_its_way_out) {
+        if (!state) return kill.close_as_ended();
+        if (Clock::now() < kill.next_step) return;
+        const Process* target = as_target(kill);
+        const bool cannot_be_signalled = target == nullptr || kill.kill_was_refused;
+        const bool hangs_on_its_way_out = state == 'D' && kill.last_signal != 0 && cannot_be_signalled;
+        if (kill.last_signal == SIGKILL || hangs_on_its_way_out) {
             reaped.fate = Fate::stuck;
             reaped.reason = fmt::format("it is still there, in state {}{}", *state,
                                         state == 'D' ? "; it takes a GPU reset or a reboot to free it" : "");
         } else if (target == nullptr) {
             reaped.fate = Fate::released;
         } else {
-            send_next_signal(pursuit, *target);
+            send_next_signal(kill, *target);
         }
     }
 
-    void send_next_signal(Pursuit& pursuit, const Process& target) {
-        const int signal = pursuit.last_signal == 0 ? SIGTERM : SIGKILL;
+    void send_next_signal(KillProgress& kill, const Process& target) {
+        const int signal = kill.last_signal == 0 ? SIGTERM : SIGKILL;
         const auto sent = signal_gpu_process(root_, now_, target, signal);
-        if (!sent && sent.error().system_code == ESRCH) return pursuit.close_as_ended();
+        if (!sent && sent.error().system_code == ESRCH) return kill.close_as_ended();
         // One that is on its way out has closed its descriptors, and gets the rest of the time to end.
-        if (!sent && (pursuit.last_signal == 0 || std::exchange(pursuit.had_second_chance, true))) {
-            pursuit.reaped.fate = Fate::refused;
-            pursuit.reaped.reason = sent.error().message;
+        if (!sent && (kill.last_signal == 0 || std::exchange(kill.kill_was_refused, true))) {
+            kill.reaped.fate = Fate::refused;
+            kill.reaped.reason = sent.error().message;
             return;
         }
-        if (sent) pursuit.last_signal = signal;
-        pursuit.next_step = deadline_after(signal == SIGTERM ? reap_.term_wait : reap_.kill_wait);
+        if (sent) kill.last_signal = signal;
+        kill.next_step = deadline_after(signal == SIGTERM ? reap_.term_wait : reap_.kill_wait);
     }
 
     /// Returns whether there is nothing left to wait for.
     bool step() {
         bool was_busy = false;
-        for (Pursuit& pursuit : pursuits_) {
-            was_busy = was_busy || pursuit.is_open();
-            if (pursuit.is_open()) advance(pursuit);
+        for (KillProgress& kill : kills_) {
+            was_busy = was_busy || kill.is_open();
+            if (kill.is_open()) advance(kill);
         }
         // One more look follows the last death, as that is when an heir turns up.
         if (was_busy || !memory_deadline_) memory_deadline_ = deadline_after(reap_.memory_wait);
@@ -142,18 +142,18 @@ private:
 
     std::vector<MemoryReturn> memory_returns() const {
         std::vector<int> ended;
-        for (const Pursuit& pursuit : pursuits_) {
-            if (has_left(pursuit.reaped.fate)) ended.push_back(*pursuit.reaped.process.local_pid);
+        for (const KillProgress& kill : kills_) {
+            if (has_left(kill.reaped.fate)) ended.push_back(*kill.reaped.process.local_pid);
         }
         return compare_memory(first_, now_, aim_.gpu_ids, ended);
     }
 
     /// Signal 0 runs every guard, and does nothing.
-    ReapOutcome rehearse() {
-        for (Pursuit& pursuit : pursuits_) {
+    ReapOutcome dry_run_outcome() {
+        for (KillProgress& kill : kills_) {
             if (!is_real()) break;
-            const auto allowed = signal_gpu_process(root_, now_, pursuit.reaped.process, 0);
-            if (!allowed) pursuit.reaped = {pursuit.reaped.process, Fate::refused, allowed.error().message};
+            const auto allowed = signal_gpu_process(root_, now_, kill.reaped.process, 0);
+            if (!allowed) kill.reaped = {kill.reaped.process, Fate::refused, allowed.error().message};
         }
         ReapOutcome outcome = outcome_after({});
         outcome.dry_run = true;
@@ -164,21 +164,20 @@ private:
     ReapOutcome outcome_after(const std::string& failure) const {
         ReapOutcome outcome{.memory = memory_returns()};
         if (!failure.empty()) outcome.doubts.push_back(failure);
-        for (const Pursuit& pursuit : pursuits_) {
-            // A stranger to a stale record is of no concern once that record is gone.
-            if (pursuit.reaped.fate != Fate::refused || as_target(pursuit) != nullptr)
-                outcome.processes.push_back(pursuit.reaped);
+        for (const KillProgress& kill : kills_) {
+            // A process that merely reused a dead holder's PID is not reported once that holder's record is gone.
+            if (kill.reaped.fate != Fate::refused || as_target(kill) != nullptr)
+                outcome.processes.push_back(kill.reaped);
         }
         for (const Occupant& target : plan_.targets) {
-            if (!is_pursued(target.process))
+            if (!is_being_ended(target.process))
                 outcome.processes.push_back({target.process, Fate::refused, "new processes kept coming"});
         }
         for (const Occupant& spared : plan_.spared) {
-            const auto is_its_record = [&](const Pursuit& pursuit) {
-                return pursuit.reaped.process.pid == spared.process.pid;
+            const auto is_its_record = [&](const KillProgress& kill) {
+                return kill.reaped.process.pid == spared.process.pid;
             };
-            if (spared.process.alive == false && std::any_of(pursuits_.begin(), pursuits_.end(), is_its_record))
-                continue;
+            if (spared.process.alive == false && std::any_of(kills_.begin(), kills_.end(), is_its_record)) continue;
             outcome.processes.push_back({spared.process, Fate::spared, spared.spared_because, spared.doubtful});
         }
         const std::vector<int> gpus = aimed_gpus(now_, aim_);
@@ -200,8 +199,8 @@ private:
     Snapshot first_;
     Snapshot now_;
     ReapPlan plan_;
-    std::vector<Pursuit> pursuits_;
-    Deadline last_take_up_;
+    std::vector<KillProgress> kills_;
+    Deadline last_new_target_;
     std::optional<Deadline> memory_deadline_;
 };
 
@@ -209,7 +208,7 @@ private:
 
 Result<ReapOutcome> reap(sources::Collector& collector, const os::Folder& root, const Aim& aim,
                          const config::Settings& settings, bool dry_run) {
-    return Reaping(collector, root, aim, settings).run(dry_run);
+    return Reaper(collector, root, aim, settings).run(dry_run);
 }
 
 } // namespace gpuward::reap

@@ -8,8 +8,8 @@
 #include <cerrno>
 #include <csignal>
 
-#include "actions/reap/holdings.hpp"
 #include "kernel/cgroup.hpp"
+#include "sources/processes/holdings.hpp"
 #include "sources/processes/living_state.hpp"
 
 namespace gpuward::reap {
@@ -53,10 +53,10 @@ Result<> confirm_same_owner(const os::Folder& folder, const Process& process) {
 Result<> confirm_holds_gpu(const os::Folder& root, const os::Folder& folder, const Snapshot& snapshot,
                            const Process& process) {
     const int pid = *process.local_pid;
-    const auto holdings = read_holdings(root, folder);
+    const auto holdings = sources::read_holdings(root, folder);
     if (!holdings) return fail_system(holdings.error(), fmt::format("cannot see what PID {} has open", pid));
     const auto is_held = [&](const GpuUse& use) { return holdings->include(snapshot.gpus[use.gpu]); };
-    const bool only_opened_driver = process.gpus.empty() && holdings->has(Holdings::Node::Kind::kfd);
+    const bool only_opened_driver = process.gpus.empty() && holdings->has(sources::Holdings::Node::Kind::kfd);
     if (only_opened_driver || std::any_of(process.gpus.begin(), process.gpus.end(), is_held)) return {};
     return fail("PID {} does not have the GPU open, so the driver's record may be an earlier process's", pid);
 }

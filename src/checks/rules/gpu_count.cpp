@@ -4,7 +4,6 @@
 
 #include "base/text.hpp"
 #include "checks/occupants.hpp"
-#include "sources/collector.hpp"
 
 namespace gpuward::checks {
 namespace {
@@ -30,9 +29,8 @@ bool is_nvidias(const UnclaimedDevice& device) {
 }
 
 /// In a container or a job, NVIDIA's driver lists only the caller's GPUs and MIG devices, while the bus shows them all.
-bool gpus_could_be_hidden(const Evidence& evidence) {
-    const Snapshot& snapshot = evidence.snapshot;
-    return snapshot.gpus_hidden.value_or(evidence.confined) &&
+bool gpus_could_be_hidden(const Snapshot& snapshot) {
+    return snapshot.gpus_hidden.value_or(snapshot.is_confined()) &&
            (std::ranges::any_of(snapshot.unclaimed, is_nvidias) || std::ranges::any_of(snapshot.gpus, is_in_mig_mode));
 }
 
@@ -40,7 +38,7 @@ bool gpus_could_be_hidden(const Evidence& evidence) {
 Verdict verdict_for_shortfall(const Inspection& inspection) {
     const Snapshot& snapshot = inspection.snapshot();
     if (!snapshot.gpus_complete && std::ranges::any_of(snapshot.unclaimed, is_nvidias)) return Verdict::unknown;
-    if (gpus_could_be_hidden(inspection.evidence())) return inspection.verdict_without_privilege();
+    if (gpus_could_be_hidden(inspection.snapshot())) return inspection.verdict_without_privilege();
     return Verdict::fail;
 }
 
@@ -56,22 +54,22 @@ Verdict verdict_for_unread(const Inspection& inspection, const Error& error) {
     return error.system_code == EACCES ? inspection.verdict_without_privilege() : Verdict::unknown;
 }
 
-bool is_acknowledged(const Evidence& evidence, const UnclaimedDevice& device) {
-    return evidence.acknowledged && std::ranges::count(evidence.acknowledged->without_driver, device.pci.text()) > 0;
+bool is_acknowledged(const Snapshot& snapshot, const UnclaimedDevice& device) {
+    return snapshot.acknowledged && std::ranges::count(snapshot.acknowledged->without_driver, device.pci.text()) > 0;
 }
 
 void judge_unclaimed(Inspection& inspection, const UnclaimedDevice& device) {
-    const Evidence& evidence = inspection.evidence();
+    const Snapshot& snapshot = inspection.snapshot();
     const std::string address = device.pci.text();
     Finding finding{.verdict = Verdict::pass, .ids = {address}, .rule = "bus", .remark = true};
     if (!device.driver.empty() && (device.driver.starts_with("vfio") || !has_compute_driver(device))) {
         finding.message = fmt::format("{} belongs to the {} driver, and is not checked", address, device.driver);
-    } else if (is_acknowledged(evidence, device)) {
+    } else if (is_acknowledged(snapshot, device)) {
         finding.message = fmt::format("{} is not in use, as acknowledged", address);
     } else {
-        finding.verdict = device.driver.empty() || evidence.snapshot.gpus_complete ? Verdict::fail : Verdict::unknown;
-        finding.value = device_count(evidence.snapshot.gpus);
-        finding.limit = *finding.value + static_cast<double>(evidence.snapshot.unclaimed.size());
+        finding.verdict = device.driver.empty() || snapshot.gpus_complete ? Verdict::fail : Verdict::unknown;
+        finding.value = device_count(snapshot.gpus);
+        finding.limit = *finding.value + static_cast<double>(snapshot.unclaimed.size());
         finding.message = fmt::format("{} is on the PCI bus, but {}", address,
                                       device.driver.empty() ? "has no driver" : "its driver does not list it here");
         finding.action = "See why in dmesg, then reboot. If it is unused on purpose, run gpuward check --ack.";
@@ -83,11 +81,11 @@ void judge_bus(Inspection& inspection, bool count_is_known) {
     const Snapshot& snapshot = inspection.snapshot();
     Finding finding{.value = snapshot.gpus.size(), .message = describe_gpus(snapshot), .rule = "bus"};
     const bool some_hidden =
-        gpus_could_be_hidden(inspection.evidence()) && std::ranges::any_of(snapshot.unclaimed, is_nvidias);
+        gpus_could_be_hidden(inspection.snapshot()) && std::ranges::any_of(snapshot.unclaimed, is_nvidias);
     // A job can tell that a GPU is lost but not which, so it could be the one that is left out on purpose.
     const bool may_be_on_purpose =
         some_hidden && snapshot.gpus_complete && std::ranges::any_of(snapshot.unclaimed, [&](const auto& device) {
-            return is_nvidias(device) && is_acknowledged(inspection.evidence(), device);
+            return is_nvidias(device) && is_acknowledged(inspection.snapshot(), device);
         });
     if (!snapshot.faults.empty() && !may_be_on_purpose) {
         finding.verdict = Verdict::fail;
@@ -104,7 +102,7 @@ void judge_bus(Inspection& inspection, bool count_is_known) {
         finding.remark = true;
     } else if (snapshot.gpus.empty() && !count_is_known) {
         finding.verdict = Verdict::unknown;
-        finding.message = sources::explain_no_gpus(snapshot);
+        finding.message = explain_no_gpus(snapshot);
         finding.action = "If this node has none by design, pass --expect-gpus 0.";
     }
     inspection.add(std::move(finding));
@@ -130,15 +128,15 @@ void judge_expected(Inspection& inspection, std::size_t found, std::size_t expec
     inspection.add(std::move(finding));
 }
 
-std::size_t count_in(const config::Gres& gres) {
+std::size_t count_in(const Gres& gres) {
     return gres.gpus.empty() ? gres.without_file : gres.gpus.size();
 }
 
 /// Slurm need not be given every GPU. But with at most one for each device, and too few whole devices to go round, it
 /// takes a partition for a whole GPU.
-bool is_split_unknown_to_slurm(const Snapshot& snapshot, const config::Gres& gres) {
+bool is_split_unknown_to_slurm(const Snapshot& snapshot, const Gres& gres) {
     std::size_t render_nodes = 0;
-    for (const config::GresGpu& entry : gres.gpus)
+    for (const GresGpu& entry : gres.gpus)
         render_nodes += std::ranges::count_if(entry.files, [](const auto& file) { return contains(file, "renderD"); });
     if (render_nodes > gres.gpus.size()) return false; // an entry holds several partitions, on purpose
     const std::size_t listed = count_in(gres);
@@ -148,7 +146,7 @@ bool is_split_unknown_to_slurm(const Snapshot& snapshot, const config::Gres& gre
 }
 
 /// Where Slurm is given only some GPUs, the count can hold although one of those is gone.
-void judge_nvidia_files(Inspection& inspection, const config::Gres& gres) {
+void judge_nvidia_files(Inspection& inspection, const Gres& gres) {
     constexpr std::string_view stem = "/dev/nvidia";
     std::set<std::uint64_t> minors;
     for (const Gpu& gpu : inspection.snapshot().gpus) {
@@ -156,7 +154,7 @@ void judge_nvidia_files(Inspection& inspection, const config::Gres& gres) {
         if (!gpu.nvidia_minor) return;
         minors.insert(*gpu.nvidia_minor);
     }
-    for (const config::GresGpu& entry : gres.gpus) {
+    for (const GresGpu& entry : gres.gpus) {
         const std::string_view file = entry.files.empty() ? "" : std::string_view(entry.files.front());
         const auto minor = file.starts_with(stem) ? parse_unsigned(file.substr(stem.size())) : std::nullopt;
         if (!minor || minors.empty() || minors.contains(*minor)) continue;
@@ -172,7 +170,7 @@ void judge_nvidia_files(Inspection& inspection, const config::Gres& gres) {
 
 /// Returns whether gres.conf gives a count.
 bool judge_gres(Inspection& inspection) {
-    const auto& gres = inspection.evidence().gres;
+    const auto& gres = inspection.snapshot().gres;
     if (!gres) {
         inspection.add({.verdict = verdict_for_unread(inspection, gres.error()),
                         .message = gres.error().message,
@@ -193,14 +191,14 @@ bool judge_gres(Inspection& inspection) {
 
 void judge_acknowledged_device(Inspection& inspection, const std::string& id, const AcknowledgedDevice& device) {
     const Snapshot& snapshot = inspection.snapshot();
-    const std::size_t acknowledged_devices = inspection.evidence().acknowledged->devices.size();
+    const std::size_t acknowledged_devices = inspection.snapshot().acknowledged->devices.size();
     std::vector<int> present;
     for (const Gpu& gpu : snapshot.gpus) {
         if (gpu.device_id() == id) present.push_back(gpu.index);
     }
     if (present.size() == device.gpus) return;
     if (present.empty() ? inspection.limits().gpu_count.expect_devices.has_value()
-                        : present.size() < device.gpus && gpus_could_be_hidden(inspection.evidence()))
+                        : present.size() < device.gpus && gpus_could_be_hidden(inspection.snapshot()))
         return;
     Finding finding{.verdict = Verdict::warn, .gpus = present, .rule = "acknowledged", .remark = true};
     if (present.empty()) {
@@ -225,7 +223,7 @@ void judge_acknowledged_device(Inspection& inspection, const std::string& id, co
 
 /// Returns whether there is an inventory.
 bool judge_acknowledged(Inspection& inspection, bool against_inventory) {
-    const auto& state = inspection.evidence().acknowledged;
+    const auto& state = inspection.snapshot().acknowledged;
     if (!state) {
         inspection.add({.verdict = verdict_for_unread(inspection, state.error()),
                         .message = "acknowledgements are not used: " + state.error().message,
@@ -270,7 +268,7 @@ extern const Check gpu_count_check{
     "was handed to a virtual machine is no fault, nor is one that a job or container hides. It fails where NVIDIA's "
     "library does not match its driver. The whole node is counted, whatever --gpus says.",
     CheckSet::standard,
-    Needs::board,
+    Needs::board | Needs::acknowledgements | Needs::gres,
     switched_on<&config::CheckSettings::gpu_count>,
     judge_gpu_count,
 };

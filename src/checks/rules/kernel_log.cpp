@@ -71,14 +71,14 @@ kernel::FaultKind configured_kind(const KernelEvent& event, const config::Kernel
     return kind;
 }
 
-std::optional<double> age_s(const KernelEvent& event, const Evidence& evidence) {
-    if (evidence.log.saved || !evidence.uptime_s || !event.uptime_s) return std::nullopt;
-    return *evidence.uptime_s - *event.uptime_s;
+std::optional<double> age_s(const KernelEvent& event, const Snapshot& snapshot) {
+    if (snapshot.kernel_log.saved || !snapshot.boot.uptime_s || !event.uptime_s) return std::nullopt;
+    return *snapshot.boot.uptime_s - *event.uptime_s;
 }
 
-bool is_left_out(const KernelEvent& event, const config::KernelLogSettings& settings, const Evidence& evidence) {
+bool is_left_out(const KernelEvent& event, const config::KernelLogSettings& settings, const Snapshot& snapshot) {
     if (event.cured && event.fault->part == kernel::Part::resume) return true;
-    if (settings.max_age && age_s(event, evidence) > settings.max_age->count()) return true;
+    if (settings.max_age && age_s(event, snapshot) > settings.max_age->count()) return true;
     // A process must not hide a fault by being named after words that the site ignores.
     std::string line = event.line;
     if (event.culprit && event.severity() == Severity::fatal) {
@@ -115,22 +115,22 @@ void count_event(DeviceLog& device, const KernelEvent& event, std::optional<doub
 }
 
 DeviceLogs sort_events(const Inspection& inspection) {
-    const Evidence& evidence = inspection.evidence();
+    const Snapshot& snapshot = inspection.snapshot();
     DeviceLogs devices;
-    for (const Gpu& gpu : evidence.snapshot.gpus) {
+    for (const Gpu& gpu : snapshot.gpus) {
         if (!gpu.pci) continue;
         DeviceLog& device = devices[gpu.pci];
         device.present = &gpu;
         device.vendor = gpu.vendor;
         device.settings = &inspection.limits_of(gpu).kernel_log;
-        if (std::binary_search(evidence.gpus.begin(), evidence.gpus.end(), gpu.index)) device.gpus.push_back(gpu.index);
+        if (std::binary_search(inspection.gpus().begin(), inspection.gpus().end(), gpu.index))
+            device.gpus.push_back(gpu.index);
     }
-    for (const KernelEvent* event :
-         unacknowledged_events(evidence.acknowledged.value_or(Acknowledged{}), evidence.log, evidence.boot)) {
+    for (const KernelEvent* event : unacknowledged_events(snapshot)) {
         DeviceLog& device = devices[event->pci];
         if (!device.present) device.settings = &inspection.limits().kernel_log;
         if (event->from_nvidia) device.vendor = Vendor::nvidia;
-        if (!is_left_out(*event, *device.settings, evidence)) count_event(device, *event, age_s(*event, evidence));
+        if (!is_left_out(*event, *device.settings, snapshot)) count_event(device, *event, age_s(*event, snapshot));
     }
     return devices;
 }
@@ -221,7 +221,7 @@ void report_device_log(Inspection& inspection, const std::optional<PciAddress>& 
 }
 
 void judge_kernel_log(Inspection& inspection) {
-    const KernelEvents& log = inspection.evidence().log;
+    const KernelLog& log = inspection.snapshot().kernel_log;
     if (log.missing) {
         Finding finding{.verdict = Verdict::unknown, .message = log.problem, .remark = true};
         if (log.missing == Missing::denied) finding.verdict = inspection.verdict_without_privilege();
@@ -249,7 +249,7 @@ extern const Check kernel_log_check{
     "gpuward does not know warns and is quoted. An application's fault, such as a bad pointer, passes and names the "
     "process. After check --ack only later lines count.",
     CheckSet::standard,
-    Needs::nothing,
+    Needs::kernel_log | Needs::acknowledgements,
     switched_on<&config::CheckSettings::kernel_log>,
     judge_kernel_log,
 };

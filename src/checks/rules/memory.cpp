@@ -36,7 +36,7 @@ void judge_use(Subject& subject, const Occupants& occupants, std::uint64_t used,
                     fmt::format("{}, {} of it by {}{}", amount, format_bytes(held),
                                 describe_processes(occupants.counted), rest),
                     fmt::format("See gpuward ps --gpus {}; gpuward reap ends leftovers.", gpu.id()));
-    } else if (subject.evidence().snapshot.processes_complete && occupants.unreadable.empty()) {
+    } else if (subject.snapshot().processes_complete && occupants.unreadable.empty()) {
         subject.add(Verdict::fail, measured, amount + ", and no process owns it",
                     "If it is not freed within a minute, " + reset_advice(gpu) + ".");
     } else {
@@ -69,11 +69,10 @@ std::optional<std::size_t> idle_partitions(const Snapshot& snapshot, const Gpu& 
 }
 
 /// Whether work on another compute instance of its MIG GPU instance could be what fills their memory.
-bool may_share_memory_with_work(const Evidence& evidence, const Gpu& gpu) {
+bool may_share_memory_with_work(const Snapshot& snapshot, const Gpu& gpu) {
     if (!gpu.mig_gpu_instance) return false;
     // A job sees only its own instance, whose name then shows that it is a part: "MIG 1c.3g.40gb".
-    if (evidence.confined && contains(gpu.name.value_or(""), "c.")) return true;
-    const Snapshot& snapshot = evidence.snapshot;
+    if (snapshot.is_confined() && contains(gpu.name.value_or(""), "c.")) return true;
     return std::ranges::any_of(snapshot.processes, [&](const Process& process) {
         return std::ranges::any_of(process.gpus, [&](const GpuUse& use) {
             return use.gpu != gpu.index && share_memory(gpu, snapshot.gpus[use.gpu]);
@@ -87,7 +86,7 @@ void judge_memory(Subject& subject) {
     const auto configured = subject.limits.memory.baseline;
     const std::uint64_t baseline = configured.value_or(idle_memory_bytes(gpu));
     const bool system_uses_it = gpu.shares_system_memory || gpu.memory_numa_node;
-    if ((system_uses_it && !configured) || may_share_memory_with_work(subject.evidence(), gpu))
+    if ((system_uses_it && !configured) || may_share_memory_with_work(subject.snapshot(), gpu))
         return judge_processes_share(subject, occupants);
     if (!gpu.partition || gpu.vendor == Vendor::nvidia) {
         // Each driver gives this figure, so it is expected unless a vendor's table has only a percentage.
@@ -97,7 +96,7 @@ void judge_memory(Subject& subject) {
         }
         return;
     }
-    const auto partitions = idle_partitions(subject.evidence().snapshot, gpu);
+    const auto partitions = idle_partitions(subject.snapshot(), gpu);
     if (!partitions || !gpu.kfd_gpu_id) return judge_processes_share(subject, occupants);
     if (subject.has(&Gpu::device_memory_used_bytes, "used", "memory use")) {
         judge_use(subject, occupants, *gpu.device_memory_used_bytes,

@@ -61,7 +61,7 @@ void judge_nvlinks(Subject& subject, std::string action) {
     if (verdict == Verdict::pass) {
         subject.add(up == 0 ? Verdict::skip : verdict, measured,
                     up == 0 ? "no NVLink is connected" : counted(up, "NVLink") + " up");
-    } else if (std::ranges::any_of(subject.evidence().snapshot.gpus, is_in_mig_mode)) {
+    } else if (std::ranges::any_of(subject.snapshot().gpus, is_in_mig_mode)) {
         // NVML reports a link to a GPU in MIG mode as down, and does not say where such a link leads.
         subject.add(Verdict::skip, measured, message + ", while another GPU is in MIG mode").remark = true;
     } else {

@@ -1,13 +1,13 @@
 #include "compat/gcm/node_judge.hpp"
 
 #include <algorithm>
-#include <thread>
 
 #include "actions/reap/outcome_views.hpp"
 #include "actions/reap/reaper.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "health/checker.hpp"
+#include "os/back_off.hpp"
 #include "os/files.hpp"
 #include "slurm/job_gpus.hpp"
 
@@ -69,7 +69,8 @@ NodeJudge::NodeJudge(const Invocation& invocation)
       collector_(invocation.origin) {}
 
 Result<> NodeJudge::find_gpus(bool about_a_job) {
-    const auto snapshot = collector_.collect({slurm::job_gpu_needs, settings_.read_timeout});
+    const auto snapshot = collector_.collect(
+        {.needs = slurm::job_gpu_needs, .timeout = settings_.read_timeout, .gres_file = settings_.slurm.gres_conf});
     if (!snapshot) return pass_on(snapshot);
     const auto served = gpus_served_by(invocation_.name, *snapshot);
     if (!served) return pass_on(served);
@@ -114,8 +115,10 @@ Outcome NodeJudge::judge(const SubCheck& sub_check) {
 
 Outcome NodeJudge::look(const SubCheck& sub_check) {
     const checks::CheckList checks = *checks::find_checks(std::vector{std::string(sub_check.check)});
-    health::Checker checker(invocation_.origin, settings_, {checks, checks});
-    auto snapshot = collector_.collect({checker.needs(), settings_.read_timeout});
+    const health::Checker checker(settings_, {checks, checks});
+    sources::Request request = checker.request();
+    request.needs = without(request.needs, Needs::acknowledged_file); // GCM holds the totals to its limits
+    auto snapshot = collector_.collect(request);
     if (!snapshot) return {Status::critical, snapshot.error().message};
     const auto gpus = reap::aimed_gpus(*snapshot, {sub_check.on_job_gpus ? *job_ids_ : vendor_ids_});
     if (gpus.empty()) return {Status::critical, "the GPUs have gone"};
@@ -128,7 +131,7 @@ Outcome NodeJudge::look_until_clear(const SubCheck& sub_check) {
     Outcome outcome = look(sub_check);
     for (std::int64_t looks = 1;
          outcome.status == Status::critical && looks < values.count("running_procs_retry_count"); ++looks) {
-        std::this_thread::sleep_until(deadline_after(Seconds(*values.number("running_procs_interval"))));
+        os::BackOff{Seconds(*values.number("running_procs_interval"))}.wait();
         outcome = look(sub_check);
         if (outcome.status == Status::ok) return {Status::warn, fmt::format("clear only at look {}", looks + 1)};
     }

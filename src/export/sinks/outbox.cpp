@@ -11,6 +11,7 @@
 
 #include "base/gzip.hpp"
 #include "base/text.hpp"
+#include "os/back_off.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::exporter {
@@ -21,12 +22,6 @@ constexpr Seconds longest_retry_after{600};
 constexpr Seconds time_to_notice_cancel{1.5};
 constexpr int tries_while_closing = 4;
 constexpr std::uint64_t backlog_worth_packing = 2;
-
-/// Spreads a fleet's retries over the second half of the pause. The clock's last digits are random enough.
-Seconds with_jitter(Seconds pause) {
-    const auto noise = (Clock::now().time_since_epoch().count() / 1000 + ::getpid()) % 1000;
-    return pause * (0.5 + static_cast<double>(noise) / 2000);
-}
 
 /// A closed pipe or a file size limit is then an error to handle, and stop signals reach the main thread.
 void block_all_signals() {
@@ -122,7 +117,8 @@ bool Outbox::State::send_with_retries(Lock& lock, const std::string& message) {
 bool Outbox::State::pause_before_retry(Lock& lock, const Delivery& failed, Seconds pause) {
     const Deadline allowed = deadline_after(std::min(failed.retry_after.value_or(Seconds{0}), longest_retry_after));
     if (!closing) {
-        const Deadline due = std::max(allowed, deadline_after(with_jitter(failed.retry_after ? first_pause : pause)));
+        const Deadline due =
+            std::max(allowed, deadline_after(os::with_jitter(failed.retry_after ? first_pause : pause)));
         const auto overtaken = [&] { return closing || cancelled || (limits.latest_only && !queue.empty()); };
         changed.wait_until(lock, due, overtaken);
         if (!closing) return true;

@@ -8,7 +8,7 @@
 #include "sources/capture/archive.hpp"
 #include "sources/capture/recorder.hpp"
 #include "sources/capture/scrub.hpp"
-#include "sources/kernel_log_device.hpp"
+#include "sources/kernel_log/log_device.hpp"
 #include "sources/nvml/transcript.hpp"
 #include "sources/pci/pci_device.hpp"
 #include "sources/processes/names.hpp"
@@ -71,7 +71,7 @@ private:
         Reader reader(recorded, has_real_files ? os::StuckReaders(origin_.folder) : os::StuckReaders(), transcript_);
         snapshot_ = reader.read({.needs = all_gpu_needs | all_process_needs, .timeout = timeout_});
         const Deadline end = deadline_after(timeout_);
-        for (std::uint32_t bit = 1; wants_any(all_gpu_needs, Needs{bit}) && Clock::now() < end; bit <<= 1) {
+        for (std::uint64_t bit = 1; wants_any(all_gpu_needs, Needs{bit}) && Clock::now() < end; bit <<= 1) {
             reader.read({.needs = Needs{bit}, .timeout = end - Clock::now()});
         }
     }

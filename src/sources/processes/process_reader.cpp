@@ -23,7 +23,7 @@ void report_unfinished(const Survey& survey, ProcessEvidence& evidence, Snapshot
     if (survey.unfinished(SurveyStep::record) > 0) evidence.records_unknown = Missing::timeout;
     const bool walk_was_whole = walks == 0 && !evidence.walk_was_denied && evidence.shows_host_pids;
     if (survey.wants(Needs::graphics_clients) && !survey.gpus.all().empty() && !walk_was_whole) {
-        snapshot.processes_complete = false;
+        snapshot.graphics_clients_complete = false;
     }
 }
 

@@ -1,14 +1,15 @@
 #include <gmock/gmock.h>
 
-#include "checks/evidence.hpp"
+#include "checks/checks.hpp"
 #include "checks/report.hpp"
+#include "sources/kernel_log/event_builder.hpp"
 
 // Rules that the simulator's faults do not reach.
 namespace gpuward::checks {
 namespace {
 
-Evidence four_gpus(Vendor vendor) {
-    Evidence evidence;
+Snapshot four_gpus(Vendor vendor) {
+    Snapshot snapshot;
     for (int index = 0; index < 4; ++index) {
         Gpu gpu;
         gpu.index = index;
@@ -16,15 +17,14 @@ Evidence four_gpus(Vendor vendor) {
         gpu.source = vendor == Vendor::nvidia ? GpuSource::nvml : GpuSource::sysfs;
         gpu.pci = PciAddress{.bus = static_cast<std::uint8_t>(index + 1)};
         gpu.name = std::string(vendor == Vendor::nvidia ? "NVIDIA A100" : "AMD Instinct MI300X");
-        evidence.snapshot.gpus.push_back(gpu);
-        evidence.gpus.push_back(index);
+        snapshot.gpus.push_back(gpu);
     }
-    return evidence;
+    return snapshot;
 }
 
-Verdict verdict_on_first(const Evidence& evidence, const std::string& check, const config::Settings& settings = {}) {
+Verdict verdict_on_first(const Snapshot& snapshot, const std::string& check, const config::Settings& settings = {}) {
     Verdict worst = Verdict::skip;
-    for (const Finding& finding : judge(evidence, *find_checks(std::vector{check}), settings)) {
+    for (const Finding& finding : judge(snapshot, all_indexes(snapshot), *find_checks(std::vector{check}), settings)) {
         if (finding.gpus == std::vector{0}) worst = std::max(worst, finding.verdict);
     }
     return worst;
@@ -109,9 +109,9 @@ TEST(Rules, GiveTheirVerdicts) {
         {"lost", "responsive", nvidia, [](Gpu& g) { g.busy_percent = Missing::gone; }, unchanged, fail},
     };
     for (const RuleCase& each : cases) {
-        Evidence evidence = four_gpus(each.vendor);
-        for (Gpu& gpu : evidence.snapshot.gpus) (gpu.index == 0 ? each.first : each.others)(gpu);
-        EXPECT_EQ(name_of(verdict_on_first(evidence, each.check)), name_of(each.expected))
+        Snapshot snapshot = four_gpus(each.vendor);
+        for (Gpu& gpu : snapshot.gpus) (gpu.index == 0 ? each.first : each.others)(gpu);
+        EXPECT_EQ(name_of(verdict_on_first(snapshot, each.check)), name_of(each.expected))
             << each.check << ": " << each.what;
     }
 }
@@ -119,41 +119,41 @@ TEST(Rules, GiveTheirVerdicts) {
 TEST(Rules, ASlowLinkIsExcusedOnlyByAKnownLackOfLoad) {
     config::Settings settings;
     settings.checks.pcie.min_speed_gt_per_s = 16;
-    Evidence evidence = four_gpus(Vendor::amd);
-    Gpu& gpu = evidence.snapshot.gpus[0];
+    Snapshot snapshot = four_gpus(Vendor::amd);
+    Gpu& gpu = snapshot.gpus[0];
     gpu.pcie_speed_gt_per_s = 2.5;
     gpu.busy_percent = 0;
-    EXPECT_EQ(verdict_on_first(evidence, "pcie", settings), Verdict::skip);
+    EXPECT_EQ(verdict_on_first(snapshot, "pcie", settings), Verdict::skip);
     gpu.busy_percent = 100;
-    EXPECT_EQ(verdict_on_first(evidence, "pcie", settings), Verdict::fail);
+    EXPECT_EQ(verdict_on_first(snapshot, "pcie", settings), Verdict::fail);
     gpu.busy_percent = Missing::invalid;
-    EXPECT_EQ(verdict_on_first(evidence, "pcie", settings), Verdict::unknown);
+    EXPECT_EQ(verdict_on_first(snapshot, "pcie", settings), Verdict::unknown);
 }
 
 TEST(Rules, TheHotspotBitIsExcusedOnlyByAKnownTemperature) {
-    Evidence evidence = four_gpus(Vendor::amd);
-    with_throttle<throttle::hotspot, 54>(evidence.snapshot.gpus[0]);
-    evidence.snapshot.gpus[0].temperature_junction_c = Missing::invalid;
-    EXPECT_EQ(verdict_on_first(evidence, "throttle"), Verdict::unknown);
+    Snapshot snapshot = four_gpus(Vendor::amd);
+    with_throttle<throttle::hotspot, 54>(snapshot.gpus[0]);
+    snapshot.gpus[0].temperature_junction_c = Missing::invalid;
+    EXPECT_EQ(verdict_on_first(snapshot, "throttle"), Verdict::unknown);
 }
 
 TEST(Rules, GpusThatAContainerHidesAreNotLost) {
-    Evidence evidence = four_gpus(Vendor::nvidia);
-    evidence.snapshot.unclaimed.push_back({PciAddress{.bus = 9}, Vendor::nvidia, "nvidia"});
+    Snapshot snapshot = four_gpus(Vendor::nvidia);
+    snapshot.unclaimed.push_back({PciAddress{.bus = 9}, Vendor::nvidia, "nvidia"});
     const CheckList count = *find_checks(std::vector<std::string>{"gpu-count"});
-    EXPECT_EQ(overall_verdict(judge(evidence, count, {})), Verdict::fail);
-    evidence.confined = true;
-    EXPECT_EQ(overall_verdict(judge(evidence, count, {})), Verdict::pass);
-    evidence.snapshot.gpus_hidden = false;
-    EXPECT_EQ(overall_verdict(judge(evidence, count, {})), Verdict::fail);
+    EXPECT_EQ(overall_verdict(judge(snapshot, all_indexes(snapshot), count, {})), Verdict::fail);
+    snapshot.read_as_root = false;
+    EXPECT_EQ(overall_verdict(judge(snapshot, all_indexes(snapshot), count, {})), Verdict::pass);
+    snapshot.gpus_hidden = false;
+    EXPECT_EQ(overall_verdict(judge(snapshot, all_indexes(snapshot), count, {})), Verdict::fail);
 }
 
-TEST(KernelEvents, AFloodOfApplicationFaultsPushesNoHardwareFaultOut) {
-    KernelEvents log;
-    log.add_lines("NVRM: Xid (PCI:0000:01:00): 48, DBE");
-    for (int line = 0; line < 21'000; ++line) log.add_lines("NVRM: Xid (PCI:0000:01:00): 45, x");
-    EXPECT_LT(log.events().size(), 20'000U);
-    EXPECT_EQ(log.events().front().xid, 48);
+TEST(KernelLog, AFloodOfApplicationFaultsPushesNoHardwareFaultOut) {
+    sources::KernelEventBuilder builder;
+    builder.add_lines("NVRM: Xid (PCI:0000:01:00): 48, DBE");
+    for (int line = 0; line < 21'000; ++line) builder.add_lines("NVRM: Xid (PCI:0000:01:00): 45, x");
+    EXPECT_LT(builder.log().events.size(), 20'000U);
+    EXPECT_EQ(builder.log().events.front().xid, 48);
 }
 
 } // namespace

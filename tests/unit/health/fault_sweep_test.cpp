@@ -111,9 +111,9 @@ private:
         const sources::Origin origin{.root = os::Folder::top_of(files), .simulated = true, .host = "n1"};
         const checks::CheckList checks(checks::all_checks().begin(), checks::all_checks().end());
         // Each check is named, so that the verdicts do not depend on who runs the test.
-        Checker checker(origin, {.read_timeout = timeout}, {.checks = checks, .named = checks});
+        const Checker checker({.read_timeout = timeout}, {.checks = checks, .named = checks});
         auto snapshot = sources::Collector(origin, sources::Isolation::threads)
-                            .collect({all_gpu_needs | all_process_needs, timeout});
+                            .collect(checker.request(all_gpu_needs | all_process_needs));
         EXPECT_TRUE(snapshot);
         return checker.judge(std::move(snapshot).value_or(Snapshot{}));
     }

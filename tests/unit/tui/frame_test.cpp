@@ -31,7 +31,7 @@ LiveData live_data_of(int devices, int partitions, const std::vector<int>& pids)
         process.name = std::string("\x1b[2J模型\n");
         process.gpus = {{.gpu = pid % (devices * partitions), .memory_bytes = pid * MiB}};
     }
-    sample->gpus = render::all_indexes(*snapshot);
+    sample->gpus = all_indexes(*snapshot);
     LiveData live;
     live.show(sample);
     return live;

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <vector>
 
 #include "kernel/proc_stat.hpp"
 #include "os/folder.hpp"
 
-namespace gpuward::pin {
+namespace gpuward::sources {
 
 /// The processes around us. Leases belong to real processes, so this is never the /proc of a --root.
 class LiveProcesses {
@@ -20,12 +19,9 @@ public:
     bool is_stopped(int pid) const;
     /// `pid` and its ancestors, nearest first.
     std::vector<int> lineage(int pid) const;
-    /// The number, where no name is found within a second.
-    std::string user_name(std::uint32_t uid) const;
 
 private:
-    mutable std::map<std::uint32_t, std::string> user_names_;
     std::optional<os::Folder> proc_; // none where its PIDs are another namespace's
 };
 
-} // namespace gpuward::pin
+} // namespace gpuward::sources

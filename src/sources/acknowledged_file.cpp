@@ -1,4 +1,4 @@
-#include "health/acknowledged_file.hpp"
+#include "sources/acknowledged_file.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -11,23 +11,23 @@
 #include "os/fd.hpp"
 #include "os/files.hpp"
 
-namespace gpuward::health {
+namespace gpuward::sources {
 namespace {
 
 constexpr std::uint64_t acknowledged_version = 1;
 constexpr off_t acknowledged_size_limit = 4 * MiB;
 
-void write_mark(JsonWriter& json, const checks::LogMark& mark) {
+void write_mark(JsonWriter& json, const LogMark& mark) {
     json.key("log").begin_object().member("sequence", mark.sequence).member("saved_line", mark.saved_line);
     json.member("saved_repeats", mark.saved_repeats).end_object();
 }
 
-checks::LogMark read_mark(const Json& log) {
+LogMark read_mark(const Json& log) {
     return {log["sequence"].whole_number(), log["saved_line"].text, log["saved_repeats"].whole_number().value_or(0)};
 }
 
-checks::AcknowledgedDevice read_device_entry(const Json& entry) {
-    checks::AcknowledgedDevice device{entry["uuid"].text, entry["boot"].text, entry["gpus"].whole_number().value_or(1)};
+AcknowledgedDevice read_device_entry(const Json& entry) {
+    AcknowledgedDevice device{entry["uuid"].text, entry["boot"].text, entry["gpus"].whole_number().value_or(1)};
     for (const Json& number : entry["numbers"].items) {
         if (const auto value = number.whole_number()) device.numbers[number.key] = *value;
     }
@@ -41,7 +41,7 @@ bool is_ours_or_roots(const struct stat& status) {
 
 } // namespace
 
-std::string acknowledged_json(const checks::Acknowledged& state) {
+std::string acknowledged_json(const Acknowledged& state) {
     JsonWriter json;
     json.begin_object().member("version", acknowledged_version).member("time", state.time).member("boot", state.boot);
     json.member("whole_node", state.whole_node).member("without_driver", state.without_driver);
@@ -57,14 +57,14 @@ std::string acknowledged_json(const checks::Acknowledged& state) {
     return json.end_object().end_object().finish();
 }
 
-Result<checks::Acknowledged> parse_acknowledged(std::string_view text) {
+Result<Acknowledged> parse_acknowledged(std::string_view text) {
     const auto parsed = parse_json(text);
     if (!parsed) return pass_on(parsed);
     const Json& top = *parsed;
     if (top["version"].whole_number() != acknowledged_version || !top["devices"].is(Json::Kind::object)) {
         return fail("it is not version {} of the format", acknowledged_version);
     }
-    checks::Acknowledged state{top["time"].text, top["boot"].text, top["whole_node"].text == "true"};
+    Acknowledged state{top["time"].text, top["boot"].text, top["whole_node"].text == "true"};
     for (const Json& entry : top["devices"].items) state.devices[entry.key] = read_device_entry(entry);
     for (const Json& address : top["without_driver"].items) state.without_driver.push_back(address.text);
     state.log = read_mark(top["log"]);
@@ -75,10 +75,10 @@ std::string acknowledged_path(const std::string& folder) {
     return folder + "/acknowledged.json";
 }
 
-Result<checks::Acknowledged> load_acknowledged(const std::string& folder) {
+Result<Acknowledged> load_acknowledged(const std::string& folder) {
     const std::string path = acknowledged_path(folder);
     const os::Fd file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-    if (!file && (errno == ENOENT || errno == ENOTDIR)) return checks::Acknowledged{};
+    if (!file && (errno == ENOENT || errno == ENOTDIR)) return Acknowledged{};
     if (!file && errno == ELOOP) return fail("{} is a link", path);
     struct stat status{};
     if (!file || ::fstat(file.get(), &status) != 0) return fail_system(errno, "cannot read " + path);
@@ -93,7 +93,7 @@ Result<checks::Acknowledged> load_acknowledged(const std::string& folder) {
     return state;
 }
 
-Result<> save_acknowledged(const std::string& folder, const checks::Acknowledged& state) {
+Result<> save_acknowledged(const std::string& folder, const Acknowledged& state) {
     if (::mkdir(folder.c_str(), 0755) == 0) ::chmod(folder.c_str(), 0755); // whatever the umask, users' checks read it
     struct stat status{};
     if (::lstat(folder.c_str(), &status) != 0) return fail_system(errno, "cannot make " + folder);
@@ -101,4 +101,4 @@ Result<> save_acknowledged(const std::string& folder, const checks::Acknowledged
     return os::replace_file(acknowledged_path(folder), acknowledged_json(state));
 }
 
-} // namespace gpuward::health
+} // namespace gpuward::sources

@@ -1,4 +1,4 @@
-#include "actions/pin/surroundings.hpp"
+#include "actions/pin/binding.hpp"
 
 #include <fcntl.h>
 #include <sched.h>

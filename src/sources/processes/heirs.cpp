@@ -1,16 +1,16 @@
-#include "actions/reap/heirs.hpp"
+#include "sources/processes/heirs.hpp"
 
 #include <linux/kcmp.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 
-#include "actions/reap/holdings.hpp"
 #include "base/result.hpp"
+#include "sources/processes/holdings.hpp"
 #include "sources/processes/identity.hpp"
 #include "sources/processes/names.hpp"
 
-namespace gpuward::reap {
+namespace gpuward::sources {
 namespace {
 
 using HeldKind = Holdings::Node::Kind;
@@ -26,7 +26,7 @@ struct KfdHolder {
 class HeirSearch {
 public:
     HeirSearch(const os::Folder& root, Snapshot& snapshot, const std::vector<int>& gpus)
-        : root_(root), snapshot_(snapshot), gpus_(gpus), view_(sources::look_at_proc(root)) {}
+        : root_(root), snapshot_(snapshot), gpus_(gpus), view_(look_at_proc(root)) {}
 
     void run() {
         if (!view_.folder || !view_.shows_host_pids || !view_.shows_our_pids) return;
@@ -129,13 +129,13 @@ private:
     std::optional<Process> as_heir(int pid) {
         auto child = kfd_holder(pid).value_or(std::nullopt);
         if (!child || has_record(pid)) return std::nullopt;
-        Process heir = sources::read_identity(view_, pid, Missing::unsupported, Needs::process_identity, nullptr);
+        Process heir = read_identity(view_, pid, Missing::unsupported, Needs::process_identity, nullptr);
         // The open folder is readable only while its process lasts, so the PID was not reused in between.
         if (heir.alive != true || !child->folder.read("stat")) return std::nullopt;
         const auto hangs = [](const Gpu& gpu) {
             return gpu.state == GpuState::unresponsive || gpu.state == GpuState::resetting;
         };
-        // This read has no deadline, and could hang with a GPU.
+        // This read could hang with a GPU, and no heir would then be found.
         if (std::ranges::none_of(snapshot_.gpus, hangs))
             child->clients = read_drm_clients(child->folder, child->holdings);
         const std::vector<Process*> parents = parents_of(*child);
@@ -162,8 +162,8 @@ private:
     const os::Folder& root_;
     Snapshot& snapshot_;
     const std::vector<int>& gpus_;
-    sources::ProcView view_;
-    sources::UserNames users_;
+    ProcView view_;
+    UserNames users_;
     std::vector<KfdHolder> living_;
     std::vector<Process*> ended_;
     bool all_records_known_ = true;
@@ -171,8 +171,8 @@ private:
 
 } // namespace
 
-void add_heirs(const os::Folder& root, Snapshot& snapshot, const std::vector<int>& gpus) {
+void find_heirs(const os::Folder& root, Snapshot& snapshot, const std::vector<int>& gpus) {
     HeirSearch(root, snapshot, gpus).run();
 }
 
-} // namespace gpuward::reap
+} // namespace gpuward::sources

@@ -14,7 +14,7 @@
 //
 // A byte's offset is kind (3 bits), a hash of the GPU's id (32) and a detail (28). The kinds 1 to 4 are version 1 of
 // this layout; another layout must use others.
-namespace gpuward::pin {
+namespace gpuward::sources {
 
 enum class MarkKind : std::uint8_t {
     claimed = 1, // about to be leased, unless someone else is too
@@ -34,9 +34,12 @@ public:
     /// Returns true to end the search.
     using Visit = std::function<bool(const Mark&)>;
 
-    /// The kernel drops a process's locks when it closes any descriptor of the folder, so have one board at a time.
-    static Result<LeaseBoard> open(const std::string& folder);
-    /// As open, on a descriptor that outlasts exec and is out of a program's usual way.
+    // The kernel drops a process's locks when it closes any descriptor of the folder, and the library's host may be a
+    // command that holds a lease. So a board's descriptor is never closed.
+
+    /// All such boards of a process share one descriptor.
+    static Result<LeaseBoard> open_to_look(const std::string& folder);
+    /// On a descriptor that outlasts exec and is out of a program's usual way.
     static Result<LeaseBoard> open_for_command(const std::string& folder);
 
     Result<> put(MarkKind kind, std::string_view gpu_id, std::uint32_t detail) const;
@@ -50,12 +53,12 @@ public:
     bool search(MarkKind kind, std::string_view gpu_id, const Visit& visit, std::uint32_t first = 0,
                 std::uint32_t end = details) const;
 
-    int descriptor() const { return fd_.get(); }
+    int descriptor() const { return fd_; }
 
 private:
-    explicit LeaseBoard(os::Fd fd) : fd_(std::move(fd)) {}
+    explicit LeaseBoard(int fd) : fd_(fd) {}
 
-    os::Fd fd_;
+    int fd_;
 };
 
-} // namespace gpuward::pin
+} // namespace gpuward::sources

@@ -1,11 +1,13 @@
-#include "actions/pin/leases.hpp"
+#include "sources/leases/leases.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <ctime>
 
 #include "base/environment.hpp"
+#include "sources/processes/names.hpp"
 
-namespace gpuward::pin {
+namespace gpuward::sources {
 namespace {
 
 int pid_in(std::uint32_t detail) {
@@ -17,9 +19,9 @@ bool is_shared(const Mark& mark) {
 }
 
 /// For a command that has closed its descriptor, or has ended.
-std::optional<Holder> holder_behind_keeper(const LeaseBoard& board, std::string_view gpu_id, const Mark& mark,
-                                           const LiveProcesses& processes) {
-    Holder holder{mark.pid, mark.pid, is_shared(mark), false, mark.detail};
+std::optional<LeaseHolder> holder_behind_keeper(const LeaseBoard& board, std::string_view gpu_id, const Mark& mark,
+                                                const LiveProcesses& processes) {
+    LeaseHolder holder{mark.pid, mark.pid, is_shared(mark), false, mark.detail};
     if (!mark.detail) return holder;
     const auto status = processes.status(mark.pid);
     if (!status) {
@@ -44,7 +46,7 @@ Reading<double> age_of(int pid, const LiveProcesses& processes) {
 
 } // namespace
 
-std::optional<std::string> lease_folder_for(const sources::Origin& origin) {
+std::optional<std::string> lease_folder_for(const Origin& origin) {
     if (const auto moved = own_variable("GPUWARD_STATE_DIR").value_or(""); !moved.empty()) return std::string(moved);
     if (origin.root.is_machine()) return "/sys/devices";
     return std::nullopt;
@@ -54,16 +56,16 @@ std::uint32_t lease_detail(int pid, bool shared) {
     return static_cast<std::uint32_t>(pid) << 2 | (shared ? 1 : 0);
 }
 
-std::vector<Holder> holders_of(const LeaseBoard& board, std::string_view gpu_id, const LiveProcesses& processes) {
+std::vector<LeaseHolder> holders_of(const LeaseBoard& board, std::string_view gpu_id, const LiveProcesses& processes) {
     // In the order that the marks are set, so that a lease passing from one to the other is not missed.
-    std::vector<Holder> holders;
+    std::vector<LeaseHolder> holders;
     board.search(MarkKind::held, gpu_id, [&](const Mark& mark) {
         holders.push_back({mark.pid, 0, is_shared(mark), false, mark.detail});
         return false;
     });
     board.search(MarkKind::kept, gpu_id, [&](const Mark& mark) {
         const auto same = std::find_if(holders.begin(), holders.end(),
-                                       [&](const Holder& holder) { return holder.detail == mark.detail; });
+                                       [&](const LeaseHolder& holder) { return holder.detail == mark.detail; });
         if (same != holders.end()) {
             same->keeper = mark.pid;
         } else if (const auto holder = holder_behind_keeper(board, gpu_id, mark, processes)) {
@@ -74,7 +76,7 @@ std::vector<Holder> holders_of(const LeaseBoard& board, std::string_view gpu_id,
     return holders;
 }
 
-Lease describe_holder(const Holder& holder, const LiveProcesses& processes) {
+Lease describe_holder(const LeaseHolder& holder, const LiveProcesses& processes) {
     Lease lease{.name = Missing::denied, .user = Missing::denied, .age_s = Missing::denied, .shared = holder.shared};
     if (holder.pid == 0) return lease;
     lease.pid = holder.pid;
@@ -89,30 +91,34 @@ Lease describe_holder(const Holder& holder, const LiveProcesses& processes) {
     }
     if (!status) return lease;
     lease.name = status->name;
-    lease.user = processes.user_name(status->uid);
+    lease.uid = status->uid;
+    lease.user = Reading<std::string>::from(listed_user_name(os::Folder::machine(), status->uid), Missing::unsupported);
     lease.age_s = age_of(holder.keeper != 0 ? holder.keeper : holder.pid, processes);
     return lease;
 }
 
-void add_leases(Snapshot& snapshot, const sources::Origin& origin) {
-    const auto folder = lease_folder_for(origin);
-    if (!folder) return;
-    const auto board = LeaseBoard::open(*folder);
-    if (!board || !board->any()) return;
+Result<bool> has_lease_marks(const std::string& folder) {
+    const auto board = LeaseBoard::open_to_look(folder);
+    if (!board && board.error().system_code == ENOENT) return false;
+    return board.map([](const LeaseBoard& opened) { return opened.any(); });
+}
 
+std::vector<Lease> read_leases(const std::string& folder, const std::vector<std::string>& gpu_ids) {
+    const auto board = LeaseBoard::open_to_look(folder);
     const LiveProcesses processes;
-    std::vector<Holder> seen;
-    snapshot.leases.clear();
-    for (const Gpu& gpu : snapshot.gpus) {
-        for (const Holder& holder : holders_of(*board, gpu.id(), processes)) {
+    std::vector<LeaseHolder> seen;
+    std::vector<Lease> leases;
+    for (std::size_t gpu = 0; board && gpu < gpu_ids.size(); ++gpu) {
+        for (const LeaseHolder& holder : holders_of(*board, gpu_ids[gpu], processes)) {
             const auto position = static_cast<std::size_t>(std::find(seen.begin(), seen.end(), holder) - seen.begin());
             if (position == seen.size()) {
                 seen.push_back(holder);
-                snapshot.leases.push_back(describe_holder(holder, processes));
+                leases.push_back(describe_holder(holder, processes));
             }
-            snapshot.leases[position].gpus.push_back(gpu.index);
+            leases[position].gpus.push_back(static_cast<int>(gpu));
         }
     }
+    return leases;
 }
 
-} // namespace gpuward::pin
+} // namespace gpuward::sources

@@ -1,11 +1,13 @@
-#include "actions/pin/lease_board.hpp"
+#include "sources/leases/lease_board.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
+#include <atomic>
 #include <cerrno>
 #include <vector>
 
-namespace gpuward::pin {
+namespace gpuward::sources {
 namespace {
 
 constexpr off_t kind_span = off_t{1} << 60;
@@ -33,40 +35,53 @@ std::optional<struct flock> lock_within(int fd, off_t start, off_t length) {
     return lock;
 }
 
+Result<int> open_lease_folder(const std::string& folder) {
+    const int fd = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return fail_system(errno, fmt::format("cannot keep leases on {} (GPUWARD_STATE_DIR moves them)", folder));
+    return fd;
+}
+
 } // namespace
 
-Result<LeaseBoard> LeaseBoard::open(const std::string& folder) {
-    os::Fd fd(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (!fd) return fail_system(errno, fmt::format("cannot keep leases on {} (GPUWARD_STATE_DIR moves them)", folder));
-    return LeaseBoard(std::move(fd));
+Result<LeaseBoard> LeaseBoard::open_to_look(const std::string& folder) {
+    static std::atomic<int> shared_fd{-1};
+    struct stat held{};
+    struct stat named{};
+    if (const int fd = shared_fd; fd >= 0 && ::fstat(fd, &held) == 0 && ::stat(folder.c_str(), &named) == 0 &&
+                                  held.st_dev == named.st_dev && held.st_ino == named.st_ino) {
+        return LeaseBoard(fd);
+    }
+    return open_lease_folder(folder).map([](int fd) { return LeaseBoard(shared_fd = fd); });
 }
 
 Result<LeaseBoard> LeaseBoard::open_for_command(const std::string& folder) {
-    const auto board = open(folder);
-    if (!board) return pass_on(board);
+    const auto opened = open_lease_folder(folder);
+    if (!opened) return pass_on(opened);
+    const os::Fd original(*opened);
     for (const int lowest : {out_of_the_way_descriptor, STDERR_FILENO + 1}) {
-        if (os::Fd copy{::fcntl(board->descriptor(), F_DUPFD, lowest)}) return LeaseBoard(std::move(copy));
+        if (const int copy = ::fcntl(original.get(), F_DUPFD, lowest); copy >= 0) return LeaseBoard(copy);
     }
     return fail_system(errno, "cannot keep leases");
 }
 
 Result<> LeaseBoard::put(MarkKind kind, std::string_view gpu_id, std::uint32_t detail) const {
     struct flock lock = byte_range(F_RDLCK, start_of(kind, gpu_id) + detail % details, 1);
-    if (::fcntl(fd_.get(), F_SETLK, &lock) == 0) return {};
+    if (::fcntl(fd_, F_SETLK, &lock) == 0) return {};
     return fail_system(errno, "cannot lease a GPU (GPUWARD_STATE_DIR moves leases to a folder that takes locks)");
 }
 
 void LeaseBoard::remove(MarkKind kind) const {
     struct flock lock = byte_range(F_UNLCK, start_of(kind), kind_span);
-    ::fcntl(fd_.get(), F_SETLK, &lock);
+    ::fcntl(fd_, F_SETLK, &lock);
 }
 
 bool LeaseBoard::any() const {
-    return lock_within(fd_.get(), start_of(MarkKind::claimed), 4 * kind_span).has_value();
+    return lock_within(fd_, start_of(MarkKind::claimed), 4 * kind_span).has_value();
 }
 
 bool LeaseBoard::any(MarkKind kind) const {
-    return lock_within(fd_.get(), start_of(kind), kind_span).has_value();
+    return lock_within(fd_, start_of(kind), kind_span).has_value();
 }
 
 bool LeaseBoard::search(MarkKind kind, std::string_view gpu_id, const Visit& visit, std::uint32_t first,
@@ -77,7 +92,7 @@ bool LeaseBoard::search(MarkKind kind, std::string_view gpu_id, const Visit& vis
     for (int found = 0; !ranges.empty() && found < most_marks_in_a_search;) {
         const auto [from, to] = ranges.back();
         ranges.pop_back();
-        const auto lock = from < to ? lock_within(fd_.get(), from, to - from) : std::nullopt;
+        const auto lock = from < to ? lock_within(fd_, from, to - from) : std::nullopt;
         if (!lock) continue;
         ++found;
         Mark mark{std::max(lock->l_pid, 0)};
@@ -89,4 +104,4 @@ bool LeaseBoard::search(MarkKind kind, std::string_view gpu_id, const Visit& vis
     return false;
 }
 
-} // namespace gpuward::pin
+} // namespace gpuward::sources

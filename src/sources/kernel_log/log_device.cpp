@@ -1,4 +1,4 @@
-#include "sources/kernel_log_device.hpp"
+#include "sources/kernel_log/log_device.hpp"
 
 #include <fcntl.h>
 

@@ -1,4 +1,4 @@
-#include "checks/kernel_events.hpp"
+#include "sources/kernel_log/event_builder.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 
-namespace gpuward::checks {
+namespace gpuward::sources {
 namespace {
 
 using kernel::Part;
@@ -18,7 +18,7 @@ constexpr std::size_t incident_within_messages = 100;
 constexpr double incident_within_s = 60;
 
 /// Drops the older half of the mildest kind of event, so that a flood never pushes a hardware fault out.
-void thin_out(std::deque<KernelEvent>& events) {
+void thin_out(std::vector<KernelEvent>& events) {
     for (auto worst = kernel::Severity::application;;
          worst = static_cast<kernel::Severity>(static_cast<int>(worst) + 1)) {
         const auto is_mild = [&](const KernelEvent& event) { return event.severity() <= worst; };
@@ -34,7 +34,8 @@ bool same_driver(const KernelEvent& left, const KernelEvent& right) {
 }
 
 /// What the same driver said shortly before `now`, the latest first.
-std::vector<KernelEvent*> recent_events(std::deque<KernelEvent>& events, const KernelEvent& now, std::size_t messages) {
+std::vector<KernelEvent*> recent_events(std::vector<KernelEvent>& events, const KernelEvent& now,
+                                        std::size_t messages) {
     std::vector<KernelEvent*> recent;
     for (auto event = events.rbegin(); event != events.rend() && now.number - event->number <= messages; ++event) {
         const bool is_old = event->uptime_s && now.uptime_s && *now.uptime_s - *event->uptime_s > incident_within_s;
@@ -44,7 +45,7 @@ std::vector<KernelEvent*> recent_events(std::deque<KernelEvent>& events, const K
 }
 
 /// The process is named on a line of its own, after the fault.
-void attach_culprit(std::deque<KernelEvent>& events, const KernelEvent& naming) {
+void attach_culprit(std::vector<KernelEvent>& events, const KernelEvent& naming) {
     for (KernelEvent* event : recent_events(events, naming, culprit_within_messages)) {
         if (!event->fault->names_culprit || (naming.pci && event->pci && naming.pci != event->pci)) continue;
         if (!event->culprit) event->culprit = naming.culprit;
@@ -53,7 +54,7 @@ void attach_culprit(std::deque<KernelEvent>& events, const KernelEvent& naming) 
     }
 }
 
-bool repeats_the_last(std::deque<KernelEvent>& events, const KernelEvent& echo) {
+bool repeats_the_last(std::vector<KernelEvent>& events, const KernelEvent& echo) {
     for (const KernelEvent* event : recent_events(events, echo, culprit_within_messages)) {
         if (echo.pci && event->pci != echo.pci) continue;
         return !event->echo && (echo.xid != 0 ? event->xid == echo.xid : event->fault->name == echo.fault->name);
@@ -62,7 +63,7 @@ bool repeats_the_last(std::deque<KernelEvent>& events, const KernelEvent& echo) 
 }
 
 /// Some lines have no address. They belong to a GPU that has just failed or is being reset, if there is one.
-std::optional<PciAddress> gpu_in_trouble(std::deque<KernelEvent>& events, const KernelEvent& now) {
+std::optional<PciAddress> gpu_in_trouble(std::vector<KernelEvent>& events, const KernelEvent& now) {
     for (const KernelEvent* event : recent_events(events, now, incident_within_messages)) {
         const Part part = event->fault->part;
         if (part == Part::cure) break;
@@ -72,7 +73,7 @@ std::optional<PciAddress> gpu_in_trouble(std::deque<KernelEvent>& events, const 
 }
 
 /// In older kernels a hang has no address, and the reset that follows it has.
-void claim_hangs(std::deque<KernelEvent>& events, const KernelEvent& reset) {
+void claim_hangs(std::vector<KernelEvent>& events, const KernelEvent& reset) {
     for (KernelEvent* event : recent_events(events, reset, incident_within_messages)) {
         const bool is_symptom = event->fault->part == Part::hang || event->severity() == kernel::Severity::unclassified;
         if (!event->pci && is_symptom) event->pci = reset.pci;
@@ -81,7 +82,7 @@ void claim_hangs(std::deque<KernelEvent>& events, const KernelEvent& reset) {
 
 /// The hangs that the outcome of a reset speaks for, the latest first. A ring's reset covers that ring, and what else
 /// went wrong on the GPU while it ran.
-std::vector<KernelEvent*> hangs_under(std::deque<KernelEvent>& events, const KernelEvent& reset) {
+std::vector<KernelEvent*> hangs_under(std::vector<KernelEvent>& events, const KernelEvent& reset) {
     std::vector<KernelEvent*> hangs;
     bool found_its_own = reset.scope.empty();
     for (KernelEvent& event : std::views::reverse(events)) {
@@ -96,7 +97,7 @@ std::vector<KernelEvent*> hangs_under(std::deque<KernelEvent>& events, const Ker
     return found_its_own ? hangs : std::vector<KernelEvent*>();
 }
 
-void follow_reset(std::deque<KernelEvent>& events, const KernelEvent& step) {
+void follow_reset(std::vector<KernelEvent>& events, const KernelEvent& step) {
     const Part part = step.fault->part;
     if (part == Part::gpu_reset) return claim_hangs(events, step);
     if (!step.pci || part == Part::none || part == Part::hang || part == Part::resume) return;
@@ -110,23 +111,12 @@ void follow_reset(std::deque<KernelEvent>& events, const KernelEvent& step) {
 
 } // namespace
 
-kernel::Severity KernelEvent::severity() const {
-    return cured ? std::min(fault->severity, kernel::Severity::warning) : fault->severity;
-}
-
-KernelEvents KernelEvents::none(Missing reason, std::string problem) {
-    KernelEvents log;
-    log.missing = reason;
-    log.problem = std::move(problem);
-    return log;
-}
-
-void KernelEvents::add_lines(std::string_view text) {
+void KernelEventBuilder::add_lines(std::string_view text) {
     kernel::read_log_records(text, [&](const kernel::LogRecord& record) { add_record(record); });
 }
 
-void KernelEvents::add_record(const kernel::LogRecord& record) {
-    if (record.sequence) last_sequence_ = record.sequence;
+void KernelEventBuilder::add_record(const kernel::LogRecord& record) {
+    if (record.sequence) log_.last_sequence = record.sequence;
     auto message = kernel::parse_driver_message(record);
     looks_like_a_log_ = looks_like_a_log_ || record.has_header || message || record.text.starts_with("Linux version ");
     if (!message) return;
@@ -136,14 +126,14 @@ void KernelEvents::add_record(const kernel::LogRecord& record) {
                message_count_, record.sequence, record.uptime_s});
 }
 
-void KernelEvents::add_event(KernelEvent event) {
-    if (!event.fault) return attach_culprit(events_, event);
-    if (event.echo && repeats_the_last(events_, event)) return;
-    if (!event.pci && event.fault->name != "ring-timeout") event.pci = gpu_in_trouble(events_, event);
-    follow_reset(events_, event);
+void KernelEventBuilder::add_event(KernelEvent event) {
+    if (!event.fault) return attach_culprit(log_.events, event);
+    if (event.echo && repeats_the_last(log_.events, event)) return;
+    if (!event.pci && event.fault->name != "ring-timeout") event.pci = gpu_in_trouble(log_.events, event);
+    follow_reset(log_.events, event);
     if (event.fault->part == Part::ring_reset) return; // its outcome tells the story
-    events_.push_back(std::move(event));
-    if (events_.size() > event_limit) thin_out(events_);
+    log_.events.push_back(std::move(event));
+    if (log_.events.size() > event_limit) thin_out(log_.events);
 }
 
-} // namespace gpuward::checks
+} // namespace gpuward::sources

@@ -1,4 +1,4 @@
-#include "actions/reap/holdings.hpp"
+#include "sources/processes/holdings.hpp"
 
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -9,7 +9,7 @@
 #include "base/result.hpp"
 #include "base/text.hpp"
 
-namespace gpuward::reap {
+namespace gpuward::sources {
 namespace {
 
 using NodeKind = Holdings::Node::Kind;
@@ -115,4 +115,4 @@ std::vector<std::pair<Holdings::Node, kernel::DrmClient>> read_drm_clients(const
     return clients;
 }
 
-} // namespace gpuward::reap
+} // namespace gpuward::sources

@@ -7,7 +7,7 @@
 #include "model/gpu.hpp"
 #include "os/folder.hpp"
 
-namespace gpuward::reap {
+namespace gpuward::sources {
 
 /// The GPU device nodes that one process has open. A file that only has such a name does not count.
 struct Holdings {
@@ -35,4 +35,4 @@ os::Io<Holdings> read_holdings(const os::Folder& root, const os::Folder& process
 std::vector<std::pair<Holdings::Node, kernel::DrmClient>> read_drm_clients(const os::Folder& process,
                                                                            const Holdings& holdings);
 
-} // namespace gpuward::reap
+} // namespace gpuward::sources

@@ -1,24 +1,10 @@
-#include "actions/pin/live_processes.hpp"
+#include "sources/leases/live_processes.hpp"
 
 #include <cerrno>
 
-#include "os/worker.hpp"
-#include "sources/processes/names.hpp"
+#include "base/result.hpp"
 
-namespace gpuward::pin {
-namespace {
-
-/// A directory server can hang, so a worker asks it.
-std::string ask_name_service(std::uint32_t uid) {
-    auto worker = os::Worker::start([uid](std::string_view) {
-        sources::UserNames names;
-        names.look_up(os::Folder::machine(), uid);
-        return names.known(uid).value_or("");
-    });
-    return worker ? worker->ask("", deadline_after(Seconds(1))).value_or("") : "";
-}
-
-} // namespace
+namespace gpuward::sources {
 
 LiveProcesses::LiveProcesses() {
     // Through `self`, so that it is the procfs that has us in it, whatever else is mounted on /proc.
@@ -56,12 +42,4 @@ std::vector<int> LiveProcesses::lineage(int pid) const {
     return pids;
 }
 
-std::string LiveProcesses::user_name(std::uint32_t uid) const {
-    std::string& name = user_names_[uid];
-    if (name.empty()) name = sources::listed_user_name(os::Folder::machine(), uid).value_or("");
-    if (name.empty()) name = ask_name_service(uid);
-    if (name.empty()) name = std::to_string(uid);
-    return name;
-}
-
-} // namespace gpuward::pin
+} // namespace gpuward::sources

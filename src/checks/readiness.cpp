@@ -1,0 +1,64 @@
+#include "checks/readiness.hpp"
+
+#include <algorithm>
+
+#include "checks/occupants.hpp"
+
+namespace gpuward::checks {
+namespace {
+
+CheckList checks_for(Readiness readiness) {
+    if (readiness == Readiness::working) return *find_checks(std::vector<std::string>{"responsive", "fabric"});
+    return readiness == Readiness::fit ? standard_checks() : idle_checks();
+}
+
+/// A site may switch `processes` off so that shared GPUs drain no node, but a GPU in use is still not idle.
+config::Settings counting_processes(config::Settings settings) {
+    settings.checks.processes.enabled = true;
+    std::erase_if(settings.models, [](const auto& entry) { return entry.key == "checks.processes.enabled"; });
+    return settings;
+}
+
+bool rules_out(const Finding& finding, const Gpu& gpu, Readiness readiness) {
+    // Joining the fabric only warns, since it may end at any moment, but CUDA cannot start until it has.
+    if (finding.check == "fabric" && gpu.fabric_state.value_or("") == "in-progress") return true;
+    return finding.verdict >= (readiness == Readiness::working ? Verdict::fail : Verdict::unknown);
+}
+
+/// `check` skips what the caller may not see, but what was not seen must not be handed out as fit or idle.
+std::optional<Finding> doubt_about(const Gpu& gpu, const Snapshot& snapshot, Readiness readiness,
+                                   const config::Settings& settings) {
+    if (readiness == Readiness::fit && gpu.state == GpuState::denied)
+        return Finding{
+            .check = "responsive", .verdict = Verdict::unknown, .message = "no permission to read its sensors"};
+    if (readiness == Readiness::idle && !compute_processes_known(snapshot, gpu, settings.checks.memory))
+        return Finding{.check = "processes", .verdict = Verdict::unknown, .message = "processes cannot all be read"};
+    return std::nullopt;
+}
+
+} // namespace
+
+Needs needs_of(Readiness readiness, const config::Settings& settings) {
+    return needs_of(checks_for(readiness), counting_processes(settings));
+}
+
+Objections objections_to(Readiness readiness, const Snapshot& snapshot, std::vector<int> gpus,
+                         const config::Settings& settings) {
+    std::ranges::sort(gpus);
+    Objections objections(snapshot.gpus.size());
+    for (const int index : gpus) objections[index] = doubt_about(snapshot.gpus[index], snapshot, readiness, settings);
+    for (const Finding& finding : judge(snapshot, gpus, checks_for(readiness), counting_processes(settings))) {
+        for (const int index : finding.gpus) {
+            std::optional<Finding>& worst = objections[index];
+            const bool is_worst = !worst || finding.verdict > worst->verdict;
+            if (is_worst && rules_out(finding, snapshot.gpus[index], readiness)) worst = finding;
+        }
+    }
+    return objections;
+}
+
+bool compute_processes_known(const Snapshot& snapshot, const Gpu& gpu, const config::MemorySettings& idle) {
+    return snapshot.compute_processes_complete || nvidia_memory_adds_up(gpu, idle);
+}
+
+} // namespace gpuward::checks

@@ -1,0 +1,66 @@
+#include "sources/node_state.hpp"
+
+#include "base/safe_text.hpp"
+#include "base/text.hpp"
+#include "config/gres.hpp"
+#include "sources/acknowledged_file.hpp"
+
+namespace gpuward::sources {
+namespace {
+
+/// The time of boot serves where there is no boot id, though it shifts when the clock is set.
+std::string read_boot_id(const os::Folder& root) {
+    if (const auto id = root.read_text("proc/sys/kernel/random/boot_id")) return valid_utf8(*id);
+    const std::string stat = root.read("proc/stat", os::ReadMode::head).value_or("");
+    for (const std::string_view line : split_lines(stat)) {
+        if (line.starts_with("btime ")) return valid_utf8(line);
+    }
+    return {};
+}
+
+template <class T>
+void publish(Round& round, T Snapshot::* part, std::type_identity_t<T> value) {
+    round.update([&](Snapshot& snapshot) { snapshot.*part = std::move(value); });
+}
+
+void read_uptime(Round& round) {
+    const std::string text = round.root().read_text("proc/uptime").value_or("");
+    std::string_view words = text;
+    round.update([&](Snapshot& snapshot) { snapshot.boot.uptime_s = parse_decimal(take_word(words)); });
+}
+
+/// Acknowledgements wait for the boot's id, without which those of an earlier boot would count.
+void read_boot_and_acknowledgements(Round& round, const std::optional<std::string>& folder) {
+    if (folder) publish(round, &Snapshot::acknowledged, fail("reading {} took too long", acknowledged_path(*folder)));
+    round.run("state", [folder](Round& running) {
+        const std::string id = read_boot_id(running.root());
+        running.update([&](Snapshot& snapshot) { snapshot.boot.id = id; });
+        if (folder) publish(running, &Snapshot::acknowledged, load_acknowledged(*folder));
+        if (!running.wants(Needs::kernel_events)) read_uptime(running);
+    });
+}
+
+} // namespace
+
+void read_node_state(Round& round, const Origin& origin, const std::shared_ptr<KernelLogReader>& log_reader) {
+    if (round.wants(Needs::boot)) {
+        read_boot_and_acknowledgements(round,
+                                       round.wants(Needs::acknowledged_file) ? state_folder_for(origin) : std::nullopt);
+    }
+    if (round.wants(Needs::gres)) {
+        publish(round, &Snapshot::gres, fail("reading gres.conf took too long"));
+        round.run("gres", [node = config::slurm_node_name(origin.host_name())](Round& running) {
+            publish(running, &Snapshot::gres, config::load_gres(running.root(), running.request().gres_file, node));
+        });
+    }
+    if (round.wants(Needs::kernel_events)) {
+        publish(round, &Snapshot::kernel_log, KernelLog::none(Missing::timeout, "reading /dev/kmsg took too long"));
+        // The uptime is read after the log, so that no event seems to lie in the future.
+        round.run("log", [log_reader](Round& running) {
+            publish(running, &Snapshot::kernel_log, log_reader->read(running.root()));
+            read_uptime(running);
+        });
+    }
+}
+
+} // namespace gpuward::sources

@@ -1,0 +1,132 @@
+#include "actions/pin/choice.hpp"
+
+#include <gmock/gmock.h>
+#include <rapidcheck.h>
+
+#include <set>
+
+namespace gpuward::pin {
+namespace {
+
+/// GPUs with their standing, and a demand for some of them.
+struct ChoiceCase {
+    Snapshot snapshot;
+    Assessment assessment;
+    Demand demand;
+    Gpus leased;
+
+    Gpu& add(std::uint64_t hive, const std::string& model = "A") {
+        Gpu& gpu = snapshot.gpus.emplace_back();
+        gpu.index = static_cast<int>(snapshot.gpus.size()) - 1;
+        gpu.pci = PciAddress{.bus = static_cast<std::uint8_t>(gpu.index)};
+        gpu.name = model;
+        gpu.hive_id = hive;
+        assessment.objections.emplace_back();
+        assessment.is_idle.push_back(true);
+        demand.candidates.push_back(gpu.index);
+        return gpu;
+    }
+
+    std::optional<Gpus> chosen(std::size_t count) {
+        demand.count = count;
+        return choose(demand, snapshot, assessment, leased);
+    }
+
+    bool is_usable(int gpu) const {
+        return std::ranges::count(demand.candidates, gpu) > 0 && !assessment.objections[gpu] &&
+               (demand.share || std::ranges::count(leased, gpu) == 0);
+    }
+
+    bool is_free(int gpu) const {
+        return is_usable(gpu) && assessment.is_idle[gpu] && std::ranges::count(leased, gpu) == 0;
+    }
+
+    /// The most GPUs that pass `test` and have the same key.
+    template <class Key>
+    std::size_t largest_group(bool (ChoiceCase::*test)(int) const, Key key) const {
+        std::map<std::string, std::size_t> sizes;
+        std::size_t largest = 0;
+        for (const Gpu& gpu : snapshot.gpus) {
+            if ((this->*test)(gpu.index)) largest = std::max(largest, ++sizes[key(gpu)]);
+        }
+        return largest;
+    }
+};
+
+ChoiceCase any_choice_case() {
+    const auto below = [](int end) { return *rc::gen::resize(100, rc::gen::inRange(0, end)); };
+    ChoiceCase each;
+    each.demand.share = below(3) == 0;
+    for (int count = below(17); count > 0; --count) {
+        Gpu& gpu = each.add(below(3), below(4) == 0 ? "B" : "A");
+        gpu.numa_node = below(2);
+        each.assessment.is_idle.back() = below(4) != 0;
+        if (below(6) == 0) each.assessment.objections.back() = "too hot";
+        if (below(6) == 0) each.leased.push_back(gpu.index);
+        if (below(8) == 0) each.demand.candidates.pop_back();
+    }
+    each.demand.count = 1 + below(5);
+    return each;
+}
+
+TEST(Choice, GivesUsableGpusOfOneModelWheneverThereAreEnough) {
+    EXPECT_TRUE(rc::check([] {
+        ChoiceCase each = any_choice_case();
+        const std::size_t count = *each.demand.count;
+        const auto chosen = each.chosen(count);
+        RC_ASSERT(chosen.has_value() == (each.largest_group(&ChoiceCase::is_usable, model_of) >= count));
+        if (!chosen) return;
+        RC_ASSERT(std::set(chosen->begin(), chosen->end()).size() == count && chosen->size() == count);
+        for (const int gpu : *chosen) {
+            RC_ASSERT(each.is_usable(gpu));
+            RC_ASSERT(model_of(each.snapshot.gpus[gpu]) == model_of(each.snapshot.gpus[chosen->front()]));
+        }
+    }));
+}
+
+TEST(Choice, TakesFreeGpusOfOneHiveWheneverThereAreEnough) {
+    EXPECT_TRUE(rc::check([] {
+        ChoiceCase each = any_choice_case();
+        const std::size_t count = *each.demand.count;
+        const auto hive = [](const Gpu& gpu) { return model_of(gpu) + std::to_string(*gpu.hive_id); };
+        const Gpus chosen = each.chosen(count).value_or(Gpus());
+        for (const int gpu : chosen) {
+            if (each.largest_group(&ChoiceCase::is_free, model_of) >= count) RC_ASSERT(each.is_free(gpu));
+            if (each.largest_group(&ChoiceCase::is_free, hive) >= count)
+                RC_ASSERT(hive(each.snapshot.gpus[gpu]) == hive(each.snapshot.gpus[chosen.front()]));
+        }
+    }));
+}
+
+TEST(Choice, LeavesAWholeHiveForALargerJob) {
+    ChoiceCase each;
+    for (int gpu = 0; gpu < 8; ++gpu) each.add(gpu / 4);
+    each.leased = Gpus(1, 5);
+    EXPECT_EQ(each.chosen(2), (Gpus{4, 6}));
+    EXPECT_EQ(each.chosen(4), (Gpus{0, 1, 2, 3}));
+    EXPECT_EQ(each.chosen(5), (Gpus{0, 1, 2, 3, 4}));
+    EXPECT_EQ(each.chosen(8), std::nullopt);
+}
+
+TEST(Choice, TakesPartitionsOfOneDeviceAndAnIntegratedGpuLast) {
+    ChoiceCase each;
+    for (int index = 0; index < 6; ++index) {
+        Gpu& gpu = each.add(1);
+        gpu.pci = PciAddress{.bus = static_cast<std::uint8_t>(index < 2 ? 0 : 1)};
+        gpu.partition = index < 2 ? index : index - 2;
+    }
+    EXPECT_EQ(each.chosen(3), (Gpus{2, 3, 4}));
+    each.snapshot.gpus[0].shares_system_memory = true;
+    EXPECT_EQ(each.chosen(1), Gpus(1, 1));
+}
+
+TEST(Choice, NamedGpusComeAllInTheirOrderOrNotAtAll) {
+    ChoiceCase each;
+    for (int gpu = 0; gpu < 3; ++gpu) each.add(1);
+    std::ranges::reverse(each.demand.candidates);
+    EXPECT_EQ(choose(each.demand, each.snapshot, each.assessment, {}), (Gpus{2, 1, 0}));
+    EXPECT_EQ(choose(each.demand, each.snapshot, each.assessment, {1}), std::nullopt);
+}
+
+} // namespace
+} // namespace gpuward::pin
