@@ -29,7 +29,7 @@ install(DIRECTORY packaging/ DESTINATION ${share}/gpuward)
 install(DIRECTORY packaging/systemd/ DESTINATION lib/systemd/system
         FILES_MATCHING PATTERN "gpuward*")
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
-install(FILES README.md CHANGELOG.md LICENSE NOTICE TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 
 install(TARGETS libgpuward EXPORT gpuward)
 install(DIRECTORY include/ TYPE INCLUDE)

@@ -25,7 +25,7 @@ Summary: GPUs, the processes on them and their health, on AMD, Hygon and NVIDIA
 License: MIT
 Requires-Python: >=3.8
 """
-SOURCES = ["CMakeLists.txt", "LICENSE", "NOTICE", "README.md", "cmake", "include", "pyproject.toml", "python", "src"]
+SOURCES = ["CMakeLists.txt", "LICENSE", "README.md", "cmake", "include", "pyproject.toml", "python", "src"]
 
 
 def library_bytes() -> bytes:
@@ -51,8 +51,7 @@ def build_wheel(wheel_directory: str, config_settings: object = None, metadata_d
         if path.suffix in (".py", ".typed")
     }
     files["gpuward/libgpuward.so.1"] = library_bytes()
-    for name in "LICENSE", "NOTICE":
-        files[f"{info}/{name}"] = (TOP / name).read_bytes()
+    files[f"{info}/LICENSE"] = (TOP / "LICENSE").read_bytes()
     files[f"{info}/METADATA"] = METADATA.encode()
     files[f"{info}/WHEEL"] = f"Wheel-Version: 1.0\nGenerator: gpuward\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
     record = "".join(record_line(name, content) for name, content in files.items())
