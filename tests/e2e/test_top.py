@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from hanging_file import hanging_file
+from pinning import finish, runs  # noqa: F401
 from process_rig import GIB, HOST_NAMESPACE, Node
 from support import HANG_TIMEOUT, need_namespaces, need_programs, wait_for
 from terminal_rig import terminal
@@ -34,6 +35,14 @@ def test_80_by_24_holds_the_gpus_findings_processes_and_keys(top):
         shown.shows("Keys and marks")
         shown.press("q")
         assert shown.exit_code == 0 and shown.is_restored()
+
+
+def test_a_lease_is_shown_while_it_is_held(top, runs):  # noqa: F811
+    holder = runs.hold("--gpus", "2,3")
+    with top("--root", runs.root, "top", "--interval", "0.1") as shown:
+        shown.shows("2-3  leased by", f"PID {holder.pid}")
+        finish(holder)
+        shown.shows("q quit", without=["leased"])
 
 
 def test_the_demo_moves_unless_paused(top):
