@@ -55,8 +55,7 @@ std::size_t events_up_to(const LogMark& mark, bool same_boot, const KernelLog& l
     const auto& events = log.events;
     if (!log.saved && log.last_sequence) {
         if (!mark.sequence || !same_boot || *mark.sequence > *log.last_sequence) return 0;
-        return std::count_if(events.begin(), events.end(),
-                             [&](const KernelEvent& event) { return event.sequence <= mark.sequence; });
+        return std::ranges::count_if(events, [&](const KernelEvent& event) { return event.sequence <= mark.sequence; });
     }
     std::size_t covered = 0;
     std::uint64_t repeats = 0;
@@ -75,16 +74,15 @@ void move_mark(LogMark& mark, bool same_boot, const KernelLog& log) {
         mark.sequence = log.last_sequence;
     } else if (!log.events.empty()) {
         mark.saved_line = valid_utf8(log.events.back().line);
-        mark.saved_repeats = std::count_if(log.events.begin(), log.events.end(), [&](const KernelEvent& event) {
-            return valid_utf8(event.line) == mark.saved_line;
-        });
+        mark.saved_repeats = std::ranges::count_if(
+            log.events, [&](const KernelEvent& event) { return valid_utf8(event.line) == mark.saved_line; });
     }
 }
 
 AcknowledgedDevice record_device(const Acknowledged& earlier, const Snapshot& snapshot, const Gpu& gpu) {
     const auto& gpus = snapshot.gpus;
     AcknowledgedDevice device{.uuid = uuid_of_device(gpu), .boot = snapshot.boot.id};
-    device.gpus = std::count_if(gpus.begin(), gpus.end(), [&](const Gpu& other) { return same_device(other, gpu); });
+    device.gpus = std::ranges::count_if(gpus, [&](const Gpu& other) { return same_device(other, gpu); });
     for (const RecordedNumber& number : recorded_numbers) {
         const auto& now = gpu.*number.member;
         const auto kept = now ? std::optional(*now) : acknowledged_number(snapshot, gpu, number.member);
@@ -103,8 +101,8 @@ std::optional<std::uint64_t> acknowledged_number(const Snapshot& snapshot, const
     if (!snapshot.acknowledged || snapshot.acknowledged->devices.empty()) return std::nullopt;
     const Acknowledged& state = *snapshot.acknowledged;
     const auto device = state.devices.find(gpu.device_id());
-    const auto number = std::find_if(recorded_numbers.begin(), recorded_numbers.end(),
-                                     [&](const RecordedNumber& row) { return row.member == member; });
+    const auto number =
+        std::ranges::find_if(recorded_numbers, [&](const RecordedNumber& row) { return row.member == member; });
     if (device == state.devices.end() || number == recorded_numbers.end()) return std::nullopt;
     const auto recorded = device->second.numbers.find(number->name);
     if (recorded == device->second.numbers.end() || !is_same_device(device->second, gpu)) return std::nullopt;

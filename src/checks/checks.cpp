@@ -24,7 +24,7 @@ constexpr std::array listed_checks{
 bool could_run(const Check& check, const config::Settings& settings) {
     const std::string key = fmt::format("checks.{}.enabled", check.name);
     return check.enabled(settings.checks) ||
-           std::any_of(settings.models.begin(), settings.models.end(), [&](const config::ModelOverride& entry) {
+           std::ranges::any_of(settings.models, [&](const config::ModelOverride& entry) {
                return entry.key == key && entry.value.text == "true";
            });
 }
@@ -75,8 +75,7 @@ Result<CheckList> find_checks(std::span<const std::string> names) {
     for (const std::string& typed : names) {
         std::string name = to_lower(trim(typed));
         std::replace(name.begin(), name.end(), '_', '-');
-        const auto found = std::find_if(listed_checks.begin(), listed_checks.end(),
-                                        [&](const Check* check) { return check->name == name; });
+        const auto found = std::ranges::find_if(listed_checks, [&](const Check* check) { return check->name == name; });
         if (found == listed_checks.end()) return no_such_check(typed);
         wanted[found - listed_checks.begin()] = true;
     }
@@ -102,8 +101,8 @@ std::vector<Finding> judge(const Snapshot& snapshot, const std::vector<int>& gpu
     limits.reserve(snapshot.gpus.size());
     for (const Gpu& gpu : snapshot.gpus) limits.push_back(config::checks_for(settings, gpu));
 
-    const bool counts_gpus = gpu_count_check.enabled(settings.checks) &&
-                             std::find(checks.begin(), checks.end(), &gpu_count_check) != checks.end();
+    const bool counts_gpus =
+        gpu_count_check.enabled(settings.checks) && std::ranges::count(checks, &gpu_count_check) > 0;
     std::vector<Finding> findings;
     for (const Check* check : checks) {
         Inspection inspection(*check, std::ranges::count(named, check) > 0, snapshot, gpus, settings, limits, findings);

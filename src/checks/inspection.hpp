@@ -73,7 +73,7 @@ public:
     bool twins_have(Reading<T> Owner::* member) const {
         // MIG mode takes away readings that the same model otherwise has.
         return !is_in_mig_mode(gpu) &&
-               std::any_of(twins_.begin(), twins_.end(), [&](const Gpu* twin) { return (twin->*member).known(); });
+               std::ranges::any_of(twins_, [&](const Gpu* twin) { return (twin->*member).known(); });
     }
 
     Finding& add(Verdict verdict, const Measured& measured, std::string message, std::string action = {});

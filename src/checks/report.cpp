@@ -25,12 +25,12 @@ void set_gpus(Finding& finding, const GpuIds& gpus) {
 }
 
 bool covers_any(const GpuIds& gpus, const Finding& finding) {
-    return std::any_of(finding.gpus.begin(), finding.gpus.end(), [&](int index) { return gpus.contains(index); });
+    return std::ranges::any_of(finding.gpus, [&](int index) { return gpus.contains(index); });
 }
 
 /// Adds it, or adds its GPUs to one that reads the same.
 void merge_into(std::vector<Finding>& merged, const Finding& finding) {
-    const auto same = std::find_if(merged.begin(), merged.end(), [&](const Finding& other) {
+    const auto same = std::ranges::find_if(merged, [&](const Finding& other) {
         return other.verdict == finding.verdict && other.message == finding.message && other.action == finding.action &&
                other.gpus.empty() == finding.gpus.empty();
     });
@@ -85,12 +85,32 @@ void condense_check(std::span<const Finding> findings, std::vector<Finding>& int
         }
     }
     if (!passes.empty()) shown.insert(shown.begin(), summary_of(passes));
-    std::stable_sort(shown.begin(), shown.end(),
-                     [](const Finding& a, const Finding& b) { return a.verdict > b.verdict; });
+    sort_worst_first(shown);
     into.insert(into.end(), std::make_move_iterator(shown.begin()), std::make_move_iterator(shown.end()));
 }
 
 } // namespace
+
+std::vector<CheckVerdict> check_verdicts(const std::vector<Finding>& findings) {
+    std::vector<CheckVerdict> verdicts;
+    for (const Finding& finding : findings) {
+        const auto known = std::ranges::find(verdicts, finding.check, &CheckVerdict::check);
+        if (known == verdicts.end()) {
+            verdicts.push_back({finding.check, finding.verdict});
+        } else {
+            known->verdict = std::max(known->verdict, finding.verdict);
+        }
+    }
+    return verdicts;
+}
+
+Verdict verdict_of_gpu(const std::vector<Finding>& findings, int gpu) {
+    Verdict worst = Verdict::skip;
+    for (const Finding& finding : findings) {
+        if (std::ranges::count(finding.gpus, gpu) > 0) worst = std::max(worst, finding.verdict);
+    }
+    return worst;
+}
 
 bool has_floor(const Finding& finding) {
     if (finding.check == "pcie") return finding.rule == "width" || finding.rule == "speed";

@@ -24,6 +24,16 @@ constexpr Needs inventory_needs = Needs::name | Needs::board | Needs::firmware |
 /// reason to skip. Problems that read the same on several GPUs become one.
 std::vector<Finding> condensed(const std::vector<Finding>& findings);
 
+struct CheckVerdict {
+    std::string check;
+    Verdict verdict;
+};
+
+/// Each check's worst, in the findings' order.
+std::vector<CheckVerdict> check_verdicts(const std::vector<Finding>& findings);
+/// The worst of the findings that name this GPU.
+Verdict verdict_of_gpu(const std::vector<Finding>& findings, int gpu);
+
 /// Whether the limit is a minimum, so that a lower value is worse.
 bool has_floor(const Finding& finding);
 /// For findings of one rule. A value that was held to no limit, such as an idle GPU's clock, counts least.

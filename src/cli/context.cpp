@@ -12,10 +12,6 @@ bool Context::use_color(int fd) const {
     return own_variable("NO_COLOR").value_or("").empty() && own_variable("TERM") != "dumb" && ::isatty(fd) == 1;
 }
 
-std::optional<std::string> Context::state_folder() const {
-    return sources::state_folder_for(origin);
-}
-
 sources::Request Context::request(Needs needs) const {
     return {.needs = needs, .timeout = read_timeout.value_or(sources::Request().timeout)};
 }

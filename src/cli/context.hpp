@@ -24,9 +24,6 @@ struct Context {
     bool on_machine() const { return origin.root.is_machine(); }
     /// Whether to colour what goes to this descriptor.
     bool use_color(int fd) const;
-    /// GPUWARD_STATE_DIR; else the machine's own folder, or none under --root and demo.
-    std::optional<std::string> state_folder() const;
-
     sources::Request request(Needs needs) const;
     /// For only the GPUs that --gpus selects.
     sources::Request request(Needs needs, const args::Arguments& arguments) const;

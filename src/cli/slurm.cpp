@@ -58,12 +58,8 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     const auto hook = hook_of(arguments, environment);
     if (!hook) return pass_on(hook);
     const auto loaded = config::load_settings(context.config_file);
-    HookRequest request{*hook,
-                        config::slurm_node_name(context.origin.host_name()),
-                        context.origin,
-                        loaded.value_or(config::Settings{}),
-                        context.state_folder(),
-                        environment};
+    HookRequest request{*hook, config::slurm_node_name(context.origin.host_name()), context.origin,
+                        loaded.value_or(config::Settings{}), environment};
     const auto applied = apply_flags(context, arguments, request.settings);
 
     const std::string job = request.job();

@@ -1,7 +1,6 @@
 #include "export/json_lines.hpp"
 
 #include "base/json_writer.hpp"
-#include "export/verdicts.hpp"
 #include "render/status_json.hpp"
 
 namespace gpuward::exporter {
@@ -10,7 +9,8 @@ std::string sample_line(const timeline::Sample& sample) {
     JsonWriter json;
     json.begin_object().member("type", "sample").member("verdict", name_of(sample.report.verdict()));
     json.key("checks").begin_object();
-    for (const auto& [check, verdict] : check_verdicts(sample.report.findings)) json.member(check, name_of(verdict));
+    for (const auto& [check, verdict] : checks::check_verdicts(sample.report.findings))
+        json.member(check, name_of(verdict));
     std::string line = json.end_object().end_object().finish();
     // Two objects become one: ours loses its closing brace, and the status its opening one.
     line.resize(line.rfind('}'));

@@ -79,11 +79,15 @@ void mark_strays(Snapshot& snapshot) {
 
 } // namespace
 
+const GpuUse* largest_use(const Process& process) {
+    const auto largest =
+        std::ranges::max_element(process.gpus, {}, [](auto& use) { return use.memory_bytes.value_or(0); });
+    return largest == process.gpus.end() ? nullptr : &*largest;
+}
+
 std::optional<int> main_gpu(const Process& process) {
-    const auto bytes = [](const GpuUse& use) { return use.memory_bytes.value_or(0); };
-    const auto most = std::ranges::max_element(process.gpus, {}, bytes);
-    if (most == process.gpus.end() || bytes(*most) == 0) return std::nullopt;
-    return most->gpu;
+    const GpuUse* largest = largest_use(process);
+    return largest != nullptr && largest->memory_bytes.value_or(0) > 0 ? std::optional(largest->gpu) : std::nullopt;
 }
 
 void attribute_memory(Snapshot& snapshot) {

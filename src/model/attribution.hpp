@@ -11,7 +11,9 @@ namespace gpuward {
 /// holds the reason, and stays so.
 void attribute_memory(Snapshot& snapshot);
 
-/// The GPU on which it holds the most; the first of equals. None where it holds nothing.
+/// On the GPU where it holds the most, the first of equals. Null if it is on none.
+const GpuUse* largest_use(const Process& process);
+/// That GPU, unless it holds nothing there.
 std::optional<int> main_gpu(const Process& process);
 
 } // namespace gpuward

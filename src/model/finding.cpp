@@ -38,8 +38,7 @@ Verdict cluster_verdict(const std::vector<Finding>& findings) {
 }
 
 void sort_worst_first(std::vector<Finding>& findings) {
-    std::stable_sort(findings.begin(), findings.end(),
-                     [](const Finding& left, const Finding& right) { return left.verdict > right.verdict; });
+    std::ranges::stable_sort(findings, std::greater(), &Finding::verdict);
 }
 
 } // namespace gpuward

@@ -1,10 +1,10 @@
 #include "model/process_fields.hpp"
 
-#include <algorithm>
 #include <array>
 
 #include "base/rounding.hpp"
 #include "base/text.hpp"
+#include "model/attribution.hpp"
 
 namespace gpuward {
 namespace process_field {
@@ -174,13 +174,6 @@ Result<const ProcessField*> find_process_field(std::string_view name) {
 bool is_none(const Value& value) {
     const auto* text = std::get_if<std::string>(&value);
     return text != nullptr && text->empty();
-}
-
-const GpuUse* largest_use(const Process& process) {
-    const auto largest = std::max_element(process.gpus.begin(), process.gpus.end(), [](const auto& a, const auto& b) {
-        return a.memory_bytes.value_or(0) < b.memory_bytes.value_or(0);
-    });
-    return largest == process.gpus.end() ? nullptr : &*largest;
 }
 
 std::vector<ProcessRow> process_rows(const Snapshot& snapshot, bool with_attached) {

@@ -42,7 +42,4 @@ Result<const ProcessField*> find_process_field(std::string_view name);
 
 bool is_none(const Value& value);
 
-/// The GPU on which the process holds most; null if it is on none.
-const GpuUse* largest_use(const Process& process);
-
 } // namespace gpuward

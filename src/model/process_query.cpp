@@ -70,8 +70,8 @@ void sort_rows(std::vector<ProcessRow>& rows, std::span<const SortKey> keys) {
         std::vector<std::pair<SortValue, ProcessRow>> valued;
         valued.reserve(rows.size());
         for (const ProcessRow& row : rows) valued.emplace_back(SortValue(key.field->get(row)), row);
-        std::stable_sort(valued.begin(), valued.end(),
-                         [&](const auto& a, const auto& b) { return a.first.before(b.first, key.descending); });
+        std::ranges::stable_sort(valued,
+                                 [&](const auto& a, const auto& b) { return a.first.before(b.first, key.descending); });
         std::ranges::transform(valued, rows.begin(), [](const auto& entry) { return entry.second; });
     }
 }

@@ -86,10 +86,8 @@ Matches by_uuid(std::string_view prefix, const std::vector<Gpu>& gpus) {
 }
 
 Matches match_selector(std::string_view selector, const std::vector<Gpu>& gpus) {
-    const bool has_cuda =
-        std::any_of(gpus.begin(), gpus.end(), [](const Gpu& gpu) { return gpu.vendor == Vendor::nvidia; });
-    const bool has_hip =
-        std::any_of(gpus.begin(), gpus.end(), [](const Gpu& gpu) { return gpu.vendor != Vendor::nvidia; });
+    const bool has_cuda = std::ranges::any_of(gpus, [](const Gpu& gpu) { return gpu.vendor == Vendor::nvidia; });
+    const bool has_hip = std::ranges::any_of(gpus, [](const Gpu& gpu) { return gpu.vendor != Vendor::nvidia; });
     const Numbering hip = [](const Gpu& gpu) { return gpu.hip_index; };
     const Numbering cuda = [](const Gpu& gpu) { return gpu.cuda_index; };
     // PyTorch calls AMD GPUs "cuda" too, so either name serves on a node with one runtime.

@@ -12,6 +12,18 @@ std::vector<int> all_indexes(const Snapshot& snapshot) {
     return all;
 }
 
+std::vector<int> indexes_of(const Snapshot& snapshot, const std::vector<std::string>& ids) {
+    std::vector<int> indexes = all_indexes(snapshot);
+    std::erase_if(indexes, [&](int index) { return std::ranges::count(ids, snapshot.gpus[index].id()) == 0; });
+    return indexes;
+}
+
+std::vector<std::string> ids_of(const Snapshot& snapshot, const std::vector<int>& indexes) {
+    std::vector<std::string> ids(indexes.size());
+    std::ranges::transform(indexes, ids.begin(), [&](int index) { return snapshot.gpus[index].id(); });
+    return ids;
+}
+
 std::string explain_no_gpus(const Snapshot& snapshot) {
     if (!snapshot.errors.empty()) return "no GPU could be read: " + join(snapshot.errors, "; ");
     return "no GPU found: looked for AMD and Hygon GPUs in /sys, for NVIDIA's driver, and for the vendors' programs";

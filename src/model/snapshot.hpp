@@ -72,6 +72,9 @@ struct Snapshot {
 };
 
 std::vector<int> all_indexes(const Snapshot& snapshot);
+/// Ascending, and without the ids that no GPU has.
+std::vector<int> indexes_of(const Snapshot& snapshot, const std::vector<std::string>& ids);
+std::vector<std::string> ids_of(const Snapshot& snapshot, const std::vector<int>& indexes);
 
 /// One line on why a snapshot has no GPU: the sources' errors, or else what was looked for.
 std::string explain_no_gpus(const Snapshot& snapshot);

@@ -1,6 +1,5 @@
 #include "model/wire.hpp"
 
-#include <cstring>
 #include <type_traits>
 
 namespace gpuward {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/rounding.hpp"
+#include "model/attribution.hpp"
 
 namespace gpuward::render {
 namespace {

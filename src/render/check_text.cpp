@@ -34,11 +34,7 @@ std::string place_of(const Finding& finding, const Snapshot& snapshot) {
 
 std::string finding_lines(const Finding& finding, const Snapshot& snapshot, const Display& display) {
     constexpr std::size_t indent = verdict_width + check_width;
-    // Lines are broken only for a terminal, so that grep finds whole messages.
-    const auto fitted = [&](const std::string& text) {
-        const std::string safe = printable(text);
-        return display.terminal ? wrap(safe, indent, std::max(display.width, indent + 30)) : safe;
-    };
+    const auto fitted = [&](const std::string& text) { return paragraph(text, indent, display); };
     const std::string head = fmt::format("{:<{}}", word_for(finding.verdict), verdict_width);
     std::string lines =
         paint(head, verdict_tone(finding.verdict), display) +
@@ -51,8 +47,7 @@ std::string finding_lines(const Finding& finding, const Snapshot& snapshot, cons
 
 /// "1 failed, 9 passed, 1 skipped", counting each check by its worst finding.
 std::string tally_of(const std::vector<Finding>& findings) {
-    std::map<std::string_view, Verdict> worst;
-    for (const Finding& finding : findings) worst[finding.check] = std::max(worst[finding.check], finding.verdict);
+    const auto worst = checks::check_verdicts(findings);
     constexpr std::pair<Verdict, std::string_view> words[] = {{Verdict::fail, "failed"},
                                                               {Verdict::unknown, "unknown"},
                                                               {Verdict::warn, "warned"},
@@ -60,8 +55,7 @@ std::string tally_of(const std::vector<Finding>& findings) {
                                                               {Verdict::skip, "skipped"}};
     std::vector<std::string> parts;
     for (const auto& word : words) {
-        const auto count =
-            std::count_if(worst.begin(), worst.end(), [&](const auto& entry) { return entry.second == word.first; });
+        const auto count = std::ranges::count(worst, word.first, &checks::CheckVerdict::verdict);
         if (count > 0)
             parts.push_back(
                 fmt::format("{} {}", parts.empty() ? counted(count, "check") : std::to_string(count), word.second));
@@ -120,8 +114,7 @@ std::string report_text(const checks::Report& report, const Display& display) {
 std::string report_nagios(const checks::Report& report) {
     std::vector<Finding> problems = checks::condensed(report.findings);
     std::erase_if(problems, [](const Finding& finding) { return finding.verdict <= Verdict::pass; });
-    std::stable_sort(problems.begin(), problems.end(),
-                     [](const Finding& a, const Finding& b) { return a.verdict > b.verdict; });
+    sort_worst_first(problems);
     std::string summary = fmt::format("{}, {}", counted(report.judged_gpus, "GPU"), tally_of(report.findings));
     if (!problems.empty())
         summary = fit_width(nagios_text(checks::one_line(problems.front())), nagios_summary_width, "...");

@@ -5,7 +5,6 @@
 #include "base/text.hpp"
 #include "checks/occupants.hpp"
 #include "render/cells.hpp"
-#include "render/remarks.hpp"
 #include "render/table.hpp"
 
 namespace gpuward::render {

@@ -1,25 +1,11 @@
 #include "render/host_findings.hpp"
 
-#include <algorithm>
-
 #include "base/host_list.hpp"
 #include "base/safe_text.hpp"
-#include "base/text.hpp"
 #include "model/finding_json.hpp"
 #include "render/cells.hpp"
 
 namespace gpuward::render {
-namespace {
-
-constexpr std::size_t finding_indent = 9;
-
-/// Only a terminal gets wrapped lines, so that a log can be searched.
-std::string indented_paragraph(std::string_view text, const Display& display) {
-    const std::string line = printable(text);
-    return display.terminal ? wrap(line, finding_indent, std::max<std::size_t>(display.width, 40)) : line;
-}
-
-} // namespace
 
 void write_check_members(JsonWriter& json, const std::vector<Finding>& findings, std::string_view host, WallTime time) {
     json.member("schema", 1).member("host", host);
@@ -32,6 +18,7 @@ void write_check_members(JsonWriter& json, const std::vector<Finding>& findings,
 }
 
 std::string findings_text(std::span<const Finding> findings, const Display& display) {
+    constexpr std::size_t finding_indent = 9;
     const std::string indent(finding_indent, ' ');
     std::string text;
     for (const Finding& finding : findings) {
@@ -40,9 +27,9 @@ std::string findings_text(std::span<const Finding> findings, const Display& disp
         if (!finding.hosts.empty()) {
             text += paint(printable(compress_host_list(finding.hosts)), Tone::heading, display) + "\n" + indent;
         }
-        text += indented_paragraph(finding.message, display) + "\n";
+        text += paragraph(finding.message, finding_indent, display) + "\n";
         if (finding.action.empty()) continue;
-        text += indent + paint(indented_paragraph(finding.action, display), Tone::dim, display) + "\n";
+        text += indent + paint(paragraph(finding.action, finding_indent, display), Tone::dim, display) + "\n";
     }
     return text;
 }

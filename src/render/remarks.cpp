@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "model/attribution.hpp"
 #include "render/cells.hpp"
 
 namespace gpuward::render {

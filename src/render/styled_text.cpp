@@ -27,6 +27,11 @@ std::string paint(std::string_view text, Tone tone, const Display& display) {
     return std::string(escape_of(tone)).append(text).append("\x1b[0m");
 }
 
+std::string paragraph(std::string_view text, std::size_t indent, const Display& display) {
+    const std::string safe = printable(text);
+    return display.terminal ? wrap(safe, indent, std::max(display.width, indent + 30)) : safe;
+}
+
 void Line::append(Span span, std::size_t width) {
     if (span.text.empty()) return;
     width_ += width;

@@ -12,6 +12,9 @@ enum class Tone : std::uint8_t { plain, heading, dim, good, caution, bad, accent
 
 std::string paint(std::string_view text, Tone tone, const Display& display);
 
+/// Printable, and wrapped with a hanging indent. Only a terminal gets wrapped lines, so that grep finds whole messages.
+std::string paragraph(std::string_view text, std::size_t indent, const Display& display);
+
 struct Span {
     std::string text; // printable
     Tone tone = Tone::plain;

@@ -1,7 +1,5 @@
 #include "render/visibility_view.hpp"
 
-#include <algorithm>
-
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "render/cells.hpp"

@@ -21,8 +21,7 @@ std::string with_safe_characters(std::string text) {
 }
 
 bool concerns(const Finding& finding, const DrainCause& cause) {
-    const bool same_gpu = cause.id.empty() || finding.ids.empty() ||
-                          std::find(finding.ids.begin(), finding.ids.end(), cause.id) != finding.ids.end();
+    const bool same_gpu = cause.id.empty() || finding.ids.empty() || std::ranges::count(finding.ids, cause.id) > 0;
     return finding.check == cause.check && same_gpu;
 }
 

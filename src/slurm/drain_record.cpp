@@ -26,7 +26,7 @@ void DrainRecord::add_causes(const std::vector<Finding>& findings) {
         if (finding.verdict != Verdict::fail) continue;
         for (const std::string& id : finding.ids.empty() ? std::vector<std::string>{""} : finding.ids) {
             DrainCause cause{finding.check, finding.rule, id};
-            if (std::find(causes.begin(), causes.end(), cause) == causes.end()) causes.push_back(std::move(cause));
+            if (std::ranges::count(causes, cause) == 0) causes.push_back(std::move(cause));
         }
     }
 }

@@ -26,7 +26,6 @@ struct HookRequest {
     std::string node;
     sources::Origin origin;
     config::Settings settings;
-    std::optional<std::string> state_folder{};
     Environment environment{};
 
     std::string job() const;

@@ -16,14 +16,6 @@ namespace {
 
 constexpr Seconds settle_pause{0.2};
 
-std::vector<int> indexes_with_ids(const std::vector<std::string>& ids, const Snapshot& snapshot) {
-    std::vector<int> indexes;
-    for (const Gpu& gpu : snapshot.gpus) {
-        if (std::find(ids.begin(), ids.end(), gpu.id()) != ids.end()) indexes.push_back(gpu.index);
-    }
-    return indexes;
-}
-
 /// What a finding says once waiting has not settled it. Empty for one that a single look settles.
 std::string if_it_lasts(const Finding& finding, const Snapshot& snapshot, const HookRequest& request) {
     const Gpu* gpu = finding.gpus.empty() ? nullptr : &snapshot.gpus[finding.gpus.front()];
@@ -45,13 +37,6 @@ std::string if_it_lasts(const Finding& finding, const Snapshot& snapshot, const 
 bool may_be_starting_up(const Finding& finding, const Boot& boot) {
     constexpr double start_up_s = 15 * 60;
     return finding.check == "fabric" && boot.uptime_s.value_or(0) < start_up_s;
-}
-
-std::vector<std::string> ids_of_all(const Snapshot& snapshot) {
-    std::vector<std::string> ids;
-    ids.reserve(snapshot.gpus.size());
-    for (const Gpu& gpu : snapshot.gpus) ids.push_back(gpu.id());
-    return ids;
 }
 
 Finding unknown_if_idle(std::string why) {
@@ -76,17 +61,17 @@ Result<Snapshot> NodeChecks::look(Needs needs) {
 
 checks::Report NodeChecks::check_node() {
     checks::Report report = standard_.run(collector_).value_or(checks::Report{});
-    const std::vector<std::string> all = ids_of_all(report.snapshot);
+    const std::vector<std::string> all = ids_of(report.snapshot, all_indexes(report.snapshot));
     return outlast_changes(std::move(report), all);
 }
 
 std::vector<Finding> NodeChecks::check_idle(const std::vector<std::string>& ids) {
     auto snapshot = look(idle_.request().needs);
     if (!snapshot) return {unknown_if_idle(snapshot.error().message)};
-    const std::vector<int> gpus = indexes_with_ids(ids, *snapshot);
+    const std::vector<int> gpus = indexes_of(*snapshot, ids);
     std::vector<Finding> findings;
     for (const std::string& id : ids) {
-        if (indexes_with_ids({id}, *snapshot).empty()) findings.push_back(unknown_if_idle(id + " is no longer listed"));
+        if (indexes_of(*snapshot, {id}).empty()) findings.push_back(unknown_if_idle(id + " is no longer listed"));
     }
     if (gpus.empty()) return findings;
     std::ranges::move(idle_.judge(std::move(*snapshot), gpus).findings, std::back_inserter(findings));
@@ -110,7 +95,7 @@ checks::Report NodeChecks::outlast_changes(checks::Report report, const std::vec
     for (os::BackOff pauses{.pause = settle_pause, .deadline = settle_deadline()}; goes_on() && pauses.wait();) {
         auto later = look(report.snapshot.needs);
         if (!later) continue;
-        std::vector<int> gpus = indexes_with_ids(ids, *later);
+        std::vector<int> gpus = indexes_of(*later, ids);
         if (gpus.size() == ids.size()) report = standard_.judge(std::move(*later), std::move(gpus));
     }
     for (Finding& finding : report.findings) {
@@ -133,11 +118,11 @@ checks::Report NodeChecks::check_job(const GpuGrant& grant) {
         log_.problem(
             fmt::format("cannot tell the job's GPUs from {}={}: {}; running only the default checks, on all GPUs",
                         grant.variable, grant.value, job.error().message));
-        return outlast_changes(standard_.judge(*first), ids_of_all(*first));
+        return outlast_changes(standard_.judge(*first), ids_of(*first, all_indexes(*first)));
     }
-    checks::Report report = outlast_changes(standard_.judge(*first, indexes_with_ids(*job, *first)), *job);
+    checks::Report report = outlast_changes(standard_.judge(*first, indexes_of(*first, *job)), *job);
     const Snapshot& snapshot = report.snapshot;
-    const std::vector<int> gpus = indexes_with_ids(*job, snapshot);
+    const std::vector<int> gpus = indexes_of(snapshot, *job);
     log_.note(
         fmt::format("{}={} is GPU {} ({})", grant.variable, grant.value, format_number_list(gpus), join(*job, ", ")));
     std::vector<Finding> idle = idle_.judge(snapshot, gpus).findings;
@@ -154,7 +139,7 @@ std::vector<std::string> NodeChecks::without_shared(std::vector<std::string> ids
     if (!request_.origin.root.is_machine()) return ids;
     const Scontrol scontrol(request_.settings.slurm.scontrol, request_.node);
     std::map<std::string, bool> alive{{"", false}, {request_.job(), false}};
-    for (const int gpu : indexes_with_ids(ids, snapshot)) {
+    for (const int gpu : indexes_of(snapshot, ids)) {
         for (const Process& process : snapshot.processes) {
             if (process.use_of(gpu) == nullptr) continue;
             const std::string job = Workload::of(process.owner).job_number();

@@ -1,6 +1,5 @@
 #include "slurm/node_service.hpp"
 
-#include <algorithm>
 #include <ctime>
 
 #include "slurm/drain_policy.hpp"
@@ -9,8 +8,9 @@ namespace gpuward::slurm {
 namespace {
 
 Result<DrainRecordFile> record_file_of(const HookRequest& request) {
-    if (!request.state_folder) return fail("there is no state folder");
-    return DrainRecordFile::open(*request.state_folder, request.node);
+    const auto folder = sources::state_folder_for(request.origin);
+    if (!folder) return fail("there is no state folder");
+    return DrainRecordFile::open(*folder, request.node);
 }
 
 Result<> remember_drain(const Result<DrainRecordFile>& file, const std::string& reason, bool is_new,

@@ -32,7 +32,7 @@ std::string_view without_stamp(std::string_view text) {
 } // namespace
 
 bool NodeState::has(std::string_view flag) const {
-    return std::find(flags.begin(), flags.end(), flag) != flags.end();
+    return std::ranges::count(flags, flag) > 0;
 }
 
 Result<NodeState> parse_node_state(std::string_view text) {

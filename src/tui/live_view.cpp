@@ -6,7 +6,6 @@
 #include <cerrno>
 
 #include "os/interruption.hpp"
-#include "sources/collector.hpp"
 #include "tui/terminal.hpp"
 
 namespace gpuward::tui {

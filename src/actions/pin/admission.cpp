@@ -45,7 +45,8 @@ public:
             auto chosen = choose(demand_, *snapshot_, assessment_, contention.taken);
             if (!chosen && !contention.has_claimants) break;
             if (chosen) {
-                const auto taken = commitment == Commitment::look ? true : leases_.take(ids_of(*chosen), demand_.share);
+                const auto taken =
+                    commitment == Commitment::look ? true : leases_.take(ids_of(*snapshot_, *chosen), demand_.share);
                 if (!taken) return pass_on(taken);
                 if (*taken) return chosen;
             }
@@ -60,7 +61,8 @@ public:
 
     Result<Gpus> wait() {
         const Deadline limit = request_.wait_limit ? deadline_after(*request_.wait_limit) : Deadline::max();
-        if (const auto joined = leases_.join_queue(ids_of(demand_.candidates)); !joined) return pass_on(joined);
+        if (const auto joined = leases_.join_queue(ids_of(*snapshot_, demand_.candidates)); !joined)
+            return pass_on(joined);
         for (Seconds rest{0};;) {
             const auto fresh = read_again();
             if (!fresh) return pass_on(fresh);
@@ -81,12 +83,6 @@ public:
     }
 
 private:
-    std::vector<std::string> ids_of(const Gpus& gpus) const {
-        std::vector<std::string> ids;
-        for (const int gpu : gpus) ids.push_back(snapshot_->gpus[gpu].id());
-        return ids;
-    }
-
     Contention look_at_leases() {
         Contention contention;
         for (const int gpu : demand_.candidates) {

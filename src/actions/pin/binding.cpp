@@ -67,7 +67,7 @@ Result<> bind_to_cpus(std::span<const int> cpus) {
     std::vector<unsigned long> allowed(wanted.size());
     if (::syscall(SYS_sched_getaffinity, 0, most_cpus / 8, allowed.data()) < 0) return fail_system(errno, "--bind");
     std::transform(wanted.begin(), wanted.end(), allowed.begin(), wanted.begin(), std::bit_and());
-    if (std::all_of(wanted.begin(), wanted.end(), std::logical_not())) {
+    if (std::ranges::all_of(wanted, std::logical_not())) {
         return fail(
             "--bind: this process may use none of the GPU's CPUs ({}), so it stays where it is. Turn off the "
             "launcher's own binding: mpirun --bind-to none, srun --cpu-bind=none",
@@ -99,7 +99,7 @@ Result<> hide_render_nodes(std::span<const std::string> paths) {
         return fail_system(errno, "--isolate cannot mount on /dev/dri");
     }
     for (const std::string& name : *names) {
-        if (std::find(paths.begin(), paths.end(), "/dev/dri/" + name) != paths.end()) continue;
+        if (std::ranges::count(paths, "/dev/dri/" + name) > 0) continue;
         if (!show_again(*covered, name)) return fail_system(errno, "--isolate cannot keep /dev/dri/" + name);
     }
     return {};

@@ -72,7 +72,7 @@ std::vector<Gpus> neighbourhoods(const Gpus& gpus, const Snapshot& snapshot, Rea
 /// The first `count`, taken from as few hives as possible.
 Gpus from_fewest_hives(const Gpus& gpus, std::size_t count, const Snapshot& snapshot) {
     std::vector<Gpus> hives = neighbourhoods(gpus, snapshot, Reach::hive);
-    std::stable_sort(hives.begin(), hives.end(), [](auto& left, auto& right) { return left.size() > right.size(); });
+    std::ranges::stable_sort(hives, [](auto& left, auto& right) { return left.size() > right.size(); });
     Gpus chosen;
     for (const Gpus& hive : hives) chosen.insert(chosen.end(), hive.begin(), hive.end());
     chosen.resize(count);

@@ -19,8 +19,7 @@ using visibility::position_in;
 bool names_word(const std::optional<std::string>& selectors, std::string_view word) {
     if (!selectors) return false;
     const auto each = split(*selectors, ',');
-    return std::any_of(each.begin(), each.end(),
-                       [&](auto selector) { return equal_ignoring_case(trim(selector), word); });
+    return std::ranges::any_of(each, [&](auto selector) { return equal_ignoring_case(trim(selector), word); });
 }
 
 std::string sorted_text(Gpus gpus) {
@@ -48,7 +47,7 @@ Result<Gpus> own_gpus(const PinRequest& request, const visibility::Machine& mach
     if (request.isolate || request.for_container) {
         for (visibility::RuntimeGpu& device : lenient.devices) allow(device.file);
     }
-    if (request.for_container) std::for_each(lenient.rocm_controls.begin(), lenient.rocm_controls.end(), allow);
+    if (request.for_container) std::ranges::for_each(lenient.rocm_controls, allow);
 
     const visibility::Layers layers = visibility::work_out_layers(lenient, environment);
     if (!layers.cuda_set_known) {

@@ -7,7 +7,6 @@
 
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
-#include "visibility/layers.hpp"
 
 namespace gpuward::pin {
 namespace {
@@ -37,7 +36,7 @@ Result<> add_rocm_flags(Flags& flags, ContainerEngine engine, const Gpus& gpus, 
     std::vector<std::string> files;
     files.reserve(machine.rocm_controls.size() + 1 + gpus.size());
     for (const visibility::DeviceFile& control : machine.rocm_controls) files.push_back(control.path);
-    const bool hygon = std::any_of(gpus.begin(), gpus.end(), [&](int gpu) { return machine[gpu].hygon; });
+    const bool hygon = std::ranges::any_of(gpus, [&](int gpu) { return machine[gpu].hygon; });
     if (hygon && machine.lacks_mkfd) files.emplace_back("/dev/mkfd");
     for (const int gpu : gpus) {
         if (machine[gpu].file.path.empty()) return fail("the render node of GPU {} is not known", gpu);

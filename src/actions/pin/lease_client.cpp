@@ -64,16 +64,15 @@ Lease LeaseClient::describe(const Blocker& blocker) {
 
 bool LeaseClient::descends_from(int pid, int ancestor) {
     const std::vector<int> lineage = processes().lineage(pid);
-    return std::find(lineage.begin(), lineage.end(), ancestor) != lineage.end();
+    return std::ranges::count(lineage, ancestor) > 0;
 }
 
 int LeaseClient::enclosing_run_among(const std::vector<sources::LeaseHolder>& holders) {
     if (!holders.empty() && ancestors_.empty()) ancestors_ = processes().lineage(::getpid());
     const auto holds = [&](int pid) {
-        return std::any_of(holders.begin(), holders.end(),
-                           [&](const sources::LeaseHolder& holder) { return holder.pid == pid; });
+        return std::ranges::any_of(holders, [&](const sources::LeaseHolder& holder) { return holder.pid == pid; });
     };
-    const auto nearest = std::find_if(ancestors_.begin(), ancestors_.end(), holds);
+    const auto nearest = std::ranges::find_if(ancestors_, holds);
     return nearest == ancestors_.end() ? 0 : *nearest;
 }
 
@@ -119,7 +118,7 @@ Result<bool> LeaseClient::take(std::span<const std::string> gpu_ids, bool share)
     };
     // Read locks do not exclude each other. But of two runs that each claim and then look, at least one sees the other.
     if (const auto claimed = mark_all(sources::MarkKind::claimed); !claimed) return pass_on(claimed);
-    const bool contested = !share && std::any_of(gpu_ids.begin(), gpu_ids.end(), [&](const std::string& id) {
+    const bool contested = !share && std::ranges::any_of(gpu_ids, [&](const std::string& id) {
         return static_cast<bool>(blocker_of(id, false));
     });
     const Result<> held = contested ? Result<>() : mark_all(sources::MarkKind::held);

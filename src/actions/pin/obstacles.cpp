@@ -77,7 +77,7 @@ std::string Obstacles::describe(const Demand& demand, const Snapshot& snapshot, 
         } else if (objection && !users.empty()) {
             reason = (objection == in_use_objection ? "" : reason + "; ") + users_text(users) + idleness_of(gpu);
         }
-        auto group = std::find_if(groups.begin(), groups.end(), [&](auto& each) { return each.first == reason; });
+        auto group = std::ranges::find_if(groups, [&](auto& each) { return each.first == reason; });
         if (group == groups.end()) group = groups.insert(group, {reason, {}});
         group->second.push_back(gpu);
     }

@@ -72,7 +72,7 @@ PinPlan make_plan(const PinRequest& request, const Demand& demand, const Gpus& c
 
     const auto layers = visibility::work_out_layers(as_found, visibility::with_changes({}, plan.variables));
     const auto is_nvidia = [&](int gpu) { return machine[gpu].stack == Stack::cuda; };
-    if (std::ssize(layers.cuda) < std::count_if(visible.begin(), visible.end(), is_nvidia) && !request.for_container) {
+    if (std::ssize(layers.cuda) < std::ranges::count_if(visible, is_nvidia) && !request.for_container) {
         plan.warnings.push_back(fmt::format("CUDA limits the MIG instances of one process, which will see only {}",
                                             visibility::gpus_text(layers.cuda)));
     }

@@ -1,4 +1,5 @@
 #include "actions/pin/plan.hpp"
+#include "base/command_words.hpp"
 #include "base/json_writer.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
@@ -25,9 +26,7 @@ std::string plan_text(const PinPlan& plan, std::span<const std::string> command)
     if (!plan.numa_nodes.empty()) line("bind", "memory of NUMA node " + format_number_list(plan.numa_nodes));
     for (const std::string& file : plan.hidden_files) line("hide", file);
 
-    std::vector<std::string> words;
-    for (const std::string& word : command) words.push_back(shell_word(word));
-    if (!words.empty()) line("run", join(words, " "));
+    if (!command.empty()) line("run", command_line_of(command));
     return text;
 }
 

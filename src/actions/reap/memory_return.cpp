@@ -10,8 +10,7 @@ namespace {
 constexpr double least_slack_bytes = 16 * MiB;
 
 const Gpu* gpu_with_id(const Snapshot& snapshot, const std::string& id) {
-    const auto found =
-        std::find_if(snapshot.gpus.begin(), snapshot.gpus.end(), [&](const Gpu& gpu) { return gpu.id() == id; });
+    const auto found = std::ranges::find(snapshot.gpus, id, &Gpu::id);
     return found == snapshot.gpus.end() ? nullptr : &*found;
 }
 
@@ -24,9 +23,7 @@ struct EndedShare {
 
 EndedShare ended_share(const Snapshot& before, const Gpu& was, const Snapshot& after, const Gpu& is,
                        const std::vector<int>& ended_pids) {
-    const auto has_ended = [&](const std::optional<int>& pid) {
-        return std::find(ended_pids.begin(), ended_pids.end(), pid) != ended_pids.end();
-    };
+    const auto has_ended = [&](const std::optional<int>& pid) { return std::ranges::count(ended_pids, pid) > 0; };
     EndedShare share;
     for (const Process& process : before.processes) {
         const GpuUse* use = process.use_of(was.index);

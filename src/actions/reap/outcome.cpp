@@ -14,9 +14,8 @@ bool ReapOutcome::clean() const {
     const auto is_settled = [](const Reaped& reaped) {
         return has_left(reaped.fate) || (reaped.fate == Fate::spared && !reaped.doubtful);
     };
-    return doubts.empty() && std::all_of(processes.begin(), processes.end(), is_settled) &&
-           std::all_of(memory.begin(), memory.end(),
-                       [](const MemoryReturn& gpu) { return gpu.came_back.value_or(false); });
+    return doubts.empty() && std::ranges::all_of(processes, is_settled) &&
+           std::ranges::all_of(memory, [](const MemoryReturn& gpu) { return gpu.came_back.value_or(false); });
 }
 
 } // namespace gpuward::reap

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "checks/occupants.hpp"
 #include "model/attribution.hpp"
 #include "model/workload.hpp"
@@ -38,7 +37,7 @@ std::optional<Sparing> spare_listed(const Process& process, const config::ReapSe
     const auto is_its_user = [&](const std::string& user) {
         return user == std::to_string(*process.uid) || (process.user && user == *process.user);
     };
-    if (std::any_of(settings.spare_users.begin(), settings.spare_users.end(), is_its_user)) {
+    if (std::ranges::any_of(settings.spare_users, is_its_user)) {
         return Sparing{"its user is in reap.spare_users"};
     }
     return std::nullopt;
@@ -62,7 +61,7 @@ std::optional<Sparing> spare_others(const Process& process, const Aim& aim, cons
     if (!is_users && !aim.everyone) return Sparing{aim.uid ? "it is another user's" : "it is " + whose_work(work)};
     if (is_shielded || (in_pod && !aim.everyone)) return Sparing{"it is " + whose_work(work)};
     const auto main = main_gpu(process);
-    if ((work.is_trusted_job() || in_pod) && main && std::find(gpus.begin(), gpus.end(), *main) == gpus.end()) {
+    if ((work.is_trusted_job() || in_pod) && main && std::ranges::count(gpus, *main) == 0) {
         return Sparing{fmt::format("it is {}, and works on GPU {}", whose_work(work), *main)};
     }
     return std::nullopt;
@@ -70,27 +69,18 @@ std::optional<Sparing> spare_others(const Process& process, const Aim& aim, cons
 
 } // namespace
 
-std::vector<int> aimed_gpus(const Snapshot& snapshot, const Aim& aim) {
-    std::vector<int> gpus;
-    for (const Gpu& gpu : snapshot.gpus) {
-        if (std::find(aim.gpu_ids.begin(), aim.gpu_ids.end(), gpu.id()) != aim.gpu_ids.end()) gpus.push_back(gpu.index);
-    }
-    return gpus;
-}
-
 ReapPlan plan_reap(const Snapshot& snapshot, const Aim& aim, const config::ReapSettings& settings) {
-    const std::vector<int> gpus = aimed_gpus(snapshot, aim);
+    const std::vector<int> gpus = indexes_of(snapshot, aim.gpu_ids);
     ReapPlan plan;
     for (const Process& process : snapshot.processes) {
         Occupant occupant{process};
-        std::erase_if(occupant.process.gpus,
-                      [&](const GpuUse& use) { return std::find(gpus.begin(), gpus.end(), use.gpu) == gpus.end(); });
+        std::erase_if(occupant.process.gpus, [&](const GpuUse& use) { return std::ranges::count(gpus, use.gpu) == 0; });
         const auto& uses = occupant.process.gpus;
         if (uses.empty()) continue;
         auto sparing = spare_unknown(process);
         if (!sparing) sparing = spare_listed(process, settings);
         if (!sparing) sparing = spare_others(process, aim, gpus);
-        if (!sparing && std::all_of(uses.begin(), uses.end(), [&](const GpuUse& use) {
+        if (!sparing && std::ranges::all_of(uses, [&](const GpuUse& use) {
                 return checks::is_in_doubt(use, snapshot.gpus[use.gpu]);
             })) {
             sparing = Sparing{"whether it uses the GPU cannot be read", true};

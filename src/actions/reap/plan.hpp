@@ -34,9 +34,6 @@ struct ReapPlan {
 
 constexpr Needs reap_needs = Needs::name | Needs::board | Needs::memory | usual_process_needs | Needs::process_heirs;
 
-/// The indexes of those that are in the snapshot.
-std::vector<int> aimed_gpus(const Snapshot& snapshot, const Aim& aim);
-
 /// Reads nothing and signals nothing.
 ReapPlan plan_reap(const Snapshot& snapshot, const Aim& aim, const config::ReapSettings& settings);
 

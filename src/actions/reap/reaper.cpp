@@ -67,13 +67,13 @@ private:
     }
 
     bool is_being_ended(const Process& process) const {
-        return std::any_of(kills_.begin(), kills_.end(), [&](const KillProgress& kill) { return kill.is(process); });
+        return std::ranges::any_of(kills_, [&](const KillProgress& kill) { return kill.is(process); });
     }
 
     /// With its GPUs numbered as they are now; null where it is a target no longer.
     const Process* as_target(const KillProgress& kill) const {
-        const auto found = std::find_if(plan_.targets.begin(), plan_.targets.end(),
-                                        [&](const Occupant& target) { return kill.is(target.process); });
+        const auto found =
+            std::ranges::find_if(plan_.targets, [&](const Occupant& target) { return kill.is(target.process); });
         return found == plan_.targets.end() ? nullptr : &found->process;
     }
 
@@ -136,8 +136,8 @@ private:
             return memory.after_bytes && !memory.came_back.value_or(false); // no figure, nothing to wait for
         };
         const std::vector<MemoryReturn> memory = memory_returns();
-        return Clock::now() >= *memory_deadline_ || (std::none_of(plan_.spared.begin(), plan_.spared.end(), lingers) &&
-                                                     std::none_of(memory.begin(), memory.end(), is_awaited));
+        return Clock::now() >= *memory_deadline_ ||
+               (std::ranges::none_of(plan_.spared, lingers) && std::ranges::none_of(memory, is_awaited));
     }
 
     std::vector<MemoryReturn> memory_returns() const {
@@ -177,15 +177,15 @@ private:
             const auto is_its_record = [&](const KillProgress& kill) {
                 return kill.reaped.process.pid == spared.process.pid;
             };
-            if (spared.process.alive == false && std::any_of(kills_.begin(), kills_.end(), is_its_record)) continue;
+            if (spared.process.alive == false && std::ranges::any_of(kills_, is_its_record)) continue;
             outcome.processes.push_back({spared.process, Fate::spared, spared.spared_because, spared.doubtful});
         }
-        const std::vector<int> gpus = aimed_gpus(now_, aim_);
+        const std::vector<int> gpus = indexes_of(now_, aim_.gpu_ids);
         const auto is_in_sight = [&](int gpu) {
             return checks::lists_all_that_matter(now_, now_.gpus[gpu], settings_.checks.memory);
         };
         if (gpus.size() < aim_.gpu_ids.size()) outcome.doubts.emplace_back("a GPU is no longer listed");
-        if (!std::all_of(gpus.begin(), gpus.end(), is_in_sight)) {
+        if (!std::ranges::all_of(gpus, is_in_sight)) {
             outcome.doubts.emplace_back("some processes are hidden or unreadable; run as root, on the host");
         }
         return outcome;

@@ -57,7 +57,7 @@ Result<> confirm_holds_gpu(const os::Folder& root, const os::Folder& folder, con
     if (!holdings) return fail_system(holdings.error(), fmt::format("cannot see what PID {} has open", pid));
     const auto is_held = [&](const GpuUse& use) { return holdings->include(snapshot.gpus[use.gpu]); };
     const bool only_opened_driver = process.gpus.empty() && holdings->has(sources::Holdings::Node::Kind::kfd);
-    if (only_opened_driver || std::any_of(process.gpus.begin(), process.gpus.end(), is_held)) return {};
+    if (only_opened_driver || std::ranges::any_of(process.gpus, is_held)) return {};
     return fail("PID {} does not have the GPU open, so the driver's record may be an earlier process's", pid);
 }
 

@@ -58,7 +58,7 @@ using DeviceLogs = std::map<std::optional<PciAddress>, DeviceLog>;
 kernel::FaultKind configured_kind(const KernelEvent& event, const config::KernelLogSettings& settings) {
     const auto lists = [&](const std::vector<int>& xids) {
         const int xid = event.cause_xid != 0 ? event.cause_xid : event.xid;
-        return xid != 0 && std::find(xids.begin(), xids.end(), xid) != xids.end();
+        return xid != 0 && std::ranges::count(xids, xid) > 0;
     };
     kernel::FaultKind kind = *event.fault;
     kind.severity = event.severity();
@@ -85,13 +85,13 @@ bool is_left_out(const KernelEvent& event, const config::KernelLogSettings& sett
         const std::size_t at = line.find("name=" + event.culprit->name);
         if (at != std::string::npos) line.erase(at + 5, event.culprit->name.size());
     }
-    return std::any_of(settings.ignore.begin(), settings.ignore.end(),
-                       [&](const std::string& words) { return !words.empty() && contains(line, words); });
+    return std::ranges::any_of(settings.ignore,
+                               [&](const std::string& words) { return !words.empty() && contains(line, words); });
 }
 
 void count_event(DeviceLog& device, const KernelEvent& event, std::optional<double> age) {
     const kernel::FaultKind kind = configured_kind(event, *device.settings);
-    auto tally = std::find_if(device.tallies.begin(), device.tallies.end(), [&](const Tally& known) {
+    auto tally = std::ranges::find_if(device.tallies, [&](const Tally& known) {
         return known.xid == event.xid && known.cause_xid == event.cause_xid && known.cured == event.cured &&
                known.kind.meaning == kind.meaning;
     });
@@ -102,13 +102,11 @@ void count_event(DeviceLog& device, const KernelEvent& event, std::optional<doub
     const bool awaits_reset = kind.part == kernel::Part::hang && !event.from_nvidia && kind.name != "no-recovery";
     tally->just_hung = tally->just_hung && awaits_reset && age >= 0 && age < reset_takes_s;
     auto& quotes = tally->quotes;
-    if (!event.quote.empty() && quotes.size() < most_errors_quoted &&
-        std::find(quotes.begin(), quotes.end(), event.quote) == quotes.end()) {
+    if (!event.quote.empty() && quotes.size() < most_errors_quoted && std::ranges::count(quotes, event.quote) == 0) {
         quotes.push_back(event.quote);
     }
     auto& culprits = tally->culprits;
-    if (kind.names_culprit && event.culprit &&
-        std::find(culprits.begin(), culprits.end(), *event.culprit) == culprits.end()) {
+    if (kind.names_culprit && event.culprit && std::ranges::count(culprits, *event.culprit) == 0) {
         if (culprits.size() == most_culprits_named) culprits.erase(culprits.begin()); // the latest matter most
         culprits.push_back(*event.culprit);
     }
@@ -165,8 +163,7 @@ std::string log_action(kernel::Remedy remedy, const DeviceLog& device, const std
 void report_tallies(Inspection& inspection, const std::optional<PciAddress>& pci, const DeviceLog& device,
                     std::vector<Tally> tallies) {
     if (tallies.empty()) return;
-    std::stable_sort(tallies.begin(), tallies.end(),
-                     [](const Tally& a, const Tally& b) { return a.severity() > b.severity(); });
+    std::ranges::stable_sort(tallies, [](const Tally& a, const Tally& b) { return a.severity() > b.severity(); });
     const Tally& worst = tallies.front();
     kernel::Remedy remedy = worst.kind.remedy;
     std::vector<std::string> parts;
@@ -186,7 +183,7 @@ void report_tallies(Inspection& inspection, const std::optional<PciAddress>& pci
         finding.action = log_action(remedy, device, pci);
     }
     const auto is_settled = [](const Tally& tally) { return tally.severity() == Severity::fatal && !tally.just_hung; };
-    if (finding.verdict == Verdict::fail && std::none_of(tallies.begin(), tallies.end(), is_settled)) {
+    if (finding.verdict == Verdict::fail && std::ranges::none_of(tallies, is_settled)) {
         finding.verdict = Verdict::unknown;
         finding.action = "The driver may still be resetting the GPU. Run the check again in a minute.";
     }
@@ -234,8 +231,7 @@ void judge_kernel_log(Inspection& inspection) {
     const DeviceLogs devices = sort_events(inspection);
     for (const auto& [pci, device] : devices) report_device_log(inspection, pci, device);
     const auto shows = [](const auto& entry) { return entry.second.present || !entry.second.tallies.empty(); };
-    if (std::none_of(devices.begin(), devices.end(), shows))
-        inspection.add({.message = "no fault logged", .rule = "faults"});
+    if (std::ranges::none_of(devices, shows)) inspection.add({.message = "no fault logged", .rule = "faults"});
 }
 
 } // namespace

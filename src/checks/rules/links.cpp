@@ -49,7 +49,7 @@ void judge_hive(Subject& subject) {
     const Gpu& gpu = subject.gpu;
     const auto& twins = subject.twins();
     const auto acknowledged = subject.acknowledged(&Gpu::linked_devices);
-    const bool alone_outside = twins.size() >= 3 && std::all_of(twins.begin(), twins.end(), is_in_a_hive);
+    const bool alone_outside = twins.size() >= 3 && std::ranges::all_of(twins, is_in_a_hive);
     if (!is_in_a_hive(&gpu) && !alone_outside && acknowledged.value_or(0) == 0)
         return subject.lacks(Missing::unsupported, "peers", "links to other GPUs");
     if (!subject.has(&Gpu::linked_devices, "peers", "links to other GPUs")) return;

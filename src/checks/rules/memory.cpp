@@ -64,8 +64,7 @@ std::optional<std::size_t> idle_partitions(const Snapshot& snapshot, const Gpu& 
             if (same_device(snapshot.gpus[use.gpu], gpu)) return std::nullopt;
         }
     }
-    return std::count_if(snapshot.gpus.begin(), snapshot.gpus.end(),
-                         [&](const Gpu& other) { return same_device(other, gpu); });
+    return std::ranges::count_if(snapshot.gpus, [&](const Gpu& other) { return same_device(other, gpu); });
 }
 
 /// Whether work on another compute instance of its MIG GPU instance could be what fills their memory.

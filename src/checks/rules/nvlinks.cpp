@@ -29,7 +29,7 @@ Verdict verdict_for_nvlinks(const Subject& subject, std::uint64_t up, std::uint6
     }
     const auto& twins = subject.twins();
     const std::size_t better =
-        std::count_if(twins.begin(), twins.end(), [&](const Gpu* twin) { return twin->links_up.value_or(0) > up; });
+        std::ranges::count_if(twins, [&](const Gpu* twin) { return twin->links_up.value_or(0) > up; });
     const Reading<bool> switched = is_behind_switch(subject);
     const bool all_up = up > 0 && (down == 0 || has_all_links_of_cut_model(subject.gpu));
     if (switched.value_or(false)) return all_up && better == 0 ? Verdict::pass : Verdict::fail;

@@ -19,8 +19,7 @@ void judge_answer(Subject& subject, double timeout_s) {
     const Gpu& gpu = subject.gpu;
     const std::array sensors{gpu.temperature_c(), gpu.busy_percent};
     const auto any_is = [&](Missing reason) {
-        return std::any_of(sensors.begin(), sensors.end(),
-                           [&](const auto& sensor) { return sensor.missing_as(reason); });
+        return std::ranges::any_of(sensors, [&](const auto& sensor) { return sensor.missing_as(reason); });
     };
     const bool sensor_answered = sensors[0] || sensors[1];
     const std::string action = "Drain the node and " + reset_advice(gpu) + ", or reboot.";

@@ -120,7 +120,7 @@ Outcome NodeJudge::look(const SubCheck& sub_check) {
     request.needs = without(request.needs, Needs::acknowledged_file); // GCM holds the totals to its limits
     auto snapshot = collector_.collect(request);
     if (!snapshot) return {Status::critical, snapshot.error().message};
-    const auto gpus = reap::aimed_gpus(*snapshot, {sub_check.on_job_gpus ? *job_ids_ : vendor_ids_});
+    const auto gpus = indexes_of(*snapshot, sub_check.on_job_gpus ? *job_ids_ : vendor_ids_);
     if (gpus.empty()) return {Status::critical, "the GPUs have gone"};
     count_larger_kind_of_page(*snapshot);
     return outcome_of(sub_check, checker.judge(std::move(*snapshot), gpus));

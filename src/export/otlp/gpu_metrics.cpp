@@ -5,7 +5,6 @@
 
 #include "export/field_metrics.hpp"
 #include "export/holdings.hpp"
-#include "export/verdicts.hpp"
 
 namespace gpuward::exporter {
 namespace {
@@ -94,7 +93,7 @@ Metric hardware_status(const std::vector<const Gpu*>& gpus, const std::vector<Fi
         {{"ok", Verdict::pass}, {"degraded", Verdict::warn}, {"failed", Verdict::fail}}};
     Metric metric{"hw.status", "1", "", Instrument::up_down_counter};
     for (const Gpu* gpu : gpus) {
-        const Verdict actual = verdict_of_gpu(findings, gpu->index);
+        const Verdict actual = checks::verdict_of_gpu(findings, gpu->index);
         for (const auto& [state, verdict] : states) {
             metric.points.push_back({described(*gpu, Scope::gpu), std::int64_t{actual == verdict}});
             metric.points.back().attributes.push_back({"hw.state", std::string(state)});
@@ -155,7 +154,7 @@ std::vector<Metric> otlp_metrics(const timeline::Sample& sample, const MonitorSt
 
 Metric otlp_check_metric(const std::vector<Finding>& findings) {
     Metric metric{"gpuward.check.status", "", "0 pass, 1 warn, 2 fail, 3 unknown; absent where skipped."};
-    for (const auto& [check, verdict] : check_verdicts(findings)) {
+    for (const auto& [check, verdict] : checks::check_verdicts(findings)) {
         if (verdict != Verdict::skip)
             metric.points.push_back({{{"check", check}}, std::int64_t{exit_code_of(verdict)}});
     }

@@ -1,13 +1,10 @@
 #include "export/prometheus/metrics.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
 
-#include "base/text.hpp"
 #include "export/field_metrics.hpp"
 #include "export/holdings.hpp"
-#include "export/verdicts.hpp"
 #include "version.hpp"
 
 namespace gpuward::exporter {
@@ -111,7 +108,7 @@ void write_checks(Exposition& out, const checks::Report& report) {
     out.gauge("gpuward_node_verdict", "1 for the worst verdict of all checks, 0 for the others.");
     write_verdict_set(out, {}, report.verdict());
     out.gauge("gpuward_check_verdict", "1 for the check's worst verdict on any GPU, 0 for the others.");
-    for (const auto& [check, verdict] : check_verdicts(report.findings)) {
+    for (const auto& [check, verdict] : checks::check_verdicts(report.findings)) {
         write_verdict_set(out, Labels().add("check", check), verdict);
     }
     std::map<std::pair<std::string, std::string>, Verdict> problems; // by check and GPU

@@ -5,7 +5,6 @@
 #include "base/text.hpp"
 #include "export/holdings.hpp"
 #include "export/prometheus/metrics.hpp"
-#include "export/verdicts.hpp"
 #include "model/gpu_fields.hpp"
 
 namespace gpuward::exporter {
@@ -208,7 +207,7 @@ void write_amd_names(Exposition& out, const timeline::Sample& sample, std::strin
     write_aliases(out, prefix, amd_aliases, gpus);
     out.gauge(fmt::format("{}gpu_health", prefix), "0 where a check fails on the GPU; absent where one cannot tell.");
     for (const Aliased& gpu : gpus) {
-        const Verdict verdict = verdict_of_gpu(sample.report.findings, gpu.gpu->index);
+        const Verdict verdict = checks::verdict_of_gpu(sample.report.findings, gpu.gpu->index);
         if (verdict != Verdict::unknown && verdict != Verdict::skip) out.add(gpu.labels, verdict != Verdict::fail);
     }
     out.family(fmt::format("{}gpu_nodes_total", prefix), SeriesType::untyped, "GPUs found.")

@@ -1,7 +1,5 @@
 #include "export/sinks/outbox.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <condition_variable>
 #include <csignal>
