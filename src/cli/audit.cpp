@@ -13,7 +13,6 @@
 #include "os/terminal.hpp"
 
 namespace gpuward::cli::audit_cli {
-namespace {
 
 constexpr args::Option options[] = {
     {"pid", 'p', "PID", "follow a running process and its descendants, until it ends or you press Ctrl-C"},
@@ -123,12 +122,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     return code == 0 && lost_a_file ? audit::exit_own_failure : code;
 }
 
-} // namespace
-} // namespace gpuward::cli::audit_cli
-
-namespace gpuward::cli {
-
-extern const Command audit_command{
+extern const Command definition{
     {.name = "audit",
      .summary = "run a command and report the GPUs and memory that it used",
      .operand_usage = "-- COMMAND...",
@@ -136,10 +130,10 @@ extern const Command audit_command{
      .description = "Follows the command's whole process tree, ten times a second, and ends with a report on standard "
                     "error. The exit code is the command's; after one that succeeded, it is 120 for a broken assertion "
                     "and 121 for one that could not be decided.",
-     .options = audit_cli::options,
-     .examples = audit_cli::examples},
-    audit_cli::run,
+     .options = options,
+     .examples = examples},
+    run,
     audit::exit_own_failure,
     audit::exit_own_failure};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::audit_cli

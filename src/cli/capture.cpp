@@ -2,8 +2,6 @@
 
 #include <sys/stat.h>
 
-#include <array>
-
 #include "base/json_writer.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
@@ -11,12 +9,11 @@
 #include "os/files.hpp"
 
 namespace gpuward::cli::capture_cli {
-namespace {
 
-constexpr std::array examples{
-    args::Example{"sudo gpuward capture node.tar.gz", "save this node; root sees every process and the kernel's log"},
-    args::Example{"gpuward --root node.tar.gz check", "run any command on it, anywhere"},
-    args::Example{"ssh n1 gpuward capture - > n1.tar.gz", "save another node"},
+constexpr args::Example examples[] = {
+    {"sudo gpuward capture node.tar.gz", "save this node; root sees every process and the kernel's log"},
+    {"gpuward --root node.tar.gz check", "run any command on it, anywhere"},
+    {"ssh n1 gpuward capture - > n1.tar.gz", "save another node"},
 };
 
 Result<> check_destination(const std::string& path) {
@@ -60,12 +57,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     return 0;
 }
 
-} // namespace
-} // namespace gpuward::cli::capture_cli
-
-namespace gpuward::cli {
-
-extern const Command capture_command{
+extern const Command definition{
     {.name = "capture",
      .summary = "save what gpuward reads on this node, for --root to replay",
      .operand_usage = "FILE",
@@ -73,7 +65,7 @@ extern const Command capture_command{
      .description = "Writes a .tar.gz for a fault report or a test. Serial numbers, command lines and environments are "
                     "scrubbed. The host's name, the GPUs' UUIDs, and the names of GPU processes, their users, jobs and "
                     "pods are kept.",
-     .examples = capture_cli::examples},
-    capture_cli::run};
+     .examples = examples},
+    run};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::capture_cli

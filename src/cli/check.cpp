@@ -13,11 +13,9 @@
 #include "render/check_text.hpp"
 #include "sources/kernel_log/log_reader.hpp"
 
-namespace gpuward::cli {
-namespace check_cli {
-namespace {
+namespace gpuward::cli::check_cli {
 
-constexpr auto options = std::to_array<args::Option>({
+constexpr args::Option options[] = {
     gpus_option,
     {"idle", 0, "", "also check that the GPUs are empty: processes and memory"},
     {"expect-gpus", 0, "N", "how many GPUs the node must have, counting each partition"},
@@ -31,21 +29,21 @@ constexpr auto options = std::to_array<args::Option>({
     {"ack", 0, "", "accept today's inventory, counters and log, so that only new faults count"},
     {"list", 0, "", "list the checks"},
     {"explain", 0, "NAME", "say what a check does, and show its settings"},
-});
-
-constexpr std::array key_options{
-    KeyOption{"expect-gpus", "checks.gpu-count.expect_gpus"},
-    KeyOption{"max-procs-per-gpu", "checks.contexts.max_procs_per_gpu"},
 };
 
-constexpr auto examples = std::to_array<args::Example>({
+constexpr KeyOption key_options[] = {
+    {"expect-gpus", "checks.gpu-count.expect_gpus"},
+    {"max-procs-per-gpu", "checks.contexts.max_procs_per_gpu"},
+};
+
+constexpr args::Example examples[] = {
     {"gpuward check", "the checks that are safe on a busy node"},
     {"gpuward check --idle --gpus 0-3", "before a job: these must also be empty"},
     {"gpuward check ecc temperature --format nagios", "two checks, as a Nagios plugin"},
     {"gpuward check kernel-log --kernel-log dmesg.txt", "judge a saved log"},
     {"gpuward check --ack", "after a repair"},
     {"gpuward demo --fault ecc check", "see what a fault looks like"},
-});
+};
 
 Result<health::CheckRequest> request_of(const args::Arguments& arguments) {
     std::vector<std::string> names;
@@ -128,10 +126,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     return unknown_exit;
 }
 
-} // namespace
-} // namespace check_cli
-
-extern const Command check_command{
+extern const Command definition{
     .spec = {.name = "check",
              .summary = "say whether this node's GPUs are fit for a job",
              .operand_usage = "[NAME...]",
@@ -139,11 +134,11 @@ extern const Command check_command{
              .description =
                  "Runs the named checks, or all that are safe on a busy node. It changes nothing on the GPUs. "
                  "Exits with 0 for pass, 1 for warn, 2 for fail and 3 for unknown or wrong usage.",
-             .options = check_cli::options,
-             .examples = check_cli::examples},
-    .run = check_cli::run,
+             .options = options,
+             .examples = examples},
+    .run = run,
     .failure_exit = unknown_exit,
     .usage_exit = unknown_exit,
     .answers_for_config = true};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::check_cli

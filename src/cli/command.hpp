@@ -24,9 +24,6 @@ constexpr args::Option gpus_option{
     "gpus", 'g', "SELECTORS", "only these GPUs: 3, 0-3, all, hip:2, cuda:2, node:4, renderD130, 03:00.0, GPU-4344e78b",
     "gpu"};
 
-/// What --gpus says, for a command that selects later; empty without it. An empty list is an error, and not "all".
-Result<std::string> selectors_of(const args::Arguments& arguments);
-
 /// In the order that help lists them. One with no summary is hidden.
 std::span<const Command* const> all_commands();
 

@@ -4,57 +4,58 @@
 
 namespace gpuward::cli {
 
-extern const Command status_command;
-extern const Command top_command;
-extern const Command ps_command;
-extern const Command query_command;
-extern const Command ids_command;
-extern const Command topo_command;
-extern const Command visible_command;
-extern const Command run_command;
-extern const Command env_command;
-extern const Command audit_command;
-extern const Command check_command;
-extern const Command config_command;
-extern const Command reap_command;
-extern const Command slurm_command;
-extern const Command collectives_command;
-extern const Command fleet_command;
-extern const Command monitor_command;
-extern const Command demo_command;
-extern const Command capture_command;
-extern const Command generate_command;
-extern const Command help_command;
-extern const Command nvidia_smi_command;
+// Each command has a namespace of its own, because the unity build compiles them as one file.
+// clang-format off
+namespace status_cli { extern const Command definition; }
+namespace top_cli { extern const Command definition; }
+namespace ps_cli { extern const Command definition; }
+namespace query_cli { extern const Command definition; }
+namespace ids_cli { extern const Command definition; }
+namespace topo_cli { extern const Command definition; }
+namespace visible_cli { extern const Command definition; }
+namespace run_cli { extern const Command definition; }
+namespace env_cli { extern const Command definition; }
+namespace audit_cli { extern const Command definition; }
+namespace check_cli { extern const Command definition; }
+namespace config_cli { extern const Command definition; }
+namespace reap_cli { extern const Command definition; }
+namespace slurm_cli { extern const Command definition; }
+namespace collectives_cli { extern const Command definition; }
+namespace fleet_cli { extern const Command definition; }
+namespace monitor_cli { extern const Command definition; }
+namespace demo_cli { extern const Command definition; }
+namespace capture_cli { extern const Command definition; }
+namespace generate_cli { extern const Command definition; }
+namespace help_cli { extern const Command definition; }
+namespace nvidia_smi_cli { extern const Command definition; }
 
 std::span<const Command* const> all_commands() {
-    // clang-format off
     static constexpr std::array commands{
-        &status_command,
-        &top_command,
-        &ps_command,
-        &query_command,
-        &ids_command,
-        &topo_command,
-        &visible_command,
-        &run_command,
-        &env_command,
-        &audit_command,
-        &check_command,
-        &config_command,
-        &reap_command,
-        &slurm_command,
-        &collectives_command,
-        &fleet_command,
-        &monitor_command,
-        &demo_command,
-        &capture_command,
-        &generate_command,
-        &help_command,
-        &nvidia_smi_command,
+        &status_cli::definition,
+        &top_cli::definition,
+        &ps_cli::definition,
+        &query_cli::definition,
+        &ids_cli::definition,
+        &topo_cli::definition,
+        &visible_cli::definition,
+        &run_cli::definition,
+        &env_cli::definition,
+        &audit_cli::definition,
+        &check_cli::definition,
+        &config_cli::definition,
+        &reap_cli::definition,
+        &slurm_cli::definition,
+        &collectives_cli::definition,
+        &fleet_cli::definition,
+        &monitor_cli::definition,
+        &demo_cli::definition,
+        &capture_cli::definition,
+        &generate_cli::definition,
+        &help_cli::definition,
+        &nvidia_smi_cli::definition,
     };
-    // clang-format on
     return commands;
 }
+// clang-format on
 
 } // namespace gpuward::cli

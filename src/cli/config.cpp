@@ -1,21 +1,17 @@
-#include <array>
-
 #include "cli/command.hpp"
 #include "cli/settings.hpp"
 #include "config/listing.hpp"
 #include "os/files.hpp"
 
-namespace gpuward::cli {
-namespace config_cli {
-namespace {
+namespace gpuward::cli::config_cli {
 
-constexpr std::array options{args::Option{"list", 0, "", "list every key, with its type, default and meaning"}};
+constexpr args::Option options[] = {{"list", 0, "", "list every key, with its type, default and meaning"}};
 
-constexpr auto examples = std::to_array<args::Example>({
+constexpr args::Example examples[] = {
     {"gpuward config", "the settings in force"},
     {"gpuward config --config new.toml", "try a file before rolling it out"},
     {"gpuward config --list", "every key, as a file to start from"},
-});
+};
 
 Result<int> run(Context& context, const args::Arguments& arguments) {
     if (arguments.has("list")) {
@@ -28,17 +24,14 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     return 0;
 }
 
-} // namespace
-} // namespace config_cli
-
-extern const Command config_command{
+extern const Command definition{
     {.name = "config",
      .summary = "print the settings in force",
      .description = "Settings come from --config FILE, else GPUWARD_CONFIG, else /etc/gpuward/config.toml where that "
                     "exists. Options win over the file. The output is itself a valid config file. A mistake in the "
                     "file is reported with its line, and exits with 1.",
-     .options = config_cli::options,
-     .examples = config_cli::examples},
-    config_cli::run};
+     .options = options,
+     .examples = examples},
+    run};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::config_cli

@@ -26,6 +26,11 @@ Result<Snapshot> Context::collect(Needs needs) const {
     return sources::Collector(origin).collect(request(needs), true);
 }
 
+Result<std::string> selectors_of(const args::Arguments& arguments) {
+    if (arguments.has("gpus") && arguments.list("gpus").empty()) return fail_usage("--gpus was given an empty list");
+    return join(arguments.all("gpus"), ",");
+}
+
 Needs selection_needs(const args::Arguments& arguments) {
     return selector_needs(join(arguments.all("gpus"), ","));
 }

@@ -24,6 +24,7 @@ struct Context {
     bool on_machine() const { return origin.root.is_machine(); }
     /// Whether to colour what goes to this descriptor.
     bool use_color(int fd) const;
+
     sources::Request request(Needs needs) const;
     /// For only the GPUs that --gpus selects.
     sources::Request request(Needs needs, const args::Arguments& arguments) const;
@@ -31,6 +32,8 @@ struct Context {
     Result<Snapshot> collect(Needs needs) const;
 };
 
+/// What --gpus says, for a command that selects later; empty without it. An empty list is an error, and not "all".
+Result<std::string> selectors_of(const args::Arguments& arguments);
 /// What --gpus needs to have been read.
 Needs selection_needs(const args::Arguments& arguments);
 /// Applies --gpus. A node with no GPU is an error that says what was looked for.

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 
 #include "base/json_writer.hpp"
 #include "base/safe_text.hpp"
@@ -14,27 +13,26 @@
 #include "sim/workloads.hpp"
 
 namespace gpuward::cli::demo_cli {
-namespace {
 
 constexpr Seconds wait_for_hung_gpu{1};
 constexpr std::size_t most_gpu_records = 500'000; // processes times GPUs: about 1 GiB of simulated files
 
-constexpr std::array options{
-    args::Option{"node", 0, "KIND", "which node to simulate (default mi210); --list shows them"},
-    args::Option{"driver", 0, "KIND", "which amdgpu it runs: linux-6.12, packaged or newest"},
-    args::Option{"fault", 0, "KIND", "something wrong with it; may be repeated"},
-    args::Option{"processes", 0, "N", "this many GPU processes in place of the node's usual work"},
-    args::Option{"bystanders", 0, "M", "this many more processes that use no GPU"},
-    args::Option{"write", 0, "DIR", "leave the node's files in a new folder, for --root"},
-    args::Option{"list", 0, "", "list the nodes, the drivers, and the faults with the GPU that each strikes"},
+constexpr args::Option options[] = {
+    {"node", 0, "KIND", "which node to simulate (default mi210); --list shows them"},
+    {"driver", 0, "KIND", "which amdgpu it runs: linux-6.12, packaged or newest"},
+    {"fault", 0, "KIND", "something wrong with it; may be repeated"},
+    {"processes", 0, "N", "this many GPU processes in place of the node's usual work"},
+    {"bystanders", 0, "M", "this many more processes that use no GPU"},
+    {"write", 0, "DIR", "leave the node's files in a new folder, for --root"},
+    {"list", 0, "", "list the nodes, the drivers, and the faults with the GPU that each strikes"},
     gpus_option,
 };
 
-constexpr std::array examples{
-    args::Example{"gpuward demo", "eight busy GPUs and who is on them"},
-    args::Example{"gpuward demo --node mi300x-cpx top", "64 partitions, live"},
-    args::Example{"gpuward demo --fault ecc check", "see a check fail"},
-    args::Example{"gpuward demo --write node", "then try: gpuward --root node ps"},
+constexpr args::Example examples[] = {
+    {"gpuward demo", "eight busy GPUs and who is on them"},
+    {"gpuward demo --node mi300x-cpx top", "64 partitions, live"},
+    {"gpuward demo --fault ecc check", "see a check fail"},
+    {"gpuward demo --write node", "then try: gpuward --root node ps"},
 };
 
 /// The index that the GPU has while the node is healthy.
@@ -95,7 +93,7 @@ Result<> populate(sim::SimNode& node, const args::Arguments& arguments) {
     const auto bystanders = arguments.integer("bystanders", 0, 100'000);
     if (!bystanders) return pass_on(bystanders);
     if (*processes) sim::replace_work(node, static_cast<int>(**processes));
-    if (auto spoiled = sim::apply_faults(node, arguments.list("fault")); !spoiled) return spoiled;
+    if (auto applied = sim::apply_faults(node, arguments.list("fault")); !applied) return applied;
     sim::add_bystanders(node, static_cast<int>(bystanders->value_or(0)));
     return {};
 }
@@ -117,8 +115,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
         if (const auto set = sim::set_driver(*node, *driver); !set) return pass_on(set);
     }
     if (arguments.has("list")) {
-        const Display display = output_display(context);
-        os::print(context.json ? list_as_json(*node) : list_as_tables(*node, display));
+        os::print(context.json ? list_as_json(*node) : list_as_tables(*node, output_display(context)));
         return 0;
     }
     if (const auto populated = populate(*node, arguments); !populated) return pass_on(populated);
@@ -134,12 +131,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     return dispatch(context, command_of(arguments));
 }
 
-} // namespace
-} // namespace gpuward::cli::demo_cli
-
-namespace gpuward::cli {
-
-extern const Command demo_command{
+extern const Command definition{
     .spec = {.name = "demo",
              .summary = "run any command on a simulated node",
              .operand_usage = "[COMMAND...]",
@@ -147,9 +139,9 @@ extern const Command demo_command{
              .description =
                  "The node is a set of files in the kernel's formats, read by the same code as a real one. Its load "
                  "moves with time. Nothing on this machine is signalled, drained or bound.",
-             .options = demo_cli::options,
-             .examples = demo_cli::examples},
-    .run = demo_cli::run,
+             .options = options,
+             .examples = examples},
+    .run = run,
     .answers_for_config = true}; // through the command that it runs
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::demo_cli

@@ -27,11 +27,9 @@ constexpr args::Option options_of_every_command[] = {
 template <class Choice>
 void apply_choice(const args::Arguments& arguments, std::string_view name, Choice& choice) {
     const auto given = arguments.text(name);
-    for (const args::Option& option : options_of_every_command) {
-        if (!given || option.name != name) continue;
-        const auto choices = args::choices_of(option);
-        choice = static_cast<Choice>(std::find(choices.begin(), choices.end(), *given) - choices.begin());
-    }
+    if (!given) return;
+    const auto choices = args::choices_of(*std::ranges::find(options_of_every_command, name, &args::Option::name));
+    choice = static_cast<Choice>(std::ranges::find(choices, *given) - choices.begin());
 }
 
 Result<> apply_root(Context& context, const args::Arguments& arguments, const Command& command) {
@@ -143,7 +141,7 @@ int dispatch(Context& context, std::span<const std::string> words) {
     if (position < words.size() && !words[position].starts_with('-')) {
         name = words[position];
         rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(position));
-    } else if (std::any_of(rest.begin(), rest.end(), [](auto& word) { return word == "--help" || word == "-h"; })) {
+    } else if (std::ranges::any_of(rest, [](auto& word) { return word == "--help" || word == "-h"; })) {
         name = "help";
         rest.clear();
     } else if (const Command* meant =

@@ -4,8 +4,7 @@
 #include "cli/pinning.hpp"
 #include "os/files.hpp"
 
-namespace gpuward::cli {
-namespace env_cli {
+namespace gpuward::cli::env_cli {
 
 constexpr args::Option options[] = {
     pinned_gpus_option,
@@ -56,15 +55,13 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     return 0;
 }
 
-} // namespace env_cli
-
-extern const Command env_command{
+extern const Command definition{
     {.name = "env",
      .summary = "print the variables or container flags that pin GPUs",
      .description = "Prints the pin that `gpuward run` would make, for a shell or as flags for docker or podman. "
                     "It leases nothing.",
-     .options = env_cli::options,
-     .examples = env_cli::examples},
-    env_cli::run};
+     .options = options,
+     .examples = examples},
+    run};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::env_cli

@@ -9,7 +9,6 @@
 #include "os/files.hpp"
 
 namespace gpuward::cli::fleet_cli {
-namespace {
 
 using namespace fleet;
 
@@ -65,13 +64,9 @@ Result<int> print_commands(const Context& context, const RemoteChecks& checks) {
     const auto commands = remote_commands(checks);
     if (!commands) return pass_on(commands);
     if (context.json) {
-        os::print(JsonWriter()
-                      .begin_object()
-                      .member("schema", 1)
-                      .member("dry_run", true)
-                      .member("commands", *commands)
-                      .end_object()
-                      .finish());
+        JsonWriter json;
+        json.begin_object().member("schema", 1).member("dry_run", true).member("commands", *commands);
+        os::print(json.end_object().finish());
     } else {
         for (const auto& command : *commands) os::print(printable(command_line_of(command)) + "\n");
     }
@@ -102,12 +97,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     return exit_code_of(summary.verdict());
 }
 
-} // namespace
-} // namespace gpuward::cli::fleet_cli
-
-namespace gpuward::cli {
-
-extern const Command fleet_command{
+extern const Command definition{
     {.name = "fleet",
      .summary = "check many nodes, and show the odd ones out",
      .operand_usage = "[- | FILE...]",
@@ -117,10 +107,10 @@ extern const Command fleet_command{
          "input; --hosts then says whose reports to expect. It groups equal findings, names the nodes that did "
          "not answer, and compares firmware, drivers, GPU counts, partition modes and temperatures. Exit codes: 0 "
          "pass, 1 warn, 2 fail, 3 unknown.",
-     .options = fleet_cli::options,
-     .examples = fleet_cli::examples},
-    fleet_cli::run,
+     .options = options,
+     .examples = examples},
+    run,
     unknown_exit,
     unknown_exit};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::fleet_cli

@@ -3,8 +3,7 @@
 #include "os/files.hpp"
 #include "version.hpp"
 
-namespace gpuward::cli {
-namespace generate_cli {
+namespace gpuward::cli::generate_cli {
 
 constexpr args::Example examples[] = {
     {"source <(gpuward generate bash)", "complete commands and options in this shell"},
@@ -32,15 +31,13 @@ Result<int> run(Context& /*context*/, const args::Arguments& arguments) {
     return fail_usage("say what to generate: bash, zsh, fish or man");
 }
 
-} // namespace generate_cli
-
-extern const Command generate_command{
+extern const Command definition{
     {.name = "generate",
      .summary = "print shell completions or the manual page",
      .operand_usage = "bash|zsh|fish|man",
      .operands = args::Operands::words,
-     .examples = generate_cli::examples},
-    generate_cli::run,
+     .examples = examples},
+    run,
 };
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::generate_cli

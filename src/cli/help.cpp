@@ -3,8 +3,7 @@
 #include "cli/command.hpp"
 #include "os/files.hpp"
 
-namespace gpuward::cli {
-namespace help_cli {
+namespace gpuward::cli::help_cli {
 
 constexpr args::Example examples[] = {
     {"gpuward", "every GPU, and who is on it"},
@@ -38,15 +37,13 @@ Result<int> run(Context& /*context*/, const args::Arguments& arguments) {
     return 0;
 }
 
-} // namespace help_cli
-
-extern const Command help_command{
+extern const Command definition{
     {.name = "help",
      .summary = "show the commands, or one command's options",
      .operand_usage = "[COMMAND]",
      .operands = args::Operands::words,
-     .examples = help_cli::examples},
-    help_cli::run,
+     .examples = examples},
+    run,
 };
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::help_cli

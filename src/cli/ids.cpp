@@ -1,19 +1,15 @@
-#include <array>
-
 #include "cli/command.hpp"
 #include "cli/viewing.hpp"
 #include "render/ids_view.hpp"
 
-namespace gpuward::cli {
-namespace ids_cli {
-namespace {
+namespace gpuward::cli::ids_cli {
 
-constexpr std::array options{gpus_option};
+constexpr args::Option options[] = {gpus_option};
 
-constexpr auto examples = std::to_array<args::Example>({
+constexpr args::Example examples[] = {
     {"gpuward ids", "every numbering of every GPU"},
     {"gpuward ids --gpus hip:2", "which card PyTorch's cuda:2 is"},
-});
+};
 
 Result<int> run(Context& context, const args::Arguments& arguments) {
     tell_if_simulated(context);
@@ -23,17 +19,14 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     });
 }
 
-} // namespace
-} // namespace ids_cli
-
-extern const Command ids_command{
+extern const Command definition{
     {.name = "ids",
      .summary = "show every numbering of each GPU side by side",
      .description = "GPU is gpuward's index, and SMI that of the vendor's tool. HIP and CUDA are the runtimes' numbers "
                     "under your environment, with - for a GPU that they would not see. NODE and GUID are the KFD "
                     "topology's node and gpu_id. Only ID stays the same when a GPU leaves the bus.",
-     .options = ids_cli::options,
-     .examples = ids_cli::examples},
-    ids_cli::run};
+     .options = options,
+     .examples = examples},
+    run};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::ids_cli

@@ -1,6 +1,5 @@
 #include "export/monitor.hpp"
 
-#include <array>
 #include <limits>
 
 #include "base/text.hpp"
@@ -8,45 +7,43 @@
 #include "cli/settings.hpp"
 #include "cli/sink_options.hpp"
 
-namespace gpuward::cli {
-namespace monitor_cli {
-namespace {
+namespace gpuward::cli::monitor_cli {
 
-constexpr std::array options{
-    args::Option{"interval", 'i', "DURATION", "the time between samples (default 10s)"},
-    args::Option{"once", 0, "", "take one sample, deliver it and exit"},
-    args::Option{"count", 0, "N", "exit after N samples"},
+constexpr args::Option options[] = {
+    {"interval", 'i', "DURATION", "the time between samples (default 10s)"},
+    {"once", 0, "", "take one sample, deliver it and exit"},
+    {"count", 0, "N", "exit after N samples"},
     gpus_option,
-    args::Option{"listen", 'l', "ADDRESS:PORT", "serve metrics and the live page; a port alone means loopback"},
-    args::Option{"default-listen", 0, "ADDRESS:PORT", "the same, unless the config file has a listen of its own"},
-    args::Option{"names", 0, "SETS", "add the metric names that other exporters' dashboards query: amd, dcgm"},
-    args::Option{"amd-prefix", 0, "PREFIX", "put this, such as amd_, before AMD's names"},
-    args::Option{"per-pid", 0, "", "add a series for each process", "per-process"},
+    {"listen", 'l', "ADDRESS:PORT", "serve metrics and the live page; a port alone means loopback"},
+    {"default-listen", 0, "ADDRESS:PORT", "the same, unless the config file has a listen of its own"},
+    {"names", 0, "SETS", "add the metric names that other exporters' dashboards query: amd, dcgm"},
+    {"amd-prefix", 0, "PREFIX", "put this, such as amd_, before AMD's names"},
+    {"per-pid", 0, "", "add a series for each process", "per-process"},
     jsonl_option,
-    args::Option{"records", 0, "KINDS", "what JSON Lines get: sample, job, check (default all)"},
-    args::Option{"rotate-size", 0, "SIZE", "rotate a JSON Lines file at this size (default 64MiB; 0 for never)"},
-    args::Option{"rotate-keep", 0, "N", "keep this many rotated files (default 3)"},
+    {"records", 0, "KINDS", "what JSON Lines get: sample, job, check (default all)"},
+    {"rotate-size", 0, "SIZE", "rotate a JSON Lines file at this size (default 64MiB; 0 for never)"},
+    {"rotate-keep", 0, "N", "keep this many rotated files (default 3)"},
     textfile_option,
     otlp_option,
     otlp_endpoint_option,
-    args::Option{"queue-size", 0, "SIZE", "how much each sink may hold back while it cannot deliver (default 8MiB)"},
-    args::Option{"slow-interval", 0, "DURATION",
-                 "the time between reads of costly counters (default a minute, or 30 samples if sooner)"},
+    {"queue-size", 0, "SIZE", "how much each sink may hold back while it cannot deliver (default 8MiB)"},
+    {"slow-interval", 0, "DURATION",
+     "the time between reads of costly counters (default a minute, or 30 samples if sooner)"},
 };
 
-constexpr std::array examples{
-    args::Example{"gpuward monitor --listen 9477", "metrics and a live page at http://127.0.0.1:9477/"},
-    args::Example{"gpuward monitor --listen 0.0.0.0:9400 --names dcgm", "stand in for dcgm-exporter"},
-    args::Example{"gpuward monitor --jsonl jobs.jsonl --records job", "a line for each job that leaves the GPUs"},
-    args::Example{"gpuward monitor --otlp-endpoint http://collector:4318", "push to an OpenTelemetry collector"},
-    args::Example{"gpuward monitor --once --textfile gpuward.prom", "one sample for node_exporter"},
+constexpr args::Example examples[] = {
+    {"gpuward monitor --listen 9477", "metrics and a live page at http://127.0.0.1:9477/"},
+    {"gpuward monitor --listen 0.0.0.0:9400 --names dcgm", "stand in for dcgm-exporter"},
+    {"gpuward monitor --jsonl jobs.jsonl --records job", "a line for each job that leaves the GPUs"},
+    {"gpuward monitor --otlp-endpoint http://collector:4318", "push to an OpenTelemetry collector"},
+    {"gpuward monitor --once --textfile gpuward.prom", "one sample for node_exporter"},
 };
 
-constexpr std::array key_options{
-    KeyOption{"interval", "monitor.interval"},       KeyOption{"slow-interval", "monitor.slow_interval"},
-    KeyOption{"listen", "monitor.listen"},           KeyOption{"amd-prefix", "monitor.amd_prefix"},
-    KeyOption{"rotate-size", "monitor.rotate_size"}, KeyOption{"rotate-keep", "monitor.rotate_keep"},
-    KeyOption{"queue-size", "monitor.queue_size"},
+constexpr KeyOption key_options[] = {
+    {"interval", "monitor.interval"},       {"slow-interval", "monitor.slow_interval"},
+    {"listen", "monitor.listen"},           {"amd-prefix", "monitor.amd_prefix"},
+    {"rotate-size", "monitor.rotate_size"}, {"rotate-keep", "monitor.rotate_keep"},
+    {"queue-size", "monitor.queue_size"},
 };
 
 Result<config::Settings> load(const Context& context, const args::Arguments& arguments) {
@@ -82,17 +79,14 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
                                   .count = arguments.has("once") ? 1 : *count});
 }
 
-} // namespace
-} // namespace monitor_cli
-
-extern const Command monitor_command{
+extern const Command definition{
     .spec = {.name = "monitor",
              .summary = "export readings, health and per-job use to Prometheus, OTLP or files",
              .description = "Samples every GPU until it is stopped. With no sink and no --listen, it writes JSON Lines "
                             "to standard output. Each option has a key in the config file's [monitor] table. SIGHUP "
                             "reloads that file; SIGTERM delivers what is queued and exits.",
-             .options = monitor_cli::options,
-             .examples = monitor_cli::examples},
-    .run = monitor_cli::run};
+             .options = options,
+             .examples = examples},
+    .run = run};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::monitor_cli

@@ -8,16 +8,13 @@
 #include "cli/viewing.hpp"
 #include "model/process_query.hpp"
 #include "os/files.hpp"
-#include "render/field_list.hpp"
 #include "render/process_view.hpp"
 #include "render/remarks.hpp"
 #include "render/status_json.hpp"
 
-namespace gpuward::cli {
-namespace ps_cli {
-namespace {
+namespace gpuward::cli::ps_cli {
 
-constexpr auto options = std::to_array<args::Option>({
+constexpr args::Option options[] = {
     gpus_option,
     {"user", 'u', "USERS", "only these users, by name or number"},
     {"job", 'j', "JOBS", "only these Slurm jobs or steps: 41000, 41000.0"},
@@ -29,14 +26,14 @@ constexpr auto options = std::to_array<args::Option>({
     {"format", 0, "table|csv|json", "table by default"},
     {"no-header", 0, "", "leave out the headings"},
     {"list", 0, "", "list the fields"},
-});
+};
 
-constexpr auto examples = std::to_array<args::Example>({
+constexpr args::Example examples[] = {
     {"gpuward ps --gpus 0 --sort memory", "who holds GPU 0, largest first"},
     {"gpuward ps --job 41000", "where each process of a Slurm job is"},
     {"gpuward ps --user alice -o pid --no-header", "only the PIDs"},
     {"gpuward ps -o +command --json", "everything, with command lines"},
-});
+};
 
 constexpr std::array usual_csv_fields{"index",     "pid",        "user",    "name",         "memory_bytes", "age_s",
                                       "slurm_job", "slurm_step", "pod_uid", "container_id", "alive",        "stray"};
@@ -150,12 +147,7 @@ std::string as_table(const Listing& listing, const Snapshot& snapshot, std::span
 
 Result<int> run(Context& context, const args::Arguments& arguments) {
     context.json = context.json || arguments.text("format") == "json";
-    if (arguments.has("list")) {
-        const auto entries = render::process_field_entries();
-        os::print(context.json ? render::field_list_json(entries)
-                               : render::field_list_view(entries, output_display(context)));
-        return 0;
-    }
+    if (arguments.has("list")) return list_fields(context, render::process_field_entries());
     const auto listing = listing_of(arguments);
     if (!listing) return pass_on(listing);
     tell_if_simulated(context);
@@ -168,16 +160,13 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
         });
 }
 
-} // namespace
-} // namespace ps_cli
-
-extern const Command ps_command{
+extern const Command definition{
     {.name = "ps",
      .summary = "list the processes on each GPU",
      .description = "There is one row for each process on each GPU, with the memory that it holds on that GPU alone. "
                     "Lists are separated by commas.",
-     .options = ps_cli::options,
-     .examples = ps_cli::examples},
-    ps_cli::run};
+     .options = options,
+     .examples = examples},
+    run};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::ps_cli

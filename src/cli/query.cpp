@@ -1,36 +1,31 @@
-#include <array>
-
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/nvidia_smi.hpp"
 #include "cli/viewing.hpp"
-#include "os/files.hpp"
-#include "render/field_list.hpp"
+#include "compat/nvidia_smi/link.hpp"
 #include "render/query_view.hpp"
 
-namespace gpuward::cli {
-namespace query_cli {
-namespace {
+namespace gpuward::cli::query_cli {
 
-constexpr auto options = std::to_array<args::Option>({
+constexpr args::Option options[] = {
     gpus_option,
     {"format", 0, "FORMAT", "csv (the default), table or json; csv may be followed by ,noheader and ,nounits"},
     {"no-header", 0, "", "leave out the line of names"},
-    loop_option,
-    loop_ms_option,
+    nvidia_smi::loop_option,
+    nvidia_smi::loop_ms_option,
     {"count", 0, "N", "with --loop, stop after N samples"},
     {"list", 0, "", "list the fields"},
-    query_gpu_option,
-    query_apps_option,
-    nvidia_id_option,
-});
+    nvidia_smi::query_gpu_option,
+    nvidia_smi::query_apps_option,
+    nvidia_smi::id_option,
+};
 
-constexpr auto examples = std::to_array<args::Example>({
+constexpr args::Example examples[] = {
     {"gpuward query index,name,memory_used_bytes", "three fields of every GPU, as CSV"},
     {"gpuward query temperature_c --gpus 0 --no-header", "one number"},
     {"gpuward query time,id,power_w --loop 1", "a log, until it is stopped"},
     {"gpuward query --query-gpu=index,memory.free --format=csv", "what nvidia-smi would print"},
-});
+};
 
 struct Format {
     bool table = false;
@@ -72,21 +67,14 @@ Result<render::GpuQuery> query_of(const args::Arguments& arguments) {
     return query;
 }
 
-Result<int> list_fields(const Context& context) {
-    const auto entries = render::gpu_field_entries();
-    os::print(context.json ? render::field_list_json(entries)
-                           : render::field_list_view(entries, output_display(context)));
-    return 0;
-}
-
 Result<int> run(Context& context, const args::Arguments& typed) {
-    if (is_nvidia_query(typed)) return run_nvidia_query(context, typed);
+    if (!nvidia_smi::subjects_in(typed).empty()) return nvidia_smi_cli::run_query(context, typed);
     args::Arguments arguments = typed;
     if (const auto id = typed.text("id")) arguments.options.emplace_back("gpus", *id);
     auto format = format_of(arguments);
     if (!format) return pass_on(format);
     context.json = context.json || format->json;
-    if (arguments.has("list")) return list_fields(context);
+    if (arguments.has("list")) return list_fields(context, render::gpu_field_entries());
     const auto query = query_of(arguments);
     if (!query) return pass_on(query);
     const auto repetition = repetition_of(arguments);
@@ -102,18 +90,15 @@ Result<int> run(Context& context, const args::Arguments& typed) {
                              [&](Snapshot snapshot) { return show(context, arguments, std::move(snapshot), view); });
 }
 
-} // namespace
-} // namespace query_cli
-
-extern const Command query_command{
+extern const Command definition{
     {.name = "query",
      .summary = "print chosen fields of each GPU, for scripts",
      .operand_usage = "FIELD,...",
      .operands = args::Operands::words,
      .description = "Only the files that those fields need are read. A missing value is an empty cell, never 0, and "
                     "--json says why it is missing. Beside the fields of --list there are `time` and `host`.",
-     .options = query_cli::options,
-     .examples = query_cli::examples},
-    query_cli::run};
+     .options = options,
+     .examples = examples},
+    run};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::query_cli

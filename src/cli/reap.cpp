@@ -1,7 +1,5 @@
 #include <pwd.h>
 
-#include <array>
-
 #include "actions/reap/numbering.hpp"
 #include "actions/reap/outcome_views.hpp"
 #include "actions/reap/reaper.hpp"
@@ -10,11 +8,9 @@
 #include "cli/settings.hpp"
 #include "os/files.hpp"
 
-namespace gpuward::cli {
-namespace reap_cli {
-namespace {
+namespace gpuward::cli::reap_cli {
 
-constexpr auto options = std::to_array<args::Option>({
+constexpr args::Option options[] = {
     gpus_option,
     {"job", 0, "ID", "end this Slurm job's processes"},
     {"user", 0, "NAME", "end this user's processes, except in pods"},
@@ -25,21 +21,21 @@ constexpr auto options = std::to_array<args::Option>({
     {"kill-wait", 0, "SECONDS", "time after SIGKILL until one counts as stuck (default 5)"},
     {"memory-wait", 0, "SECONDS", "time for the memory to come back (default 10)"},
     {"expect-gpus", 0, "N", "with fewer GPUs than this, refuse to go by index"},
-});
-
-constexpr std::array key_options{
-    KeyOption{"wait", "reap.wait"},
-    KeyOption{"term-wait", "reap.term_wait"},
-    KeyOption{"kill-wait", "reap.kill_wait"},
-    KeyOption{"memory-wait", "reap.memory_wait"},
-    KeyOption{"expect-gpus", "checks.gpu-count.expect_gpus"},
 };
 
-constexpr auto examples = std::to_array<args::Example>({
+constexpr KeyOption key_options[] = {
+    {"wait", "reap.wait"},
+    {"term-wait", "reap.term_wait"},
+    {"kill-wait", "reap.kill_wait"},
+    {"memory-wait", "reap.memory_wait"},
+    {"expect-gpus", "checks.gpu-count.expect_gpus"},
+};
+
+constexpr args::Example examples[] = {
     {"gpuward reap --gpus 0-3 --job 41000", "clear what a job left behind"},
     {"gpuward reap --gpus all --user alice --dry-run", "see what would be ended"},
     {"gpuward reap --gpus 0000:a3:00.0 --all-processes", "empty one device before a reset"},
-});
+};
 
 Result<> check_usage(const args::Arguments& arguments) {
     if (!arguments.has("gpus")) return fail_usage("say which GPUs to clear, with --gpus");
@@ -105,18 +101,15 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     return outcome->clean() ? 0 : 1;
 }
 
-} // namespace
-} // namespace reap_cli
-
-extern const Command reap_command{
+extern const Command definition{
     {.name = "reap",
      .summary = "end the processes that were left on GPUs",
      .description =
          "Waits, sends SIGTERM, then SIGKILL, and confirms that the memory came back. It also finds a forked "
          "child that keeps a dead parent's memory. It never signals a process unless it is sure who that is "
          "and that it holds the GPU, nor one in reap.spare. Exits with 1 unless all that was meant is gone.",
-     .options = reap_cli::options,
-     .examples = reap_cli::examples},
-    reap_cli::run};
+     .options = options,
+     .examples = examples},
+    run};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::reap_cli

@@ -2,8 +2,7 @@
 #include "cli/pinning.hpp"
 #include "os/files.hpp"
 
-namespace gpuward::cli {
-namespace run_cli {
+namespace gpuward::cli::run_cli {
 
 constexpr args::Option options[] = {
     pinned_gpus_option,
@@ -76,9 +75,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     return pin::become_command(pinned->plan, command);
 }
 
-} // namespace run_cli
-
-extern const Command run_command{
+extern const Command definition{
     {.name = "run",
      .summary = "start a command on the right GPUs, and lease them",
      .operand_usage = "-- COMMAND [ARGUMENT...]",
@@ -87,10 +84,10 @@ extern const Command run_command{
                     "until it ends, so that no other `gpuward run` picks them. Signals, the terminal and the exit "
                     "status are the command's own. Exits 125 on a refusal, and 126 or 127 where the command cannot "
                     "be run.",
-     .options = run_cli::options,
-     .examples = run_cli::examples},
-    run_cli::run,
+     .options = options,
+     .examples = examples},
+    run,
     pin::refusal_exit,
     pin::refusal_exit};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::run_cli

@@ -1,5 +1,3 @@
-#include "cli/slurm.hpp"
-
 #include <csignal>
 
 #include "cli/command.hpp"
@@ -7,9 +5,9 @@
 #include "config/gres.hpp"
 #include "os/files.hpp"
 #include "render/check_json.hpp"
+#include "slurm/hook.hpp"
 
 namespace gpuward::cli::slurm_cli {
-namespace {
 
 using namespace slurm;
 
@@ -76,12 +74,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     return report.verdict() == Verdict::fail && !request.observes() ? 1 : 0;
 }
 
-} // namespace
-} // namespace gpuward::cli::slurm_cli
-
-namespace gpuward::cli {
-
-extern const Command slurm_command{
+extern const Command definition{
     .spec =
         {.name = "slurm",
          .summary = "be Slurm's Prolog, Epilog or HealthCheckProgram",
@@ -92,17 +85,11 @@ extern const Command slurm_command{
              "on all. A failure drains the node with a reason, and exits 1. Everything else, a mistake in the options "
              "or the config file included, is logged and exits 0. Links named gpuward-prolog, gpuward-epilog and "
              "gpuward-health go directly into slurm.conf.",
-         .options = slurm_cli::options,
-         .examples = slurm_cli::examples},
-    .run = slurm_cli::run,
+         .options = options,
+         .examples = examples},
+    .run = run,
     .failure_exit = 0,
     .usage_exit = 0,
     .answers_for_config = true};
 
-int run_slurm_hook(Context& context, slurm::Hook hook, std::span<const std::string> words) {
-    std::vector<std::string> all{"slurm", std::string(name_of(hook))};
-    all.insert(all.end(), words.begin(), words.end());
-    return dispatch(context, all);
-}
-
-} // namespace gpuward::cli
+} // namespace gpuward::cli::slurm_cli

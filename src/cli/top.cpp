@@ -1,27 +1,24 @@
 #include <algorithm>
-#include <array>
 
 #include "cli/command.hpp"
 #include "cli/settings.hpp"
 #include "tui/live_view.hpp"
 
-namespace gpuward::cli {
-namespace top_cli {
-namespace {
+namespace gpuward::cli::top_cli {
 
-constexpr auto options = std::to_array<args::Option>({
+constexpr args::Option options[] = {
     gpus_option,
     {"interval", 'n', "SECONDS", "between refreshes, down to 0.1 (default 1)"},
     {"sort", 0, "gpu|memory|cpu|age|pid|user|name", "the order to start with"},
     {"group", 0, "none|job|user", "the grouping to start with"},
     {"filter", 0, "WORDS", "the filter to start with"},
-});
+};
 
-constexpr auto examples = std::to_array<args::Example>({
+constexpr args::Example examples[] = {
     {"gpuward top", "watch every GPU and process"},
     {"gpuward top --interval 0.1 --filter $USER", "watch your own processes start"},
     {"gpuward demo top", "try it without a GPU"},
-});
+};
 
 template <class Choice>
 Choice chosen(std::span<const std::string_view> names, const std::optional<std::string>& name) {
@@ -47,16 +44,13 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
                               context.use_color(STDOUT_FILENO));
 }
 
-} // namespace
-} // namespace top_cli
-
-extern const Command top_command{
+extern const Command definition{
     {.name = "top",
      .summary = "watch GPUs, processes and health, live",
      .description = "The keys are on the bottom line, and ? explains them all. Left and Right show one device at a "
                     "time, with its history and its partitions.",
-     .options = top_cli::options,
-     .examples = top_cli::examples},
-    top_cli::run};
+     .options = options,
+     .examples = examples},
+    run};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::top_cli

@@ -1,19 +1,15 @@
-#include <array>
-
 #include "cli/command.hpp"
 #include "cli/viewing.hpp"
 #include "render/topology_view.hpp"
 
-namespace gpuward::cli {
-namespace topo_cli {
-namespace {
+namespace gpuward::cli::topo_cli {
 
-constexpr std::array options{gpus_option};
+constexpr args::Option options[] = {gpus_option};
 
-constexpr auto examples = std::to_array<args::Example>({
+constexpr args::Example examples[] = {
     {"gpuward topo", "the links between all devices"},
     {"gpuward topo --gpus 0-3 --json", "each link among four GPUs, with its weight and bandwidth"},
-});
+};
 
 Result<int> run(Context& context, const args::Arguments& arguments) {
     tell_if_simulated(context);
@@ -23,15 +19,12 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     });
 }
 
-} // namespace
-} // namespace topo_cli
-
-extern const Command topo_command{
+extern const Command definition{
     {.name = "topo",
      .summary = "show the links between GPUs, their hives, NUMA nodes and CPUs",
      .description = "The matrix has one row for each device; its partitions share the device's links.",
-     .options = topo_cli::options,
-     .examples = topo_cli::examples},
-    topo_cli::run};
+     .options = options,
+     .examples = examples},
+    run};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::topo_cli

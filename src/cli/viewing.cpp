@@ -36,8 +36,29 @@ Result<int> collect_and_show(const Context& context, const args::Arguments& argu
                              [&](Snapshot snapshot) { return show(context, arguments, std::move(snapshot), view); });
 }
 
+int list_fields(const Context& context, const std::vector<render::FieldEntry>& entries) {
+    os::print(context.json ? render::field_list_json(entries)
+                           : render::field_list_view(entries, output_display(context)));
+    return 0;
+}
+
 void tell_if_simulated(const Context& context) {
     if (context.origin.simulated && !context.json) os::tell("this node is simulated");
+}
+
+Result<Repetition> repetition_of(const args::Arguments& arguments) {
+    constexpr std::int64_t most = 1'000'000'000;
+    constexpr Seconds usual_interval{5};
+    const auto count = arguments.integer("count", 1, most);
+    if (!count) return pass_on(count);
+    const auto milliseconds = arguments.integer("loop-ms", 1, most);
+    if (!milliseconds) return pass_on(milliseconds);
+    const auto interval = arguments.text("loop") == "" ? usual_interval : arguments.duration("loop");
+    if (!interval) return pass_on(interval);
+    if (*interval && **interval <= Seconds(0)) return fail_usage("--loop must be more than 0");
+    const Repetition repetition{*milliseconds ? std::chrono::milliseconds(**milliseconds) : *interval, *count};
+    if (repetition.count && !repetition.interval) return fail_usage("--count needs --loop");
+    return repetition;
 }
 
 Result<int> sample_repeatedly(const Context& context, const sources::Request& request, Repetition repetition,

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "cli/context.hpp"
+#include "render/field_list.hpp"
 #include "render/styled_text.hpp"
 
 // What the commands that only show readings have in common.
@@ -19,6 +20,9 @@ Result<int> show(const Context& context, const args::Arguments& arguments, Snaps
 Result<int> collect_and_show(const Context& context, const args::Arguments& arguments, Needs needs,
                              const SnapshotView& view);
 
+/// Prints what --list asks for.
+int list_fields(const Context& context, const std::vector<render::FieldEntry>& entries);
+
 /// For views that have no headline to say it in.
 void tell_if_simulated(const Context& context);
 
@@ -26,6 +30,9 @@ struct Repetition {
     std::optional<Seconds> interval; // absent for a single sample
     std::optional<std::int64_t> count;
 };
+
+/// From --loop, --loop-ms and --count.
+Result<Repetition> repetition_of(const args::Arguments& arguments);
 
 /// Hands `each` a snapshot at every interval, until it fails or returns an exit code other than 0, or nobody reads on.
 /// A problem that lasts is reported once.

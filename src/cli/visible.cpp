@@ -6,8 +6,7 @@
 #include "render/visibility_view.hpp"
 #include "sources/process_view.hpp"
 
-namespace gpuward::cli {
-namespace visible_cli {
+namespace gpuward::cli::visible_cli {
 
 constexpr args::Option options[] = {
     {"pid", 'p', "PID", "look at this process: what it can see, and what it is using"},
@@ -50,16 +49,14 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     return process->view.usable.empty() ? 1 : 0;
 }
 
-} // namespace visible_cli
-
-extern const Command visible_command{
+extern const Command definition{
     {.name = "visible",
      .summary = "which GPUs a process will see, and why",
      .description = "Shows layer by layer (device access, ROCr, HIP, OpenCL, CUDA) which GPUs remain and the number "
                     "that each layer gives them. Explains every entry of the visibility variables that was dropped or "
                     "ignored, and gives the setting that was probably meant. Exits 1 when no GPU is left.",
-     .options = visible_cli::options,
-     .examples = visible_cli::examples},
-    visible_cli::run};
+     .options = options,
+     .examples = examples},
+    run};
 
-} // namespace gpuward::cli
+} // namespace gpuward::cli::visible_cli

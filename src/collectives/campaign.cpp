@@ -78,8 +78,7 @@ private:
     void keep(const Pairing& pairing, std::vector<Run>& runs) {
         std::erase_if(runs, [](const Run& run) { return run.outcome == RunOutcome::interrupted; });
         if (runs.empty()) return;
-        const bool hung =
-            std::any_of(runs.begin(), runs.end(), [](const Run& run) { return run.outcome == RunOutcome::hung; });
+        const bool hung = std::ranges::any_of(runs, [](const Run& run) { return run.outcome == RunOutcome::hung; });
         for (const int host : {pairing.first, pairing.second}) {
             if (host >= 0 && hangs_[host] >= 0) hangs_[host] = hung ? hangs_[host] + 1 : -1;
         }

@@ -28,6 +28,21 @@ std::string_view advice_for_unknown(const Run& run) {
                : "This says nothing about the GPUs. --dry-run shows the commands.";
 }
 
+/// One finding for all the runs that `judge` objects to: the first objection, with the hosts of them all.
+std::optional<Finding> joint_warning(std::span<const Run> runs, const std::string& check,
+                                     const std::function<std::optional<Judgement>(const Run&)>& judge) {
+    std::optional<Finding> warning;
+    std::set<std::string> hosts;
+    for (const Run& run : runs) {
+        const auto judgement = judge(run);
+        if (!judgement) continue;
+        hosts.insert(run.hosts.begin(), run.hosts.end());
+        if (!warning) warning = finding_about({.operation = run.operation, .judgement = *judgement}, check, {}, "");
+    }
+    if (warning) warning->hosts.assign(hosts.begin(), hosts.end());
+    return warning;
+}
+
 /// One bad host slows its pair, so a quarter of the hosts can drag the median down until slow runs pass against it.
 std::optional<Finding> warning_about_median(std::span<const Run> runs) {
     constexpr double least_share_of_fastest = 0.6;
@@ -37,26 +52,17 @@ std::optional<Finding> warning_about_median(std::span<const Run> runs) {
         double& best = fastest[{run.operation, run.hosts.size()}];
         best = std::max(best, run.average.value_or(0));
     }
-    std::optional<Finding> warning;
-    std::set<std::string> hosts;
-    for (const Run& run : runs) {
-        if (run.judgement.basis != Basis::median || run.judgement.verdict != Verdict::pass) continue;
+    auto warning = joint_warning(runs, "spread", [&](const Run& run) -> std::optional<Judgement> {
+        if (run.judgement.basis != Basis::median || run.judgement.verdict != Verdict::pass) return std::nullopt;
         const double average = run.average.value_or(0);
         const double best = fastest[{run.operation, run.hosts.size()}];
-        if (average >= least_share_of_fastest * best) continue;
-        hosts.insert(run.hosts.begin(), run.hosts.end());
-        if (warning) continue;
-        warning = Finding{"spread",
-                          Verdict::warn,
-                          {},
-                          {},
-                          average,
-                          least_share_of_fastest * best,
-                          fmt::format("{}: {:.1f} GB/s passes against the median, but the fastest run had {:.1f}",
-                                      run.operation, average, best)};
+        if (average >= least_share_of_fastest * best) return std::nullopt;
+        return Judgement{
+            Verdict::warn, Basis::median, average, least_share_of_fastest * best,
+            fmt::format("{:.1f} GB/s passes against the median, but the fastest run had {:.1f}", average, best)};
+    });
+    if (warning)
         warning->action = "Most runs may be slow. Give --critical to find the nodes, or test unlike hosts apart.";
-    }
-    if (warning) warning->hosts.assign(hosts.begin(), hosts.end());
     return warning;
 }
 
@@ -69,20 +75,6 @@ std::optional<Judgement> far_below_judgement(const Run& run) {
                      fmt::format("slow: {:.1f} GB/s at best, far below the lowest published figure that may apply "
                                  "({:g}, by {} for {} x {}); where that is expected, give --warn",
                                  run.far_below->measured, figure.busbw, figure.publisher, figure.ranks, figure.model)};
-}
-
-/// Runs that are all slow pass against each other. They are not retried, as no host is likelier to be at fault.
-std::optional<Finding> warning_about_speed(std::span<const Run> runs) {
-    std::optional<Finding> warning;
-    std::set<std::string> hosts;
-    for (const Run& run : runs) {
-        const auto judgement = far_below_judgement(run);
-        if (!judgement) continue;
-        hosts.insert(run.hosts.begin(), run.hosts.end());
-        if (!warning) warning = finding_about({.operation = run.operation, .judgement = *judgement}, "slow", {}, "");
-    }
-    if (warning) warning->hosts.assign(hosts.begin(), hosts.end());
-    return warning;
 }
 
 /// Lists the operations whose runs passed when their speed was compared with `basis`.
@@ -125,7 +117,9 @@ public:
             for (const int host : diagnosis_.hosts_that_are(HostStatus::unproven)) explain_unproven(host);
         }
         if (auto warning = warning_about_median(report_.runs)) report_.findings.push_back(std::move(*warning));
-        if (auto warning = warning_about_speed(report_.runs)) report_.findings.push_back(std::move(*warning));
+        // Runs that are all slow pass against each other. They are not retried, as no host is likelier to be at fault.
+        if (auto warning = joint_warning(report_.runs, "slow", far_below_judgement))
+            report_.findings.push_back(std::move(*warning));
         add_summaries();
         sort_worst_first(report_.findings);
         return std::move(report_);

@@ -1,7 +1,5 @@
 #include "collectives/launcher_messages.hpp"
 
-#include <vector>
-
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 

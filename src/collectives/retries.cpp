@@ -49,8 +49,8 @@ std::vector<int> undecided_hosts(const Diagnosis& diagnosis) {
 void seek_a_good_pair(const Diagnosis& diagnosis, RoundBuilder& builder) {
     const std::vector<int> hosts = undecided_hosts(diagnosis);
     const auto& history = diagnosis.history;
-    const bool any_fault = std::any_of(history.begin(), history.end(),
-                                       [](const auto& entry) { return is_fault(entry.second.latest.verdict); });
+    const bool any_fault =
+        std::ranges::any_of(history, [](const auto& entry) { return is_fault(entry.second.latest.verdict); });
     std::vector<int> seeking = hosts;
     std::erase_if(seeking, [&](int host) { return diagnosis.partners[host].size() >= most_unproven_partners; });
     builder.match(seeking, seeking);
@@ -63,9 +63,8 @@ void seek_a_good_pair(const Diagnosis& diagnosis, RoundBuilder& builder) {
 /// Two good partners are enough, unless one showed a fault and the other's launch gave no result.
 bool is_worth_another_try(const Diagnosis& diagnosis, int host) {
     const std::vector<int> good_partners = diagnosis.good_partners_of(host);
-    const bool any_fault = std::any_of(good_partners.begin(), good_partners.end(), [&](int partner) {
-        return is_fault(diagnosis.history_of({host, partner})->latest.verdict);
-    });
+    const bool any_fault = std::ranges::any_of(
+        good_partners, [&](int partner) { return is_fault(diagnosis.history_of({host, partner})->latest.verdict); });
     return good_partners.size() < (any_fault ? 3U : 2U);
 }
 

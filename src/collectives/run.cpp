@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/text.hpp"
 #include "collectives/launcher_messages.hpp"
 
 namespace gpuward::collectives {

@@ -40,8 +40,8 @@ std::optional<int> count_option(std::span<const std::string> words, std::string_
 }
 
 bool has_option(const CommandWords& words, std::string_view name) {
-    return std::any_of(words.begin(), words.end(),
-                       [&](const std::string& word) { return word.starts_with('-') && contains(word, name); });
+    return std::ranges::any_of(words,
+                               [&](const std::string& word) { return word.starts_with('-') && contains(word, name); });
 }
 
 CommandWords mpirun_options(const TestSetup& setup, const Hosts& hosts, int processes) {
@@ -84,7 +84,7 @@ bool is_variable_name(std::string_view name) {
 /// These must be exported: mpirun passes them only to local ranks, and ranks whose settings differ hang.
 bool is_library_setting(std::string_view name) {
     constexpr std::array prefixes{"NCCL_", "RCCL_", "HSA_", "UCX_", "FI_", "LD_LIBRARY_PATH", "CUDA_DEVICE_ORDER"};
-    return std::any_of(prefixes.begin(), prefixes.end(), [&](const char* prefix) { return name.starts_with(prefix); });
+    return std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
 }
 
 std::optional<Vendor> vendor_mentioned_in(std::string_view text, std::string_view amd, std::string_view nvidia) {

@@ -32,11 +32,60 @@ constexpr std::array reap_rows{
         "Users, by name or number, whose processes are never signalled."},
 };
 
+template <auto member>
+constexpr auto in_slurm = slot_at<&Settings::slurm, member>;
+
+constexpr std::array slurm_rows{
+    Key{"slurm.mode", in_slurm<&SlurmSettings::mode>, "With observe, the hooks only log what they would do.",
+        "enforce|observe"},
+    Key{"slurm.settle", in_slurm<&SlurmSettings::settle>,
+        "How long the prolog and epilog wait for a reset or processes to end, and memory to come back."},
+    Key{"slurm.kill", in_slurm<&SlurmSettings::kill>, "Whether the epilog ends what the job left on its GPUs."},
+    Key{"slurm.resume", in_slurm<&SlurmSettings::resume>,
+        "Whether the health hook resumes a node that gpuward drained, once the check that drained it passes."},
+    Key{"slurm.max_resumes_per_day", in_slurm<&SlurmSettings::max_resumes_per_day>,
+        "A node that was resumed this often within a day stays drained."},
+    Key{"slurm.log_file", in_slurm<&SlurmSettings::log_file>, "A file that the hooks append their log to."},
+    Key{"slurm.gres_conf", in_slurm<&SlurmSettings::gres_conf>,
+        "Slurm's gres.conf. Unset, it is looked for beside SLURM_CONF and in Slurm's usual folders."},
+    Key{"slurm.scontrol", in_slurm<&SlurmSettings::scontrol>,
+        "The path of scontrol, where it is not in a usual folder."},
+};
+
+template <auto member>
+constexpr auto in_monitor = slot_at<&Settings::monitor, member>;
+
+constexpr std::array monitor_rows{
+    Key{"monitor.interval", in_monitor<&MonitorSettings::interval>, "The time between samples."},
+    Key{"monitor.slow_interval", in_monitor<&MonitorSettings::slow_interval>,
+        "The time between reads of costly counters, such as ECC. Unset, it is a minute, or 30 samples if sooner."},
+    Key{"monitor.listen", in_monitor<&MonitorSettings::listen>,
+        "[ADDRESS:]PORT to serve metrics and the page on. A port alone means loopback."},
+    Key{"monitor.names", in_monitor<&MonitorSettings::names>, "Other exporters' metric names to add.", "amd|dcgm"},
+    Key{"monitor.amd_prefix", in_monitor<&MonitorSettings::amd_prefix>, "A prefix for AMD's names, such as amd_."},
+    Key{"monitor.per_pid", in_monitor<&MonitorSettings::per_pid>, "Whether each process gets series of its own."},
+    Key{"monitor.jsonl", in_monitor<&MonitorSettings::jsonl>, "Files to append JSON Lines to; - is standard output."},
+    Key{"monitor.records", in_monitor<&MonitorSettings::records>, "The kinds of record that JSON Lines get.",
+        "sample|job|check"},
+    Key{"monitor.rotate_size", in_monitor<&MonitorSettings::rotate_size>,
+        "The size at which a JSON Lines file is rotated; 0 for never."},
+    Key{"monitor.rotate_keep", in_monitor<&MonitorSettings::rotate_keep>, "How many rotated files are kept."},
+    Key{"monitor.textfile", in_monitor<&MonitorSettings::textfile>,
+        "A file for node_exporter's textfile collector, replaced at each sample."},
+    Key{"monitor.otlp", in_monitor<&MonitorSettings::otlp>, "Whether to push over OTLP, as the OTEL_* variables say."},
+    Key{"monitor.otlp_endpoint", in_monitor<&MonitorSettings::otlp_endpoint>,
+        "A collector's base URL. It turns OTLP on, and wins over the variables."},
+    Key{"monitor.queue_size", in_monitor<&MonitorSettings::queue_size>,
+        "How much each sink may hold back while it cannot deliver."},
+    Key{"monitor.longest_retry", in_monitor<&MonitorSettings::longest_retry>,
+        "The longest pause before a failed sink is tried again."},
+};
+
 } // namespace
 
 std::vector<const Key*> all_keys() {
     std::vector<const Key*> keys;
-    const std::span<const Key> tables[] = {general_rows, check_keys(), reap_rows, slurm_keys(), monitor_keys()};
+    const std::span<const Key> tables[] = {general_rows, check_keys(), reap_rows, slurm_rows, monitor_rows};
     for (const auto table : tables) {
         for (const Key& key : table) keys.push_back(&key);
     }

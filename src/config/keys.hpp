@@ -27,8 +27,6 @@ struct Key {
 };
 
 std::span<const Key> check_keys();
-std::span<const Key> slurm_keys();
-std::span<const Key> monitor_keys();
 
 /// In the order that `gpuward config` prints them.
 std::vector<const Key*> all_keys();

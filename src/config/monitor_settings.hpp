@@ -8,7 +8,7 @@
 
 namespace gpuward::config {
 
-/// The [monitor] table. monitor_keys.cpp says what each member means.
+/// The [monitor] table. keys.cpp says what each member means.
 struct MonitorSettings {
     Seconds interval{10};
     std::optional<Seconds> slow_interval;

@@ -7,7 +7,7 @@
 
 namespace gpuward::config {
 
-/// The [slurm] table. slurm_keys.cpp says what each member means.
+/// The [slurm] table. keys.cpp says what each member means.
 struct SlurmSettings {
     std::string mode = "enforce";
     Seconds settle{10};

@@ -36,23 +36,14 @@ void drop_problems_seen_again(Fleet::ReportRecord& older, const Fleet::ReportRec
     std::erase_if(older.problems, [&](const Finding* problem) { return covers(*newer.coverage, *problem); });
 }
 
-void update_verdict(Fleet::NodeRecord& node) {
-    node.problems.clear();
-    node.verdict = Verdict::pass;
-    for (const Fleet::ReportRecord& record : node.accounts) {
-        node.problems.insert(node.problems.end(), record.problems.begin(), record.problems.end());
-        for (const Finding* problem : record.problems) node.verdict = std::max(node.verdict, problem->verdict);
-    }
-}
-
 /// Bounds the work for a host with very many reports. The dropped report's problems move to the last one.
-void forget_one_report(std::vector<Fleet::ReportRecord>& accounts) {
-    auto least = std::ranges::min_element(accounts, {}, [](const Fleet::ReportRecord& record) {
+void forget_one_report(std::vector<Fleet::ReportRecord>& reports) {
+    auto least = std::ranges::min_element(reports, {}, [](const Fleet::ReportRecord& record) {
         return std::pair(!record.problems.empty(), std::string_view(record.time));
     });
     const std::vector<const Finding*> problems = std::move(least->problems);
-    accounts.erase(least);
-    std::vector<const Finding*>& kept = accounts.back().problems;
+    reports.erase(least);
+    std::vector<const Finding*>& kept = reports.back().problems;
     for (const Finding* problem : problems) {
         if (std::ranges::count(kept, problem) == 0) kept.push_back(problem);
     }
@@ -70,13 +61,12 @@ void Fleet::add(NodeReport report) {
                         &*coverages_.insert(std::move(report.coverage)).first,
                         {}};
     for (Finding& problem : report.problems) record.problems.push_back(&*problems_.insert(std::move(problem)).first);
-    for (ReportRecord& other : node.accounts) {
+    for (ReportRecord& other : node.reports) {
         drop_problems_seen_again(other, record);
         drop_problems_seen_again(record, other);
     }
-    node.accounts.push_back(std::move(record));
-    if (node.accounts.size() > most_reports_kept) forget_one_report(node.accounts);
-    update_verdict(node);
+    node.reports.push_back(std::move(record));
+    if (node.reports.size() > most_reports_kept) forget_one_report(node.reports);
     if (!is_new && report.time < node.time) return;
     node.time = std::move(report.time);
     node.heat = std::move(report.heat);
@@ -96,8 +86,7 @@ void Fleet::flag_old_reports(Seconds max_age, WallTime now) {
             .verdict = Verdict::unknown,
             .message = has_time ? "its report is older than " + format_duration(max_age) : "its report has no time",
             .action = "Check the node again and compare its clock, or raise --max-age."};
-        node.accounts.back().problems.push_back(&*problems_.insert(std::move(problem)).first);
-        update_verdict(node);
+        node.reports.back().problems.push_back(&*problems_.insert(std::move(problem)).first);
     }
 }
 

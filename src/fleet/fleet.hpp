@@ -23,11 +23,9 @@ public:
 
     struct NodeRecord {
         std::string time; // of its newest report
-        Verdict verdict = Verdict::unknown;
-        std::vector<const Finding*> problems;
         const NodeProfile* profile = nullptr;
         std::vector<GpuHeat> heat;
-        std::vector<ReportRecord> accounts;
+        std::vector<ReportRecord> reports;
     };
 
     /// A report's label names the node, unless it is empty or a number. A problem stays until a newer report from the

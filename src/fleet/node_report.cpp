@@ -5,7 +5,6 @@
 #include <map>
 #include <set>
 
-#include "base/text.hpp"
 #include "model/finding_json.hpp"
 
 namespace gpuward::fleet {
@@ -115,7 +114,7 @@ Result<NodeReport> read_node_report(const Json& document) {
         about_many) {
         return fail("not a report of `gpuward check --json`");
     }
-    NodeReport report{document["host"].text, kept_text(document["time"]), std::max(*verdict, Verdict::pass)};
+    NodeReport report{document["host"].text, kept_text(document["time"])};
     Verdict worst_result = Verdict::pass;
     for (const Json& result : document["results"].items) {
         auto finding = read_finding(result);
@@ -129,9 +128,8 @@ Result<NodeReport> read_node_report(const Json& document) {
         worst_result = Verdict::unknown;
         report.problems.push_back({.check = "report", .verdict = worst_result, .message = "every check was skipped"});
     }
-    if (report.verdict > worst_result)
-        report.problems.push_back({.check = "report", .verdict = report.verdict, .message = "it gives no reason"});
-    report.verdict = std::max(report.verdict, worst_result);
+    if (*verdict > worst_result)
+        report.problems.push_back({.check = "report", .verdict = *verdict, .message = "it gives no reason"});
     if (document["inventory"].is(Json::Kind::array)) {
         const std::vector<const Json*> devices = devices_in(document["inventory"]);
         report.profile = profile_of(devices);

@@ -36,7 +36,6 @@ using JudgedGpus = std::map<std::string, std::set<int>>;
 struct NodeReport {
     std::string host;
     std::string time;
-    Verdict verdict = Verdict::unknown;
     std::vector<Finding> problems;
     std::optional<NodeProfile> profile; // none without an inventory
     std::vector<GpuHeat> heat;          // one for each device

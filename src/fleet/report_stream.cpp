@@ -97,7 +97,7 @@ void add_missing_hosts(const Hosts& expected, Fleet& fleet) {
         short_names.insert(short_host_name(host));
         // A label that was not expected may be the name of another of the node's interfaces.
         if (!namesakes.contains(short_host_name(host)))
-            short_names.insert(short_host_name(node.accounts.back().own_name));
+            short_names.insert(short_host_name(node.reports.back().own_name));
     }
     for (const std::string& host : expected) {
         const std::string name = short_host_name(host);

@@ -8,11 +8,18 @@
 namespace gpuward::fleet {
 namespace {
 
+std::vector<const Finding*> problems_of(const Fleet::NodeRecord& node) {
+    std::vector<const Finding*> problems;
+    for (const auto& report : node.reports)
+        problems.insert(problems.end(), report.problems.begin(), report.problems.end());
+    return problems;
+}
+
 std::vector<Finding> grouped_problems(const Fleet& fleet) {
     std::vector<Finding> findings;
     std::map<const Finding*, std::size_t> places;
     for (const auto& [host, node] : fleet.nodes()) {
-        for (const Finding* problem : node.problems) {
+        for (const Finding* problem : problems_of(node)) {
             const auto [place, is_new] = places.try_emplace(problem, findings.size());
             if (is_new) findings.push_back(*problem);
             Hosts& hosts = findings[place->second].hosts;
@@ -56,7 +63,11 @@ FleetSummary summarise(const Fleet& fleet) {
                          fleet.garbled(),
                          fleet.garbled_count()};
     std::vector<Finding>& findings = summary.findings;
-    for (const auto& [host, node] : fleet.nodes()) summary.hosts_by_verdict[node.verdict].push_back(host);
+    for (const auto& [host, node] : fleet.nodes()) {
+        Verdict worst = Verdict::pass;
+        for (const Finding* problem : problems_of(node)) worst = std::max(worst, problem->verdict);
+        summary.hosts_by_verdict[worst].push_back(host);
+    }
     for (auto [reason, hosts] : fleet.silent_by_reason()) {
         std::sort(hosts.begin(), hosts.end());
         summary.silent.insert(summary.silent.end(), hosts.begin(), hosts.end());

@@ -2,6 +2,7 @@
 
 #include "base/host_list.hpp"
 #include "base/text.hpp"
+#include "checks/report.hpp"
 #include "fleet/summary.hpp"
 #include "os/files.hpp"
 #include "render/cells.hpp"
@@ -11,18 +12,12 @@ namespace {
 
 constexpr std::size_t most_findings_of_a_kind = 8;
 
-std::string message_with_subject(const Finding& finding) {
-    if (finding.gpus.empty()) return fmt::format("{}: {}", finding.check, finding.message);
-    return fmt::format("{}: GPU{} {}: {}", finding.check, finding.gpus.size() > 1 ? "s" : "",
-                       format_number_list(finding.gpus), finding.message);
-}
-
 /// `kind` are findings of one check and verdict.
 void show_first_few(std::span<const Finding> kind, std::vector<Finding>& shown) {
     const std::size_t count = kind.size() > most_findings_of_a_kind + 1 ? most_findings_of_a_kind : kind.size();
     for (std::size_t i = 0; i < count; ++i) {
         Finding& finding = shown.emplace_back(kind[i]);
-        finding.message = message_with_subject(kind[i]);
+        finding.message = checks::one_line(kind[i]);
         if (i > 0 && kind[i].action == kind[i - 1].action) finding.action.clear();
     }
     if (count == kind.size()) return;

@@ -80,6 +80,11 @@ void make_room(SimNode& node, Place gpu) {
     }
 }
 
+template <bool Condition::* flag>
+void turn_on(SimNode& node, Place gpu) {
+    condition_at(node, gpu).*flag = true;
+}
+
 void unbind(SimNode& node, Place gpu) {
     condition_at(node, gpu).unbound = true;
 }
@@ -172,36 +177,26 @@ std::span<const Fault> faults() {
     // clang-format off
     static constexpr std::array all{
         Fault{"gpu-count", "on the PCI bus, but the driver does not have it", 7, any_gpu, unbind},
-        Fault{"responsive", "reading its sensors hangs", 2, sensors,
-              [](SimNode& n, Place g) { condition_at(n, g).hung = true; }},
-        Fault{"temperature", "hotter than its own limit", 3, heat_limit,
-              [](SimNode& n, Place g) { condition_at(n, g).overheated = true; }},
-        Fault{"clocks", "fully busy, and stuck at its lowest clock", 1, load_report,
-              [](SimNode& n, Place g) { condition_at(n, g).clock_stuck = true; }},
-        Fault{"throttle", "slowed down by heat", 0, throttle_report,
-              [](SimNode& n, Place g) { condition_at(n, g).throttled = true; }},
+        Fault{"responsive", "reading its sensors hangs", 2, sensors, turn_on<&Condition::hung>},
+        Fault{"temperature", "hotter than its own limit", 3, heat_limit, turn_on<&Condition::overheated>},
+        Fault{"clocks", "fully busy, and stuck at its lowest clock", 1, load_report, turn_on<&Condition::clock_stuck>},
+        Fault{"throttle", "slowed down by heat", 0, throttle_report, turn_on<&Condition::throttled>},
         Fault{"ecc", "two uncorrectable memory errors", 5, ecc_memory,
               [](SimNode& n, Place g) { condition_at(n, g).uncorrectable_errors = 2; }},
         Fault{"retired-pages", "a bad page that could not be retired", 6, ecc_memory,
               [](SimNode& n, Place g) { condition_at(n, g).retired_pages = 3; condition_at(n, g).unretirable_pages = 1; }},
         Fault{"pcie", "its x16 link runs at x4", 4, pcie_slot, narrow_link},
-        Fault{"links", "a link to its peers is down", 1, hive,
-              break_link},
-        Fault{"fabric", "the fabric manager has not registered it", 2, nvswitch,
-              [](SimNode& n, Place g) { condition_at(n, g).outside_fabric = true; }},
-        Fault{"firmware", "older firmware than the other GPUs", 4, alike,
-              [](SimNode& n, Place g) { condition_at(n, g).old_firmware = true; }},
+        Fault{"links", "a link to its peers is down", 1, hive, break_link},
+        Fault{"fabric", "the fabric manager has not registered it", 2, nvswitch, turn_on<&Condition::outside_fabric>},
+        Fault{"firmware", "older firmware than the other GPUs", 4, alike, turn_on<&Condition::old_firmware>},
         Fault{"kernel-log", "the kernel logged a hang that a reset did not cure", 3, any_gpu, log_failed_reset},
         Fault{"processes", "a process left over from an earlier job", 7, any_gpu, leave_process},
         Fault{"memory", "much of its memory is in use, and no process owns it", 6, own_memory, leak_memory},
         Fault{"contexts", "other GPUs' ranks each keep a context on it", 0, neighbours, open_stray_contexts},
         Fault{"dead-process", "a dead process's memory, kept by its forked child", 7, kfd_gpu, leave_dead_process},
-        Fault{"denied", "the caller's device cgroup forbids it", 5, kfd_gpu,
-              [](SimNode& n, Place g) { condition_at(n, g).denied = true; }},
-        Fault{"hung-firmware", "its power firmware refuses every request", 4, amd_firmware,
-              [](SimNode& n, Place g) { condition_at(n, g).firmware_hung = true; }},
-        Fault{"resetting", "in the middle of a reset", 6, kfd_sensors,
-              [](SimNode& n, Place g) { condition_at(n, g).resetting = true; }},
+        Fault{"denied", "the caller's device cgroup forbids it", 5, kfd_gpu, turn_on<&Condition::denied>},
+        Fault{"hung-firmware", "its power firmware refuses every request", 4, amd_firmware, turn_on<&Condition::firmware_hung>},
+        Fault{"resetting", "in the middle of a reset", 6, kfd_sensors, turn_on<&Condition::resetting>},
     };
     // clang-format on
     return all;

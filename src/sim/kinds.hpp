@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/result.hpp"
-#include "sim/node.hpp"
+#include "sim/workloads.hpp"
 
 namespace gpuward::sim {
 
@@ -12,6 +12,7 @@ struct NodePreset {
     std::string_view name;
     std::string_view summary;
     SimNode (*make)();
+    void (*add_work)(SimNode&) = add_cluster_work; // null for none
 };
 
 /// The first is the default.

@@ -83,7 +83,7 @@ void diagnose_rocm_devices(const DiagnosisContext& diagnosis) {
                        "container --device /dev/mkfd.");
     }
     if (gpus.size() < 2) return;
-    if (std::any_of(gpus.begin(), gpus.end(), [&](int gpu) { return !machine[gpu].kfd_node; })) {
+    if (std::ranges::any_of(gpus, [&](int gpu) { return !machine[gpu].kfd_node; })) {
         diagnosis.note("", "KFD's topology could not be read, so the runtime's order is assumed to be the PCI order.");
     }
     for (const int gpu : gpus) {

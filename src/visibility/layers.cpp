@@ -22,7 +22,7 @@ void add_rocm_layers(Layers& layers, const Machine& machine, const Environment& 
     const auto stops_rocr = [](const RuntimeGpu& device) {
         return device.stack == Stack::rocm && device.file.access == FileAccess::no_permission;
     };
-    if (std::any_of(machine.devices.begin(), machine.devices.end(), stops_rocr)) return;
+    if (std::ranges::any_of(machine.devices, stops_rocr)) return;
     if (override_is_malformed(environment)) return;
 
     const auto value = find_variable(environment, rocr_variable);
@@ -42,14 +42,14 @@ Gpus within_mig_limit(const Machine& machine, const Gpus& listed) {
             return device.gpu_instance && machine[other].pci == device.pci &&
                    machine[other].gpu_instance == device.gpu_instance;
         };
-        if (std::none_of(kept.begin(), kept.end(), same_instance)) kept.push_back(gpu);
+        if (std::ranges::none_of(kept, same_instance)) kept.push_back(gpu);
     }
     return kept;
 }
 
 bool all_alike(const Machine& machine, Gpus gpus) {
     std::erase_if(gpus, [&](int gpu) { return machine[gpu].is_mig() || machine[gpu].name.empty(); });
-    return std::all_of(gpus.begin(), gpus.end(), [&](int gpu) { return machine[gpu].name == machine[gpus[0]].name; });
+    return std::ranges::all_of(gpus, [&](int gpu) { return machine[gpu].name == machine[gpus[0]].name; });
 }
 
 void add_cuda_layers(Layers& layers, const Machine& machine, const Environment& environment) {

@@ -25,8 +25,7 @@ Gpus Machine::reachable(Stack stack) const {
 
 bool Machine::controls_open(Stack stack) const {
     const auto& controls = stack == Stack::rocm ? rocm_controls : cuda_controls;
-    return std::all_of(controls.begin(), controls.end(),
-                       [](const auto& file) { return file.access == FileAccess::open; });
+    return std::ranges::all_of(controls, [](const auto& file) { return file.access == FileAccess::open; });
 }
 
 std::optional<int> position_in(const Gpus& gpus, int gpu) {

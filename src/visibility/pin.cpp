@@ -27,7 +27,7 @@ std::string rocr_list(const Machine& machine, const Gpus& chosen, bool prefer_nu
         return !machine[gpu].hygon && machine[gpu].uuid.size() == 20 &&
                filter_as_rocr(machine[gpu].uuid, machine, reachable).kept == Gpus{gpu};
     };
-    if (!prefer_numbers && std::all_of(chosen.begin(), chosen.end(), known_by_uuid)) return uuid_list(machine, chosen);
+    if (!prefer_numbers && std::ranges::all_of(chosen, known_by_uuid)) return uuid_list(machine, chosen);
     return positions_text(chosen, reachable);
 }
 
@@ -57,7 +57,7 @@ Changes pin(const Machine& machine, const Gpus& chosen, PinStyle style) {
 }
 
 std::string cuda_list(const Machine& machine, const Gpus& chosen, bool prefer_numbers) {
-    const auto any = [&](auto holds) { return std::any_of(chosen.begin(), chosen.end(), holds); };
+    const auto any = [&](auto holds) { return std::ranges::any_of(chosen, holds); };
     const bool lacks_uuid = any([&](int gpu) { return machine[gpu].uuid.empty(); });
     const bool has_instance = any([&](int gpu) { return machine[gpu].is_mig(); });
     if (!lacks_uuid && (has_instance || !prefer_numbers)) return uuid_list(machine, chosen);

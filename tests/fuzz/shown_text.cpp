@@ -22,7 +22,7 @@ void fuzz_shown_text(std::string_view input) {
     if (std::ranges::any_of(line + cell, is_control) || cell.find_first_of("=+-@") == 0) __builtin_trap();
 
     static_cast<void>(parse_sort_key(input));
-    static_cast<void>(nvidia_smi::NvidiaQuery::parse(nvidia_smi::NvidiaQuery::Subject::gpus, words, {}));
+    static_cast<void>(nvidia_smi::NvidiaQuery::parse(nvidia_smi::query_subjects().front(), words, {}));
 }
 
 } // namespace gpuward::fuzz

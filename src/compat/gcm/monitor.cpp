@@ -10,6 +10,8 @@
 namespace gpuward::gcm {
 namespace {
 
+constexpr Seconds environment_wait{5};
+
 Reading<double> used_share_of_ram(const os::Folder& root) {
     std::optional<std::uint64_t> total, available;
     const std::string figures = root.read("proc/meminfo").value_or("");
@@ -35,7 +37,7 @@ public:
         : invocation_(invocation),
           host_(published_host(invocation.origin)),
           collector_(invocation.origin),
-          describer_(invocation.origin.root) {}
+          environments_(invocation.origin.root, environment_wait) {}
 
     Result<int> run() {
         const Values& values = invocation_.values;
@@ -82,15 +84,15 @@ private:
     Result<> add(const timeline::Sample& sample) {
         const auto gpus = gpus_served_by(invocation_.name, sample.snapshot());
         if (!gpus) return pass_on(gpus);
-        for (const Gpu* gpu : *gpus) window_.add(sample, *gpu, describer_);
+        for (const Gpu* gpu : *gpus) window_.add(sample, *gpu, environments_);
         return {};
     }
 
     const Invocation& invocation_;
     std::string host_;
     sources::Collector collector_;
-    JobDescriber describer_;
-    os::HeldSignals muted_signals_{SIGPIPE}; // so that a reader that leaves is an error to handle
+    sources::EnvironmentReader environments_; // forks a worker, so it is made before the sink's threads
+    os::HeldSignals muted_signals_{SIGPIPE};  // so that a reader that leaves is an error to handle
     os::HeldSignals signals_{SIGTERM, SIGINT, SIGHUP};
     Window window_;
 };

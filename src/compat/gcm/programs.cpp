@@ -1,13 +1,12 @@
 #include "compat/gcm/programs.hpp"
 
-#include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
 #include "args/arguments.hpp"
 #include "args/help.hpp"
-#include "base/environment.hpp"
 #include "compat/gcm/sub_checks.hpp"
 #include "compat/gcm/subcommand.hpp"
 #include "config/settings.hpp"
@@ -84,17 +83,6 @@ Result<config::Toml> read_own_table(const Program& program, const std::string& p
     return *table;
 }
 
-/// True in the process that goes on.
-Result<bool> detach() {
-    const int child = ::fork();
-    if (child < 0) return fail_system(errno, "cannot detach");
-    if (child > 0) return false;
-    ::setsid();
-    const os::Fd null(::open("/dev/null", O_RDWR));
-    for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) ::dup2(null.get(), fd);
-    return true;
-}
-
 Result<int> run_subcommand(const Program& program, const Subcommand& subcommand, const args::Arguments& leading,
                            std::span<const std::string> all_words) {
     const auto words = std::span(leading.operands).subspan(1);
@@ -115,9 +103,8 @@ Result<int> run_subcommand(const Program& program, const Subcommand& subcommand,
     if (!values) return pass_on(values);
     auto origin = sources::default_origin();
     if (!origin) return pass_on(origin);
-    const auto goes_on = leading.has("detach") ? detach() : true;
-    if (!goes_on) return pass_on(goes_on);
-    if (!*goes_on) return 0;
+    if (leading.has("detach") && ::daemon(/*nochdir=*/1, /*noclose=*/0) != 0)
+        return fail_system(errno, "cannot detach");
     return subcommand.run(
         {subcommand.name, std::move(*values), std::move(*origin), leading.text("features-config").value_or("")});
 }

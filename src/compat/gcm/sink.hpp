@@ -4,7 +4,6 @@
 #include <span>
 
 #include "compat/gcm/parameters.hpp"
-#include "compat/gcm/sink_options.hpp"
 #include "export/record.hpp"
 
 namespace gpuward::gcm {
@@ -27,6 +26,10 @@ constexpr Parameter sink_options_parameter{
     Kind::list,
     "",
     "sink_opts"};
+
+/// Dotted keys and their values. A map, `key={'a': 'b'}`, comes as `key.a`.
+using SinkOptions = std::map<std::string, std::string, std::less<>>;
+Result<SinkOptions> parse_sink_options(std::span<const std::string> typed);
 
 /// The one that --sink and --sink-opt describe.
 Result<std::unique_ptr<Sink>> open_sink(const Values& values);

@@ -1,6 +1,5 @@
-#include "compat/gcm/sink_options.hpp"
-
 #include "base/text.hpp"
+#include "compat/gcm/sink.hpp"
 
 namespace gpuward::gcm {
 namespace {

@@ -13,10 +13,8 @@ Result<std::vector<SubCheck>> chosen_sub_checks(const Values& values, bool nvidi
         names.push_back(each.name);
         if (std::ranges::count(values.list("check"), each.name) > 0) chosen.push_back(each);
     }
-    for (const std::string& name : values.list("check")) {
-        if (name == "gpu_temperature" && !values.has("gpu_temperature_threshold")) {
-            return fail_usage("gpu_temperature needs --gpu_temperature_threshold");
-        }
+    if (std::ranges::count(values.list("check"), "gpu_temperature") > 0 && !values.has("gpu_temperature_threshold")) {
+        return fail_usage("gpu_temperature needs --gpu_temperature_threshold");
     }
     if (chosen.empty()) return fail_usage("name a sub-check with --check: {}", join(names, ", "));
     return chosen;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/environment.hpp"
 #include "base/text.hpp"
 #include "model/workload.hpp"
 
@@ -57,9 +58,41 @@ Record joined(Record first, const Record& second) {
     return first;
 }
 
+template <class T>
+exporter::AttributeValue known_or_absent(const std::optional<T>& value) {
+    return value ? exporter::AttributeValue(*value) : std::monostate();
+}
+
+/// GCM's job fields. What only describes a job (its name, size and partition) comes from the process's environment.
+Record job_fields(std::int64_t job, const Process& process, sources::EnvironmentReader& environments) {
+    Environment environment = process.local_pid ? environments.of(*process.local_pid) : Environment();
+    const auto text = [&](std::string_view name) {
+        return std::optional<std::string>(find_variable(environment, name));
+    };
+    const auto number = [&](std::string_view name) { return parse_signed(text(name).value_or("")); };
+    if (number("SLURM_JOB_ID") != job) environment.clear();
+
+    const auto gpu_list = text("SLURM_JOB_GPUS");
+    const auto gpus = gpu_list ? static_cast<std::int64_t>(split(*gpu_list, ',').size()) : number("SLURM_GPUS");
+    const auto cpus = number("SLURM_CPUS_ON_NODE");
+    const auto per_gpu =
+        cpus && gpus > 0 ? std::optional(static_cast<double>(*cpus) / static_cast<double>(*gpus)) : std::nullopt;
+    return {
+        {"job_id", job},
+        {"job_user", known_or_absent(process.user ? *process.user : text("SLURM_JOB_USER"))},
+        {"job_gpus", known_or_absent(text("GPU_DEVICE_ORDINAL"))},
+        {"job_num_gpus", known_or_absent(gpus)},
+        {"job_num_cpus", known_or_absent(cpus)},
+        {"job_name", known_or_absent(text("SLURM_JOB_NAME"))},
+        {"job_num_nodes", known_or_absent(number("SLURM_NNODES"))},
+        {"job_partition", known_or_absent(text("SLURM_JOB_PARTITION"))},
+        {"job_cpus_per_gpu", known_or_absent(per_gpu)},
+    };
+}
+
 } // namespace
 
-void Window::add(const timeline::Sample& sample, const Gpu& gpu, JobDescriber& describer) {
+void Window::add(const timeline::Sample& sample, const Gpu& gpu, sources::EnvironmentReader& environments) {
     static_assert(std::size(device_field_table) == field_count);
     // NVML counts devices, where AMD's tools count partitions.
     GpuWindow& figures = gpus_[gpu.vendor == Vendor::nvidia ? gpu.device_id() : gpu.id()];
@@ -70,7 +103,7 @@ void Window::add(const timeline::Sample& sample, const Gpu& gpu, JobDescriber& d
     for (const Process& process : sample.snapshot().processes) {
         if (process.use_of(gpu.index) == nullptr) continue;
         const auto job = parse_signed(Workload::of(process.owner).job_number());
-        if (job && !figures.jobs.contains(*job)) figures.jobs[*job] = describer.describe(*job, process);
+        if (job && !figures.jobs.contains(*job)) figures.jobs[*job] = job_fields(*job, process, environments);
     }
 }
 

@@ -3,7 +3,8 @@
 #include <array>
 #include <map>
 
-#include "compat/gcm/job_fields.hpp"
+#include "compat/gcm/sink.hpp"
+#include "sources/environment_reader.hpp"
 #include "timeline/meters.hpp"
 #include "timeline/sample.hpp"
 
@@ -15,7 +16,7 @@ constexpr Needs window_needs = Needs::memory | Needs::busy | Needs::engines | Ne
 /// The samples between two pushes, as GCM's records.
 class Window {
 public:
-    void add(const timeline::Sample& sample, const Gpu& gpu, JobDescriber& describer);
+    void add(const timeline::Sample& sample, const Gpu& gpu, sources::EnvironmentReader& environments);
     bool empty() const { return gpus_.empty(); }
 
     /// A log write for each GPU, then one metric write. `ram_share` is of the host's memory, from 0 to 1.

@@ -28,9 +28,14 @@ struct NvidiaField {
     std::optional<std::string> (*get)(const NvidiaRow&) = nullptr; // null where we never have a value
 };
 
-std::span<const NvidiaField> nvidia_gpu_fields();
-std::span<const NvidiaField> nvidia_app_fields();
-std::span<const NvidiaField> nvidia_remapped_row_fields();
+/// What one of the --query options can be asked for.
+struct QuerySubject {
+    std::string_view option;
+    std::span<const NvidiaField> fields;
+    bool lists_processes = false; // in place of GPUs
+};
+
+std::span<const QuerySubject> query_subjects();
 
 bool is_mig_instance(const Gpu& gpu);
 /// The device's for a MIG instance.

@@ -85,10 +85,10 @@ std::string nvidia_gpu_list(std::span<const NvidiaRow> rows) {
     return text;
 }
 
-Result<NvidiaQuery> NvidiaQuery::parse(Subject subject, std::span<const std::string> names,
+Result<NvidiaQuery> NvidiaQuery::parse(const QuerySubject& subject, std::span<const std::string> names,
                                        std::span<const std::string> format) {
     NvidiaQuery query;
-    query.subject_ = subject;
+    query.lists_processes_ = subject.lists_processes;
     for (const std::string& typed : format) {
         const std::string modifier = to_lower(typed);
         query.with_heading_ = query.with_heading_ && modifier != "noheader";
@@ -98,16 +98,14 @@ Result<NvidiaQuery> NvidiaQuery::parse(Subject subject, std::span<const std::str
         }
     }
     if (names.empty()) return fail_usage("Field \"\" is not a valid field to query.");
-    const auto table = subject == Subject::gpus           ? nvidia_gpu_fields()
-                       : subject == Subject::compute_apps ? nvidia_app_fields()
-                                                          : nvidia_remapped_row_fields();
     for (const std::string& typed : names) {
         const bool old_spelling = typed.starts_with(old_reasons);
         const std::string name = old_spelling ? std::string(new_reasons) + typed.substr(old_reasons.size()) : typed;
-        const auto field = std::ranges::find_if(table, [&](const NvidiaField& known) {
+        const auto field = std::ranges::find_if(subject.fields, [&](const NvidiaField& known) {
             return !name.empty() && (equal_ignoring_case(known.name, name) || equal_ignoring_case(known.alias, name));
         });
-        if (field == table.end()) return fail_usage("Field \"{}\" is not a valid field to query.", printable(typed));
+        if (field == subject.fields.end())
+            return fail_usage("Field \"{}\" is not a valid field to query.", printable(typed));
         query.fields_.push_back(&*field);
         query.headings_.emplace_back(old_spelling ? typed : field->name);
         if (!field->unit.empty()) query.headings_.back() += fmt::format(" [{}]", field->unit);
@@ -116,7 +114,7 @@ Result<NvidiaQuery> NvidiaQuery::parse(Subject subject, std::span<const std::str
 }
 
 Needs NvidiaQuery::needs() const {
-    Needs needs = subject_ == Subject::compute_apps ? Needs::process_memory | Needs::process_queues : Needs::nothing;
+    Needs needs = lists_processes_ ? Needs::process_memory | Needs::process_queues : Needs::nothing;
     for (const NvidiaField* field : fields_) needs |= field->needs;
     return needs;
 }
@@ -138,7 +136,7 @@ std::string NvidiaQuery::line_of(const NvidiaRow& row) const {
 std::string NvidiaQuery::lines(std::span<const NvidiaRow> gpus) const {
     std::string text;
     for (NvidiaRow row : gpus) {
-        if (subject_ != Subject::compute_apps) {
+        if (!lists_processes_) {
             text += line_of(row);
             continue;
         }

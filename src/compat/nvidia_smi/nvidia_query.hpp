@@ -24,9 +24,7 @@ std::string nvidia_gpu_list(std::span<const NvidiaRow> rows);
 /// One of nvidia-smi's --query options with its --format. Errors are in nvidia-smi's words.
 class NvidiaQuery {
 public:
-    enum class Subject : std::uint8_t { gpus, compute_apps, remapped_rows };
-
-    static Result<NvidiaQuery> parse(Subject subject, std::span<const std::string> names,
+    static Result<NvidiaQuery> parse(const QuerySubject& subject, std::span<const std::string> names,
                                      std::span<const std::string> format);
 
     Needs needs() const;
@@ -37,7 +35,7 @@ public:
 private:
     std::string line_of(const NvidiaRow& row) const;
 
-    Subject subject_ = Subject::gpus;
+    bool lists_processes_ = false;
     std::vector<const NvidiaField*> fields_;
     std::vector<std::string> headings_;
     bool with_heading_ = true;
