@@ -373,6 +373,7 @@ def test_a_gpu_that_is_bound_and_that_nvidia_smi_leaves_out_fails(programs):
     for address in "0000:3b:00.0", "0000:4b:00.0":
         (programs.root / "sys/bus/pci/drivers/nvidia" / address).mkdir(parents=True)
     assert failed(programs) == {"0000:4b:00.0"}
+    assert [each["pci"] for each in programs.json("nvidia-smi")["unclaimed_devices"]] == ["0000:4b:00.0"]
 
 
 HEALTH = "index, " + ", ".join(f"fabric.health.{part}" for part in (

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "sources/nvml/bound_devices.hpp"
 #include "sources/processes/proc_view.hpp"
 #include "sources/smi/ask_program.hpp"
 
@@ -101,8 +100,6 @@ void publish(Round& round, const VendorProgram& program, ProgramAnswers answer, 
 void ask_programs(Round& round, SourceChoice choice, Runner& runner, ProcessReader& processes) {
     const std::vector<InstalledProgram> found = find_installed(round, choice);
     if (any_is_stuck(round, runner, found)) return;
-    if (choice == SourceChoice::nvidia_smi)
-        nvml::account_for_bound_devices(round); // otherwise NVML's source has done this
     std::vector<std::string> failures;
     bool has_gpus = false;
     bool timed_out = false;
