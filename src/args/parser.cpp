@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "args/arguments.hpp"
 #include "args/help.hpp"
 #include "base/text.hpp"
@@ -8,7 +10,9 @@ namespace {
 class Parser {
 public:
     Parser(const Spec& spec, std::span<const Option> shared, std::span<const std::string> words)
-        : spec_(spec), shared_(shared), words_(words) {}
+        : operands_(spec.operands), options_(spec.options.begin(), spec.options.end()), words_(words) {
+        options_.insert(options_.end(), shared.begin(), shared.end());
+    }
 
     Result<Arguments> run() {
         bool options_ended = false;
@@ -16,9 +20,9 @@ public:
             const std::string_view word = take();
             Result<> step;
             if (options_ended || word.size() < 2 || word[0] != '-') {
-                if (spec_.operands == Operands::none) return fail_usage("unexpected argument '{}'", word);
+                if (operands_ == Operands::none) return fail_usage("unexpected argument '{}'", word);
                 arguments_.operands.emplace_back(word);
-                options_ended |= spec_.operands == Operands::command_line;
+                options_ended |= operands_ == Operands::command_line;
             } else if (word == "--") {
                 options_ended = true;
             } else {
@@ -36,21 +40,9 @@ private:
         return word;
     }
 
-    template <class Matches>
-    const Option* find(Matches matches) const {
-        for (const auto options : {spec_.options, shared_}) {
-            for (const Option& option : options) {
-                if (matches(option)) return &option;
-            }
-        }
-        return nullptr;
-    }
-
     Failure unknown(std::string_view name) const {
-        std::vector<std::string_view> names;
-        for (const auto options : {spec_.options, shared_}) {
-            for (const Option& option : options) names.push_back(option.name);
-        }
+        std::vector<std::string_view> names(options_.size());
+        std::ranges::transform(options_, names.begin(), &Option::name);
         const auto nearest = nearest_name(name, names);
         return fail_usage("unknown option --{}{}", name, nearest ? fmt::format("; did you mean --{}?", *nearest) : "");
     }
@@ -58,17 +50,17 @@ private:
     Result<> long_option(std::string_view word) {
         const bool has_value = contains(word, "=");
         const std::string_view name = take_until(word, '=');
-        const Option* option =
-            find([&](const Option& each) { return !name.empty() && (each.name == name || each.alias == name); });
-        if (option == nullptr) return unknown(name);
+        const auto option =
+            std::ranges::find_if(options_, [&](const Option& each) { return each.name == name || each.alias == name; });
+        if (name.empty() || option == options_.end()) return unknown(name);
         if (has_value && option->is_flag()) return fail_usage("--{} takes no value", name);
         return has_value ? accept(*option, word) : accept_next(*option);
     }
 
     Result<> short_options(std::string_view letters) {
         while (true) {
-            const Option* option = find([&](const Option& each) { return each.letter == letters.front(); });
-            if (option == nullptr) return fail_usage("unknown option -{}", letters.front());
+            const auto option = std::ranges::find(options_, letters.front(), &Option::letter);
+            if (option == options_.end()) return fail_usage("unknown option -{}", letters.front());
             letters.remove_prefix(1);
             if (letters.empty()) return accept_next(*option);
             if (!option->is_flag()) return accept(*option, letters.substr(letters.starts_with('=') ? 1 : 0));
@@ -109,8 +101,8 @@ private:
         return {};
     }
 
-    const Spec& spec_;
-    std::span<const Option> shared_;
+    Operands operands_;
+    std::vector<Option> options_; // the command's own, then the shared ones
     std::span<const std::string> words_;
     Arguments arguments_;
 };

@@ -147,4 +147,8 @@ Result<ChildOutcome> run_child(const ChildRequest& request) {
     return RunningChild(request, *pid, std::move(output->reader), std::move(errors->reader)).supervise();
 }
 
+std::string describe_end(const ChildOutcome& outcome) {
+    return fmt::format("{} {}", outcome.end == ChildOutcome::End::exited ? "exit status" : "signal", outcome.code);
+}
+
 } // namespace gpuward::os

@@ -39,6 +39,9 @@ struct ChildOutcome {
     bool succeeded() const { return end == End::exited && code == 0; }
 };
 
+/// "exit status 3" or "signal 9".
+std::string describe_end(const ChildOutcome& outcome);
+
 /// Runs it in a session of its own with no input, and ends that session's process group when it is over.
 /// Uses posix_spawn, so it is safe among threads.
 Result<ChildOutcome> run_child(const ChildRequest& request);

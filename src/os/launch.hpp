@@ -18,7 +18,4 @@ struct Launch {
 /// An error means that the program could not be started.
 using LaunchResult = Result<ChildOutcome>;
 
-/// "exit status 3" or "signal 9".
-std::string describe_end(const ChildOutcome& outcome);
-
 } // namespace gpuward::os

@@ -31,11 +31,6 @@ void MemoryFileSystem::add_folder(std::string_view path) {
     add(path, {{FileKind::folder, 0755}});
 }
 
-void MemoryFileSystem::add_unreadable(std::string_view path, int error) {
-    if (!entries_.contains(path)) add_file(path, {});
-    entries_.find(path)->second.error = error;
-}
-
 void MemoryFileSystem::remove(std::string_view path) {
     const std::string name(path);
     entries_.erase(entries_.lower_bound(name + '/'), entries_.lower_bound(name + after_slash));
@@ -57,7 +52,6 @@ Io<std::string> MemoryFileSystem::read(const std::string& path, ReadMode mode, s
     const auto found = locate(path, true);
     if (!found) return tl::unexpected(found.error());
     const StoredFile& entry = (*found)->second;
-    if (entry.error != 0) return tl::unexpected(entry.error);
     if (entry.status.kind != FileKind::regular) {
         return tl::unexpected(entry.status.kind == FileKind::folder ? EISDIR : EINVAL);
     }
@@ -69,7 +63,6 @@ Io<std::vector<std::string>> MemoryFileSystem::list(const std::string& path) con
     const auto found = locate(path, true);
     if (!found) return tl::unexpected(found.error());
     const auto& [folder, entry] = **found;
-    if (entry.error != 0) return tl::unexpected(entry.error);
     if (entry.status.kind != FileKind::folder) return tl::unexpected(ENOTDIR);
     const std::string prefix = folder == "/" ? folder : folder + '/';
     std::vector<std::string> names;
@@ -85,8 +78,7 @@ Io<std::vector<std::string>> MemoryFileSystem::list(const std::string& path) con
 }
 
 Io<std::string> MemoryFileSystem::read_link(const std::string& path) const {
-    return locate(path, false).and_then([&](Entries::const_iterator found) -> Io<std::string> {
-        if (found->second.error != 0) return tl::unexpected(found->second.error);
+    return locate(path, false).and_then([&](Entries::const_iterator found) {
         return read_link_directly(found->first);
     });
 }

@@ -14,7 +14,6 @@ public:
     struct StoredFile {
         FileStatus status;
         std::string content; // a file's bytes or a link's target
-        int error = 0;       // what reading or listing it fails with
     };
 
     MemoryFileSystem();
@@ -24,7 +23,6 @@ public:
     void add_file(std::string_view path, std::string content);
     void add_link(std::string_view path, std::string target);
     void add_folder(std::string_view path);
-    void add_unreadable(std::string_view path, int error);
     /// With all that is below it.
     void remove(std::string_view path);
 

@@ -5,57 +5,31 @@
 #include <sys/wait.h>
 
 #include <cerrno>
-#include <cstring>
 
 #include "base/text.hpp"
+#include "base/wire.hpp"
 #include "os/files.hpp"
 #include "os/folder.hpp"
 #include "os/interruption.hpp"
 
 namespace gpuward::os {
+
+static void carry_members(Wire& wire, ChildOutcome& outcome) {
+    wire(outcome.end, outcome.code, outcome.output, outcome.errors, outcome.stuck_pid);
+}
+
 namespace {
 
 // mpirun and srun use this time to end their ranks on other hosts.
 constexpr Seconds launcher_grace{10};
 constexpr Seconds orphan_wait{5};
 
-/// Followed by the output and then the errors; or by the reason that the program did not start.
-struct OutcomeHeader {
-    std::uint64_t output_size = 0;
-    std::uint64_t errors_size = 0;
-    int code = 0;
-    int stuck_pid = 0;
-    std::uint32_t end = 0;
-    std::uint32_t started = 0;
-};
-
-std::string encode_outcome(const LaunchResult& result) {
-    OutcomeHeader header;
-    if (result) {
-        header = {result->output.size(),
-                  result->errors.size(),
-                  result->code,
-                  result->stuck_pid,
-                  static_cast<std::uint32_t>(result->end),
-                  1};
-    } else {
-        header.output_size = result.error().message.size();
-    }
-    std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
-    return result ? bytes.append(result->output).append(result->errors) : bytes.append(result.error().message);
-}
-
 LaunchResult decode_outcome(std::string_view bytes) {
-    OutcomeHeader header;
-    if (bytes.size() >= sizeof header) std::memcpy(&header, bytes.data(), sizeof header);
-    if (bytes.size() != sizeof header + header.output_size + header.errors_size) {
-        return fail("the process that watched over it was killed");
-    }
-    bytes.remove_prefix(sizeof header);
-    if (header.started == 0) return fail("{}", bytes);
-    return ChildOutcome{static_cast<ChildOutcome::End>(header.end), header.code,
-                        std::string(bytes.substr(0, header.output_size)), std::string(bytes.substr(header.output_size)),
-                        header.stuck_pid};
+    LaunchResult result;
+    Wire wire(bytes);
+    wire(result);
+    if (wire.ran_out()) return fail("the process that watched over it was killed");
+    return result;
 }
 
 /// True while a child is left.
@@ -114,7 +88,7 @@ LaunchResult run_whole_tree(const Launch& launch) {
     ::setsid(); // a signal to our parent's group must leave us time to clean up
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     ::prctl(PR_SET_PDEATHSIG, SIGTERM);
-    if (::getppid() == parent) static_cast<void>(write_all(channel, encode_outcome(run_whole_tree(launch))));
+    if (::getppid() == parent) static_cast<void>(write_all(channel, to_wire(run_whole_tree(launch))));
     ::_exit(0);
 }
 

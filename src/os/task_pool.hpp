@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/units.hpp"
@@ -27,6 +29,19 @@ public:
     bool wait(Deadline deadline);
     /// Ends the batch: drops the tasks that have not begun, and leaves behind those that are running.
     void abandon();
+
+    /// A batch of one task. Nothing where `read` has not ended in time. It may outlive the call, so it must own what it
+    /// uses.
+    template <class Read>
+    auto read_in_time(std::string key, Seconds timeout, bool single_thread, Read read) {
+        const auto task = std::make_shared<std::packaged_task<decltype(read())()>>(std::move(read));
+        auto answer = task->get_future();
+        begin(single_thread);
+        submit(std::move(key), [task] { (*task)(); });
+        wait(deadline_after(timeout));
+        abandon();
+        return answer.wait_for(Seconds(0)) == std::future_status::ready ? std::optional(answer.get()) : std::nullopt;
+    }
 
 private:
     struct PoolState;

@@ -11,7 +11,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <cstring>
 
 #include "base/text.hpp"
 #include "os/folder.hpp"
@@ -146,8 +145,6 @@ Result<Worker> Worker::start(const Responder& answer, std::vector<int> kept) {
     }
     return Worker(pid, std::move(ours));
 }
-
-Worker::Worker(Worker&& other) noexcept : pid_(other.pid_), channel_(std::move(other.channel_)), busy_(other.busy_) {}
 
 Worker::~Worker() {
     if (!channel_) return;

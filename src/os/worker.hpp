@@ -22,13 +22,12 @@ public:
     /// `kept` are descriptors that `answer` needs. The worker ends with this object or with the program.
     static Result<Worker> start(const Responder& answer, std::vector<int> kept = {});
 
-    Worker(Worker&& other) noexcept;
+    Worker(Worker&&) noexcept = default;
     Worker& operator=(Worker&&) = delete;
     ~Worker();
 
     /// After a failure the worker is of no further use. After the `last` question it ends without being told.
     Result<std::string> ask(std::string_view question, Deadline deadline, bool last = false);
-    int pid() const { return pid_; }
 
 private:
     Worker(int pid, Fd channel) : pid_(pid), channel_(std::move(channel)) {}
@@ -38,7 +37,7 @@ private:
     bool busy_ = false;
 };
 
-/// Within a worker's `Answer`, gives it as long again as the question allowed. Anywhere else it does nothing.
+/// Within a worker's `Responder`, gives it as long again as the question allowed. Anywhere else it does nothing.
 void ask_for_more_time();
 
 /// For a forked helper: closes every other descriptor, and puts /dev/null on the standard three.

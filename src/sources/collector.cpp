@@ -1,6 +1,6 @@
 #include "sources/collector.hpp"
 
-#include "base/text.hpp"
+#include "base/wire.hpp"
 #include "model/wire.hpp"
 #include "os/worker.hpp"
 #include "sources/reader.hpp"
@@ -21,6 +21,11 @@ Result<Snapshot> within_limits(Snapshot snapshot) {
 
 } // namespace
 
+static void carry_members(Wire& wire, Request& request) {
+    wire(request.needs, request.timeout, request.cache_lifetime, request.single_thread, request.gpus,
+         request.needs_of_others, request.gres_file);
+}
+
 struct Collector::State {
     Origin origin;
     Isolation isolation;
@@ -38,7 +43,7 @@ struct Collector::State {
 
     Result<> start_worker() {
         const auto answer = [this](std::string_view question) {
-            return encode_snapshot(read_here(decode_request(question)));
+            return encode_snapshot(read_here(from_wire<Request>(question)));
         };
         auto started = os::Worker::start(answer, {origin.root.tree_descriptor()});
         if (!started) return pass_on(started);
@@ -48,8 +53,7 @@ struct Collector::State {
 
     Result<Snapshot> read_in_worker(const Request& request, bool last) {
         if (const auto started = worker ? Result<>() : start_worker(); !started) return pass_on(started);
-        const std::string question = encode_request(request);
-        const auto answer = worker->ask(question, deadline_after(request.timeout + os::reply_allowance), last);
+        const auto answer = worker->ask(to_wire(request), deadline_after(request.timeout + os::reply_allowance), last);
         if (answer) return decode_snapshot(*answer);
         worker.reset();
         return pass_on(answer);

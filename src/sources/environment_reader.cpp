@@ -1,10 +1,8 @@
 #include "sources/environment_reader.hpp"
 
 #include <algorithm>
-#include <atomic>
 
 #include "os/task_pool.hpp"
-#include "sources/environment_file.hpp"
 
 namespace gpuward::sources {
 namespace {
@@ -12,30 +10,27 @@ namespace {
 /// Without this, a job that is stuck in the driver would cost a whole timeout for each rank.
 constexpr Seconds timeout_after_a_hang{0.1};
 
-/// Gives nothing where the read hangs.
-std::optional<std::string> environment_entries(os::TaskPool& pool, const os::Folder& root, std::string_view pid,
-                                               Seconds timeout) {
-    struct PendingRead {
-        std::string entries;
-        std::atomic<bool> ready{false};
-    };
-    const auto answer = std::make_shared<PendingRead>();
-    pool.begin(true);
-    pool.submit(std::string(pid), [answer, root, path = fmt::format("proc/{}/environ", pid)] {
-        answer->entries = read_environment_file(root, path).value_or("");
-        answer->ready = true;
-    });
-    pool.wait(deadline_after(timeout));
-    pool.abandon();
-    return answer->ready ? std::optional(answer->entries) : std::nullopt;
+} // namespace
+
+std::string_view whole_entries(std::string_view head) {
+    if (head.size() < os::kernel_file_limit) return head;
+    const std::size_t last_end = head.rfind('\0');
+    return last_end == std::string_view::npos ? std::string_view() : head.substr(0, last_end + 1);
 }
 
-} // namespace
+os::Io<std::string> read_environment_file(const os::Folder& folder, std::string_view path) {
+    auto entries = folder.read(path, os::ReadMode::head);
+    if (entries) entries->resize(whole_entries(*entries).size());
+    return entries;
+}
 
 EnvironmentReader::EnvironmentReader(const os::Folder& root, Seconds timeout) : timeout_(timeout) {
     os::TaskPool pool; // only the worker's copy gets threads
     const auto read = [&](std::string_view pid) {
-        const auto entries = environment_entries(pool, root, pid, timeout);
+        const auto entries =
+            pool.read_in_time(std::string(pid), timeout, true, [root, path = fmt::format("proc/{}/environ", pid)] {
+                return read_environment_file(root, path).value_or("");
+            });
         if (!entries) timeout = std::min(timeout, timeout_after_a_hang);
         return entries.value_or("");
     };

@@ -8,6 +8,12 @@
 
 namespace gpuward::sources {
 
+/// Without the entry that the size limit cut short, which would read as another value: job 41 for 41000.
+std::string_view whole_entries(std::string_view head);
+
+/// The whole entries in the head of a process's `environ`.
+os::Io<std::string> read_environment_file(const os::Folder& folder, std::string_view path);
+
 /// Reads other processes' environments in a worker, since that hangs while a process is stuck in a driver.
 class EnvironmentReader {
 public:

@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "config/gres.hpp"
 #include "sources/acknowledged_file.hpp"
+#include "sources/processes/proc_view.hpp"
 
 namespace gpuward::sources {
 namespace {
@@ -24,9 +25,8 @@ void publish(Round& round, T Snapshot::* part, std::type_identity_t<T> value) {
 }
 
 void read_uptime(Round& round) {
-    const std::string text = round.root().read_text("proc/uptime").value_or("");
-    std::string_view words = text;
-    round.update([&](Snapshot& snapshot) { snapshot.boot.uptime_s = parse_decimal(take_word(words)); });
+    const auto uptime_s = ProcView{.folder = round.root().open("proc")}.uptime_s();
+    if (uptime_s) round.update([&](Snapshot& snapshot) { snapshot.boot.uptime_s = *uptime_s; });
 }
 
 /// Acknowledgements wait for the boot's id, without which those of an earlier boot would count.

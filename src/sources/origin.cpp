@@ -35,6 +35,12 @@ std::string Origin::host_name() const {
     return host.empty() ? os::host_name() : host;
 }
 
+std::optional<std::string> state_folder_for(const Origin& origin) {
+    const std::string_view moved = own_variable("GPUWARD_STATE_DIR").value_or("");
+    if (!moved.empty()) return std::string(moved);
+    return origin.root.is_machine() ? std::optional<std::string>("/var/lib/gpuward") : std::nullopt;
+}
+
 Result<Origin> open_origin(const std::string& path) {
     struct stat status{};
     if (::stat(path.c_str(), &status) != 0) return fail_system(errno, fmt::format("cannot use {} as the root", path));

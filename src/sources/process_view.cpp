@@ -4,9 +4,10 @@
 #include <cerrno>
 
 #include "base/text.hpp"
+#include "base/wire.hpp"
 #include "kernel/proc_stat.hpp"
 #include "os/worker.hpp"
-#include "sources/environment_file.hpp"
+#include "sources/environment_reader.hpp"
 #include "visibility/variables.hpp"
 
 namespace gpuward::sources {
@@ -19,33 +20,20 @@ bool looks_overwritten(std::string_view entries) {
     return each.empty() || !contains(each.front(), "=") || each.back().empty();
 }
 
-/// '+' and the entries about GPUs, or '-' and why there are none. In this form it can come back from a worker.
-std::string read_gpu_entries(const os::Folder& root, int pid) {
+Result<Environment> read_gpu_variables(const os::Folder& root, int pid) {
     const auto entries = read_environment_file(root, fmt::format("proc/{}/environ", pid));
-    if (!entries && os::missing_for(entries.error()) == Missing::denied) {
-        return "-only its owner and root may read it";
-    }
-    if (!entries) return "-" + describe_errno(entries.error());
-    if (looks_overwritten(*entries)) return "-it is empty, or the process has written over it";
-    std::string kept = "+";
-    for (const auto& [name, value] : visibility::keep_visibility_variables(parse_environment(*entries))) {
-        kept.append(name).append("=").append(value).push_back('\0');
-    }
-    return kept;
+    if (!entries && os::missing_for(entries.error()) == Missing::denied)
+        return fail("only its owner and root may read it");
+    if (!entries) return fail("{}", describe_errno(entries.error()));
+    if (looks_overwritten(*entries)) return fail("it is empty, or the process has written over it");
+    return visibility::keep_visibility_variables(parse_environment(*entries));
 }
 
-Result<Environment> read_gpu_variables(const os::Folder& root, int pid, std::optional<Seconds> timeout) {
-    const auto read = [&](std::string_view) { return read_gpu_entries(root, pid); };
-    Result<std::string> answer;
-    if (timeout) {
-        auto worker = os::Worker::start(read, {root.tree_descriptor()});
-        answer = worker ? worker->ask("", deadline_after(*timeout)) : pass_on(worker);
-    } else {
-        answer = read("");
-    }
-    if (!answer) return pass_on(answer);
-    if (!answer->starts_with('+')) return fail("{}", answer->substr(1));
-    return parse_environment(std::string_view(*answer).substr(1));
+Result<Environment> read_gpu_variables_in_worker(const os::Folder& root, int pid, Seconds timeout) {
+    const auto read = [&](std::string_view) { return to_wire(read_gpu_variables(root, pid)); };
+    auto worker = os::Worker::start(read, {root.tree_descriptor()});
+    if (!worker) return pass_on(worker);
+    return worker->ask("", deadline_after(timeout)).and_then(from_wire<Result<Environment>>);
 }
 
 /// What the kernel checks a file's mode against.
@@ -117,8 +105,7 @@ void forbid_unlisted(visibility::Machine& machine, const Snapshot& snapshot, con
 }
 
 const Process* listed_process(const Snapshot& snapshot, int pid) {
-    const auto found = std::find_if(snapshot.processes.begin(), snapshot.processes.end(),
-                                    [&](const Process& process) { return process.local_pid == pid; });
+    const auto found = std::ranges::find(snapshot.processes, pid, &Process::local_pid);
     return found == snapshot.processes.end() ? nullptr : &*found;
 }
 
@@ -126,7 +113,7 @@ Reading<std::vector<GpuUse>> uses_of(const Snapshot& snapshot, const Process* pr
     if (process) return process->gpus;
     const auto could_be_it = [](const Process& other) { return !other.local_pid && other.alive != false; };
     if (!snapshot.processes_complete) return Missing::denied;
-    if (std::any_of(snapshot.processes.begin(), snapshot.processes.end(), could_be_it)) return Missing::unsupported;
+    if (std::ranges::any_of(snapshot.processes, could_be_it)) return Missing::unsupported;
     return std::vector<GpuUse>();
 }
 
@@ -165,7 +152,8 @@ Result<ProcessView> view_process(const Snapshot& snapshot, const os::Folder& roo
 
     ProcessView process{.pid = pid, .uses = uses_of(snapshot, listed)};
     if (const auto parsed = kernel::parse_proc_status(*status)) process.name = parsed->name;
-    if (const auto variables = read_gpu_variables(root, pid, timeout)) {
+    const auto variables = timeout ? read_gpu_variables_in_worker(root, pid, *timeout) : read_gpu_variables(root, pid);
+    if (variables) {
         process.view = visibility::explain(std::move(machine), *variables);
         remark_on_uses(process);
     } else {

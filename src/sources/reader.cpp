@@ -4,18 +4,23 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "model/attribution.hpp"
+#include "os/worker.hpp"
 #include "sources/amdgpu/amdgpu_source.hpp"
-#include "sources/later_reads.hpp"
 #include "sources/leases/leases.hpp"
 #include "sources/node_state.hpp"
 #include "sources/nvml/bound_devices.hpp"
 #include "sources/nvml/nvml_source.hpp"
+#include "sources/processes/heirs.hpp"
+#include "sources/processes/names.hpp"
 #include "sources/processes/process_reader.hpp"
 #include "sources/smi/smi_source.hpp"
 
 namespace gpuward::sources {
 namespace {
+
+constexpr Seconds lease_timeout{1};
 
 /// A process's total, its stray uses and the clients that it shares depend on every GPU. The memory in use on a
 /// partition depends only on that partition's file in each process's record.
@@ -38,6 +43,50 @@ std::shared_ptr<Result<bool>> look_for_lease_marks(Round& round, const std::stri
         running.update([&](Snapshot&) { *answer = found; });
     });
     return answer;
+}
+
+/// For the reads that need the list of GPUs and processes, and so follow a round. Each has a deadline of its own.
+template <class Read>
+auto read_in_time(os::TaskPool& pool, const Request& request, std::string key, Seconds timeout, Read read) {
+    os::ask_for_more_time();
+    return pool.read_in_time(std::move(key), timeout, request.single_thread, std::move(read));
+}
+
+/// `users` remembers the holders' names from one snapshot to the next.
+void add_leases(Snapshot& snapshot, os::TaskPool& pool, const Request& request, const std::string& folder,
+                const std::shared_ptr<UserNames>& users) {
+    std::vector<std::string> ids(snapshot.gpus.size());
+    std::ranges::transform(snapshot.gpus, ids.begin(), &Gpu::id);
+    auto leases =
+        read_in_time(pool, request, "leases", lease_timeout, [folder, ids] { return read_leases(folder, ids); });
+    if (!leases) return snapshot.notes.push_back("leases are not shown: reading them took too long");
+    snapshot.leases = std::move(*leases);
+    bool directory_answers = true;
+    for (Lease& lease : snapshot.leases) {
+        if (lease.user || !lease.uid) continue;
+        const auto look_up = [users, uid = *lease.uid] {
+            users->look_up(os::Folder::machine(), uid);
+            return true;
+        };
+        if (directory_answers && !users->is_fresh(*lease.uid))
+            directory_answers = read_in_time(pool, request, "lease users", lease_timeout, look_up).has_value();
+        lease.user = users->known(*lease.uid).value_or(std::to_string(*lease.uid));
+    }
+}
+
+void add_heirs(Snapshot& snapshot, os::TaskPool& pool, const os::Folder& root, const Request& request) {
+    const auto ids = split(request.gpus, ',');
+    std::vector<int> gpus = all_indexes(snapshot);
+    std::erase_if(gpus, [&](int gpu) { return std::ranges::count(ids, snapshot.gpus[gpu].id()) == 0; });
+    auto processes = read_in_time(pool, request, "heirs", request.timeout, [root, gpus, copy = snapshot]() mutable {
+        find_heirs(root, copy, gpus);
+        return std::move(copy.processes);
+    });
+    if (processes) {
+        snapshot.processes = std::move(*processes);
+    } else {
+        snapshot.errors.emplace_back("looking for children that keep a dead process's memory took too long");
+    }
 }
 
 } // namespace

@@ -1,6 +1,6 @@
 #include "sources/request.hpp"
 
-#include "base/text.hpp"
+#include "base/environment.hpp"
 #include "model/gpu_fields.hpp"
 #include "model/selector.hpp"
 #include "sources/runtime_view.hpp"
@@ -12,33 +12,7 @@ Needs common_needs(Needs left, Needs right) {
     return without(left, without(left, right));
 }
 
-/// Visits each member that can be copied as bytes. The text is sent after these.
-template <class Visit>
-void for_plain_members(Request& request, Visit visit) {
-    visit(request.needs);
-    visit(request.timeout);
-    visit(request.cache_lifetime);
-    visit(request.single_thread);
-    visit(request.needs_of_others);
-}
-
 } // namespace
-
-std::string encode_request(Request request) {
-    std::string bytes;
-    for_plain_members(request, [&](auto& member) { bytes.append(reinterpret_cast<char*>(&member), sizeof member); });
-    return bytes + request.gres_file + '\0' + request.gpus;
-}
-
-Request decode_request(std::string_view bytes) {
-    Request request;
-    for_plain_members(request, [&](auto& member) {
-        bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&member), sizeof member));
-    });
-    request.gres_file = take_until(bytes, '\0');
-    request.gpus = bytes;
-    return request;
-}
 
 GpuNeeds::GpuNeeds(const Request& request, std::vector<Gpu> listed, const os::Folder& root)
     : of_chosen_(request.needs),

@@ -32,10 +32,6 @@ struct Request {
     Seconds start_timeout() const { return 8 * timeout; }
 };
 
-/// A request as bytes, for the way to the worker.
-std::string encode_request(Request request);
-Request decode_request(std::string_view bytes);
-
 /// What is to be read of each GPU.
 class GpuNeeds {
 public:

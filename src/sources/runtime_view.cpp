@@ -62,7 +62,7 @@ visibility::RuntimeGpu device_of(const Gpu& gpu, const JudgeAccess& judge) {
 
 /// /dev/mkfd is not on every Hygon driver, and under WSL NVIDIA's GPUs have no device files of their own.
 void add_controls(visibility::Machine& machine, const std::vector<Gpu>& gpus, const JudgeAccess& judge) {
-    const auto any = [&](auto holds) { return std::any_of(gpus.begin(), gpus.end(), holds); };
+    const auto any = [&](auto holds) { return std::ranges::any_of(gpus, holds); };
     if (any([](const Gpu& gpu) { return gpu.source == GpuSource::sysfs; })) {
         machine.rocm_controls.push_back(judge("/dev/kfd"));
     }

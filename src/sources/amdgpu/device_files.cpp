@@ -37,18 +37,10 @@ Missing DeviceFiles::reason_for(int error, std::string_view name) {
     }
     // A reset refuses every file, while firmware that is only busy refuses one message.
     if (error == EBUSY && answers(name == "gpu_metrics" ? "gpu_busy_percent" : "gpu_metrics")) return Missing::timeout;
-    switch (error) {
-    case EPERM: // even for root: this is the driver's refusal, and a file's mode would give EACCES
-    case EBUSY: off_limits_ = is_suspended(folder_) ? Missing::asleep : Missing::resetting; return *off_limits_;
-    case ETIME:
-    case ETIMEDOUT: return Missing::timeout;
-    case EOPNOTSUPP:
-    case EINVAL:
-    case ENODATA: return Missing::unsupported;
-    case EIO:
-    case EREMOTEIO: return Missing::invalid;
-    default: return os::missing_for(error);
-    }
+    if (error != EPERM && error != EBUSY) return os::missing_for(error);
+    // EPERM comes even for root: it is the driver's refusal, and a file's mode would give EACCES.
+    off_limits_ = is_suspended(folder_) ? Missing::asleep : Missing::resetting;
+    return *off_limits_;
 }
 
 Reading<std::string> DeviceFiles::ask(std::string_view name) {
@@ -117,7 +109,7 @@ Reading<std::uint64_t> DeviceFiles::byte_count(std::string_view name) const {
 
 std::optional<std::string> parse_label(std::string_view text) {
     text = trim(text);
-    const bool printable = std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; });
+    const bool printable = std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; });
     if (text.empty() || text.size() > 200 || !printable) return std::nullopt;
     return std::string(text);
 }

@@ -19,8 +19,7 @@ std::optional<int> number_after(std::string_view prefix, std::string_view name) 
 }
 
 AmdDevice* device_at(std::vector<AmdDevice>& devices, const PciAddress& pci) {
-    const auto found =
-        std::find_if(devices.begin(), devices.end(), [&](const AmdDevice& each) { return each.pci == pci; });
+    const auto found = std::ranges::find(devices, pci, &AmdDevice::pci);
     return found == devices.end() ? nullptr : &*found;
 }
 
@@ -28,22 +27,6 @@ AmdDevice& add_device(std::vector<AmdDevice>& devices, const PciAddress& pci) {
     if (AmdDevice* known = device_at(devices, pci)) return *known;
     devices.emplace_back().pci = pci;
     return devices.back();
-}
-
-void add_bound_devices(const os::Folder& root, Inventory& inventory) {
-    const auto drivers = root.open_for_listing("sys/bus/pci/drivers");
-    if (!drivers) return;
-    for (const std::string& driver : drivers->list().value_or(std::vector<std::string>{})) {
-        if (!is_amdgpu_driver(driver)) continue;
-        const auto entries = drivers->list(driver);
-        if (!entries) {
-            inventory.failures.push_back(
-                fmt::format("cannot list {}/{}: {}", drivers->path(), driver, describe_errno(entries.error())));
-            continue;
-        }
-        for (const std::string& entry : *entries)
-            if (const auto pci = PciAddress::parse(entry)) add_device(inventory.devices, *pci).driver = driver;
-    }
 }
 
 std::optional<PciAddress> address_behind_render_node(const os::Folder& root, std::uint32_t minor) {
@@ -135,8 +118,20 @@ Reading<int> numbered_entry(const os::Folder& parent, std::string_view folder, s
 }
 
 Inventory list_bound_devices(const os::Folder& root) {
+    const auto drivers = root.open_for_listing("sys/bus/pci/drivers");
+    if (!drivers) return {};
     Inventory inventory;
-    add_bound_devices(root, inventory);
+    for (const std::string& driver : drivers->list().value_or(std::vector<std::string>{})) {
+        if (!is_amdgpu_driver(driver)) continue;
+        const auto entries = drivers->list(driver);
+        if (!entries) {
+            inventory.failures.push_back(
+                fmt::format("cannot list {}/{}: {}", drivers->path(), driver, describe_errno(entries.error())));
+            continue;
+        }
+        for (const std::string& entry : *entries)
+            if (const auto pci = PciAddress::parse(entry)) add_device(inventory.devices, *pci).driver = driver;
+    }
     return inventory;
 }
 

@@ -62,8 +62,7 @@ TopologyNode without_identity(const TopologyNode& node) {
 std::optional<std::size_t> first_position(const AmdDevice& device, std::span<const TopologyNode> nodes) {
     if (device.nodes.empty()) return std::nullopt;
     const TopologyNode& known = device.nodes.front();
-    const auto found =
-        std::find_if(nodes.begin(), nodes.end(), [&](const TopologyNode& n) { return n.number == known.number; });
+    const auto found = std::ranges::find(nodes, known.number, &TopologyNode::number);
     return static_cast<std::size_t>(std::max<std::ptrdiff_t>(0, found - nodes.begin() - known.partition));
 }
 
@@ -71,8 +70,8 @@ std::optional<std::size_t> first_position(const AmdDevice& device, std::span<con
 void fill_device(AmdDevice& device, std::span<const TopologyNode> own, bool sure) {
     for (std::size_t position = 0; position < own.size(); ++position) {
         const int partition = static_cast<int>(position);
-        const auto after = std::find_if(device.nodes.begin(), device.nodes.end(),
-                                        [&](const TopologyNode& node) { return node.partition >= partition; });
+        const auto after =
+            std::ranges::find_if(device.nodes, [&](const TopologyNode& node) { return node.partition >= partition; });
         if (own[position].properties || (after != device.nodes.end() && after->partition == partition)) continue;
         device.nodes.insert(after, sure ? own[position] : without_identity(own[position]))->partition = partition;
     }
@@ -125,7 +124,7 @@ void place_unread_nodes(const std::vector<TopologyNode>& nodes, std::vector<AmdD
     std::copy_if(nodes.begin(), nodes.end(), std::back_inserter(unread),
                  [](const TopologyNode& n) { return !n.properties; });
     if (unread.empty()) return;
-    const auto bare = std::count_if(devices.begin(), devices.end(), [](const AmdDevice& d) { return d.nodes.empty(); });
+    const auto bare = std::ranges::count_if(devices, [](const AmdDevice& d) { return d.nodes.empty(); });
     std::sort(devices.begin(), devices.end(), [](const AmdDevice& a, const AmdDevice& b) {
         return a.render_minor.value_or(INT32_MAX) < b.render_minor.value_or(INT32_MAX);
     });

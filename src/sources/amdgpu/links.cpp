@@ -113,7 +113,7 @@ Reading<std::vector<PeerLink>> peers_of(const DeviceSample& sample, int node) {
             if (!link) return link.missing_as(Missing::unsupported) ? Missing::gone : link.reason();
             auto peer = peer_at(sample, *link);
             const auto same_peer = [&](const PeerLink& known) { return known.peer_id == peer->peer_id; };
-            if (peer && std::none_of(peers.begin(), peers.end(), same_peer)) peers.push_back(std::move(*peer));
+            if (peer && std::ranges::none_of(peers, same_peer)) peers.push_back(std::move(*peer));
         }
     }
     std::sort(peers.begin(), peers.end(), [](const PeerLink& a, const PeerLink& b) { return a.peer_id < b.peer_id; });

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "model/needs.hpp"
 #include "sources/amdgpu/device_files.hpp"
 #include "sources/amdgpu/inventory.hpp"

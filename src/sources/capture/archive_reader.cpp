@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <climits>
 
 #include "base/gzip.hpp"

@@ -3,12 +3,13 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "base/wire.hpp"
 #include "os/task_pool.hpp"
 #include "os/worker.hpp"
 #include "sources/capture/archive.hpp"
 #include "sources/capture/recorder.hpp"
 #include "sources/capture/scrub.hpp"
-#include "sources/kernel_log/log_device.hpp"
+#include "sources/kernel_log/log_reader.hpp"
 #include "sources/nvml/transcript.hpp"
 #include "sources/pci/pci_device.hpp"
 #include "sources/processes/names.hpp"
@@ -145,31 +146,17 @@ private:
     Snapshot snapshot_;
 };
 
-/// From the worker: a line of "GPUS PROCESSES", a line for each remark, an empty line, the archive. Or "!" and why not.
-std::string encode_capture(const Result<Capture>& capture) {
-    if (!capture) return '!' + capture.error().message;
-    std::string text = fmt::format("{} {}\n", capture->gpus, capture->processes);
-    for (const std::string& remark : capture->remarks) text += '-' + join(split_lines(remark), " ") + '\n';
-    return text + '\n' + capture->archive;
-}
-
-Result<Capture> decode_capture(std::string_view text) {
-    if (text.starts_with('!')) return fail("{}", text.substr(1));
-    Capture capture;
-    capture.gpus = parse_unsigned(take_until(text, ' ')).value_or(0);
-    capture.processes = parse_unsigned(take_line(text)).value_or(0);
-    for (std::string_view line; !(line = take_line(text)).empty();) capture.remarks.emplace_back(line.substr(1));
-    capture.archive = text;
-    return capture;
-}
-
 } // namespace
 
+static void carry_members(Wire& wire, Capture& capture) {
+    wire(capture.archive, capture.gpus, capture.processes, capture.remarks);
+}
+
 Result<Capture> take_capture(const Origin& origin, Seconds timeout) {
-    const auto answer = [&](std::string_view) { return encode_capture(CaptureTaker(origin, timeout).take()); };
+    const auto answer = [&](std::string_view) { return to_wire(CaptureTaker(origin, timeout).take()); };
     auto worker = os::Worker::start(answer, {origin.root.tree_descriptor()});
     if (!worker) return pass_on(worker);
-    return worker->ask("", deadline_after(3 * timeout + time_to_pack)).and_then(decode_capture);
+    return worker->ask("", deadline_after(3 * timeout + time_to_pack)).and_then(from_wire<Result<Capture>>);
 }
 
 } // namespace gpuward::sources

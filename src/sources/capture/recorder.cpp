@@ -36,7 +36,7 @@ os::Io<os::MemoryFileSystem::StoredFile> Recorder::learn(const std::string& path
         const std::lock_guard lock(mutex_);
         const auto known = recording_.files.entries().find(path);
         if (known != recording_.files.entries().end()) {
-            const auto& [status, content, error] = known->second;
+            const auto& [status, content] = known->second;
             return os::MemoryFileSystem::StoredFile{status, status.kind == os::FileKind::link ? content : ""};
         }
     }

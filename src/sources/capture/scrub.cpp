@@ -1,12 +1,11 @@
 #include "sources/capture/scrub.hpp"
 
-#include <algorithm>
 #include <functional>
 #include <set>
 
 #include "base/text.hpp"
 #include "kernel/gpu_faults.hpp"
-#include "sources/environment_file.hpp"
+#include "sources/environment_reader.hpp"
 #include "sources/pci/chips.hpp"
 #include "visibility/variables.hpp"
 

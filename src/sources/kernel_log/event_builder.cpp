@@ -22,7 +22,7 @@ void thin_out(std::vector<KernelEvent>& events) {
     for (auto worst = kernel::Severity::application;;
          worst = static_cast<kernel::Severity>(static_cast<int>(worst) + 1)) {
         const auto is_mild = [&](const KernelEvent& event) { return event.severity() <= worst; };
-        auto to_drop = std::count_if(events.begin(), events.end(), is_mild) / 2;
+        auto to_drop = std::ranges::count_if(events, is_mild) / 2;
         if (static_cast<std::size_t>(to_drop) < event_limit / 8) continue;
         std::erase_if(events, [&](const KernelEvent& event) { return is_mild(event) && to_drop-- > 0; });
         return;

@@ -19,6 +19,9 @@ private:
     KernelEventBuilder builder_;
 };
 
+/// Every record of /dev/kmsg, or the file that stands for it under a root.
+os::Io<std::string> read_kernel_records(const os::Folder& root);
+
 /// A saved dmesg, syslog or journal; "-" is standard input.
 KernelLog read_saved_log(const std::string& path);
 

@@ -64,8 +64,8 @@ std::vector<LeaseHolder> holders_of(const LeaseBoard& board, std::string_view gp
         return false;
     });
     board.search(MarkKind::kept, gpu_id, [&](const Mark& mark) {
-        const auto same = std::find_if(holders.begin(), holders.end(),
-                                       [&](const LeaseHolder& holder) { return holder.detail == mark.detail; });
+        const auto same =
+            std::ranges::find_if(holders, [&](const LeaseHolder& holder) { return holder.detail == mark.detail; });
         if (same != holders.end()) {
             same->keeper = mark.pid;
         } else if (const auto holder = holder_behind_keeper(board, gpu_id, mark, processes)) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "model/gpu_fields.hpp"
-#include "sources/nvml/fabric.hpp"
 #include "sources/nvml/process_lists.hpp"
 #include "sources/nvml/readings.hpp"
 #include "sources/pci/pci_device.hpp"

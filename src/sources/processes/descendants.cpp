@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "base/text.hpp"
+#include "base/wire.hpp"
 #include "kernel/proc_stat.hpp"
 #include "sources/processes/living_state.hpp"
 
@@ -55,10 +56,8 @@ bool Descendants::head_has_ended() {
 os::Io<std::string> Descendants::read_stat(int pid) {
     if (hung_until_.contains(pid) && Clock::now() < hung_until_[pid]) return tl::unexpected(ETIMEDOUT);
     if (!reader_) {
-        // An answer is one byte for the errno, and then the file.
         const auto read = [this](std::string_view number) {
-            const auto text = root_.read(fmt::format("proc/{}/stat", number));
-            return static_cast<char>(text ? 0 : text.error()) + text.value_or("");
+            return to_wire(root_.read(fmt::format("proc/{}/stat", number)));
         };
         auto started = os::Worker::start(read, {root_.tree_descriptor()});
         if (!started) return tl::unexpected(EAGAIN);
@@ -70,8 +69,7 @@ os::Io<std::string> Descendants::read_stat(int pid) {
         hung_until_[pid] = deadline_after(pause_after_a_hang);
         return tl::unexpected(ETIMEDOUT);
     }
-    if (answer->front() != 0) return tl::unexpected(static_cast<int>(static_cast<unsigned char>(answer->front())));
-    return answer->substr(1);
+    return from_wire<os::Io<std::string>>(*answer);
 }
 
 std::optional<bool> Descendants::includes(int pid, std::uint64_t start_ticks) {

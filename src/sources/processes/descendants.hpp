@@ -22,7 +22,7 @@ public:
     void child_started(int pid);
     /// False where /proc is a stand-in or a copy, in which the command does not show.
     bool shows_in_proc() const { return shows_in_proc_; }
-    /// Only for a family made by `of_process`.
+    /// Only for one that was made by `of_process`.
     bool head_has_ended();
 
     /// Nothing where the process went before its parents could be followed.

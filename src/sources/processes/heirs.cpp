@@ -31,8 +31,7 @@ public:
     void run() {
         if (!view_.folder || !view_.shows_host_pids || !view_.shows_our_pids) return;
         sort_records();
-        if (std::none_of(ended_.begin(), ended_.end(), [&](const Process* record) { return is_aimed_at(*record); }))
-            return;
+        if (std::ranges::none_of(ended_, [&](const Process* record) { return is_aimed_at(*record); })) return;
         std::vector<Process> heirs;
         for (const int pid : view_.user_processes().value_or(std::vector<int>{})) {
             if (auto heir = as_heir(pid)) heirs.push_back(std::move(*heir));
@@ -73,7 +72,7 @@ private:
     }
 
     bool is_aimed_at(const Process& record) const {
-        return std::any_of(gpus_.begin(), gpus_.end(), [&](int gpu) { return record.use_of(gpu) != nullptr; });
+        return std::ranges::any_of(gpus_, [&](int gpu) { return record.use_of(gpu) != nullptr; });
     }
 
     /// Whether its /dev/kfd could have come from a living process, as a data loader's does.
@@ -94,13 +93,13 @@ private:
 
     bool could_keep(const KfdHolder& child, const Process& record) const {
         const auto shows_no_memory = [&](const GpuUse& use) {
-            return std::any_of(child.clients.begin(), child.clients.end(), [&](const auto& client) {
+            return std::ranges::any_of(child.clients, [&](const auto& client) {
                 return client.first.is_of(snapshot_.gpus[use.gpu]) &&
                        client.second.vram_bytes == Reading<std::uint64_t>(0) &&
                        client.second.gtt_bytes.value_or(0) == 0 && use.memory_bytes.value_or(0) > 0;
             });
         };
-        return std::all_of(record.gpus.begin(), record.gpus.end(), [&](const GpuUse& use) {
+        return std::ranges::all_of(record.gpus, [&](const GpuUse& use) {
             return child.holdings.include(snapshot_.gpus[use.gpu]) && !shows_no_memory(use);
         });
     }
@@ -108,13 +107,11 @@ private:
     /// The ended records that it may keep: the one with its PASID, or else all that nothing rules out.
     std::vector<Process*> parents_of(const KfdHolder& child) const {
         const auto has_pasid = [&](std::uint32_t pasid) {
-            return std::any_of(child.clients.begin(), child.clients.end(),
-                               [&](const auto& client) { return client.second.pasid == pasid; });
+            return std::ranges::any_of(child.clients, [&](const auto& client) { return client.second.pasid == pasid; });
         };
         const bool shows_pasids = !child.clients.empty() && !has_pasid(0);
-        const bool has_memory = std::any_of(child.clients.begin(), child.clients.end(), [](const auto& client) {
-            return client.second.vram_bytes.value_or(0) > 0;
-        });
+        const bool has_memory = std::ranges::any_of(
+            child.clients, [](const auto& client) { return client.second.vram_bytes.value_or(0) > 0; });
         std::vector<Process*> parents;
         for (Process* record : ended_) {
             if (record->pasid != 0 && shows_pasids) {
@@ -139,8 +136,7 @@ private:
         if (std::ranges::none_of(snapshot_.gpus, hangs))
             child->clients = read_drm_clients(child->folder, child->holdings);
         const std::vector<Process*> parents = parents_of(*child);
-        if (parents.empty() ||
-            !std::all_of(parents.begin(), parents.end(), [&](auto* record) { return is_aimed_at(*record); })) {
+        if (parents.empty() || !std::ranges::all_of(parents, [&](auto* record) { return is_aimed_at(*record); })) {
             return std::nullopt;
         }
         heir.pid = pid;

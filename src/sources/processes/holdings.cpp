@@ -84,11 +84,11 @@ bool Holdings::Node::is_of(const Gpu& gpu) const {
 }
 
 bool Holdings::has(Node::Kind kind) const {
-    return std::any_of(nodes.begin(), nodes.end(), [&](const Node& node) { return node.kind == kind; });
+    return std::ranges::any_of(nodes, [&](const Node& node) { return node.kind == kind; });
 }
 
 bool Holdings::include(const Gpu& gpu) const {
-    if (std::any_of(nodes.begin(), nodes.end(), [&](const Node& node) { return node.is_of(gpu); })) return true;
+    if (std::ranges::any_of(nodes, [&](const Node& node) { return node.is_of(gpu); })) return true;
     return gpu.vendor != Vendor::nvidia && has(Node::Kind::kfd) && !has(Node::Kind::render);
 }
 

@@ -17,7 +17,7 @@ template <class Parse, class Parsed = typename std::invoke_result_t<Parse, std::
 Reading<Parsed> read_parsed(const os::Folder& process, std::string_view name, Parse parse,
                             os::ReadMode mode = os::ReadMode::attribute) {
     const auto text = process.read(name, mode);
-    if (!text) return text.error() == EFBIG ? Missing::invalid : os::missing_for(text.error());
+    if (!text) return os::missing_for(text.error());
     return Reading<Parsed>::from(parse(*text));
 }
 

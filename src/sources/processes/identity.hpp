@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <optional>
-
 #include "model/needs.hpp"
 #include "model/process.hpp"
 #include "sources/processes/proc_view.hpp"

@@ -4,7 +4,7 @@
 #include "base/text.hpp"
 #include "kernel/cgroup.hpp"
 #include "kernel/proc_stat.hpp"
-#include "sources/environment_file.hpp"
+#include "sources/environment_reader.hpp"
 
 namespace gpuward::sources {
 namespace {

@@ -1,7 +1,5 @@
 #include "sources/processes/watched_gpus.hpp"
 
-#include <algorithm>
-
 namespace gpuward::sources {
 namespace {
 

@@ -1,7 +1,5 @@
 #include "sources/smi/ask_program.hpp"
 
-#include <algorithm>
-
 #include "base/text.hpp"
 #include "model/gpu_fields.hpp"
 #include "sources/smi/output.hpp"

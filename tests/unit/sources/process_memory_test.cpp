@@ -2,6 +2,7 @@
 
 #include "os/memory_file_system.hpp"
 #include "os/task_pool.hpp"
+#include "sources/capture/manifest.hpp"
 #include "sources/processes/process_reader.hpp"
 
 namespace gpuward::sources {
@@ -35,7 +36,7 @@ protected:
 
     Snapshot sample(Seconds cache_lifetime = Seconds(3600), const std::vector<ReportedUse>& reported = {}) {
         const Request request{usual_process_needs, Seconds(60), cache_lifetime, true};
-        const auto round = std::make_shared<Round>(pool, os::Folder::top_of(files), request);
+        const auto round = std::make_shared<Round>(pool, os::Folder::top_of(with_failures(files, failures)), request);
         reader->begin(*round);
         round->add_gpus({gpu});
         reader->read_kernel(*round, {gpu});
@@ -46,6 +47,7 @@ protected:
     Gpu gpu;
     std::shared_ptr<os::MemoryFileSystem> files = std::make_shared<os::MemoryFileSystem>();
     std::shared_ptr<ProcessReader> reader = std::make_shared<ProcessReader>();
+    Failures failures;
     os::TaskPool pool;
 };
 
@@ -64,9 +66,9 @@ TEST_F(ProcessesOverTime, AnIdentityIsRememberedUntilItsPidIsReused) {
 TEST_F(ProcessesOverTime, AFailedReadIsNotRemembered) {
     add_record(100);
     add_task(100, 500, 1);
-    files->add_unreadable("/proc/100/cgroup", EACCES);
+    failures[{AccessKind::read, "/proc/100/cgroup"}] = EACCES;
     EXPECT_EQ(sample().processes.at(0).owner.unknown, Missing::denied);
-    add_task(100, 500, 1);
+    failures.clear();
     EXPECT_EQ(sample().processes.at(0).owner.slurm_job, "1");
 }
 
