@@ -12,10 +12,14 @@ CheckList checks_for(Readiness readiness) {
     return readiness == Readiness::fit ? standard_checks() : idle_checks();
 }
 
-/// A site may switch `processes` off so that shared GPUs drain no node, but a GPU in use is still not idle.
-config::Settings counting_processes(config::Settings settings) {
-    settings.checks.processes.enabled = true;
-    std::erase_if(settings.models, [](const auto& entry) { return entry.key == "checks.processes.enabled"; });
+/// A site may switch these checks off so that they drain no node, but a hung GPU still cannot work, and one in use is
+/// still not idle.
+config::Settings with_essential_checks(config::Settings settings) {
+    settings.checks.responsive.enabled = settings.checks.fabric.enabled = settings.checks.processes.enabled = true;
+    std::erase_if(settings.models, [](const config::ModelOverride& entry) {
+        return entry.key == "checks.responsive.enabled" || entry.key == "checks.fabric.enabled" ||
+               entry.key == "checks.processes.enabled";
+    });
     return settings;
 }
 
@@ -39,7 +43,7 @@ std::optional<Finding> doubt_about(const Gpu& gpu, const Snapshot& snapshot, Rea
 } // namespace
 
 Needs needs_of(Readiness readiness, const config::Settings& settings) {
-    return needs_of(checks_for(readiness), counting_processes(settings));
+    return needs_of(checks_for(readiness), with_essential_checks(settings));
 }
 
 Objections objections_to(Readiness readiness, const Snapshot& snapshot, std::vector<int> gpus,
@@ -47,7 +51,7 @@ Objections objections_to(Readiness readiness, const Snapshot& snapshot, std::vec
     std::ranges::sort(gpus);
     Objections objections(snapshot.gpus.size());
     for (const int index : gpus) objections[index] = doubt_about(snapshot.gpus[index], snapshot, readiness, settings);
-    for (const Finding& finding : judge(snapshot, gpus, checks_for(readiness), counting_processes(settings))) {
+    for (const Finding& finding : judge(snapshot, gpus, checks_for(readiness), with_essential_checks(settings))) {
         for (const int index : finding.gpus) {
             std::optional<Finding>& worst = objections[index];
             const bool is_worst = !worst || finding.verdict > worst->verdict;

@@ -118,6 +118,16 @@ def test_acknowledged_errors_and_the_sites_limits_count_as_they_do_in_check(gpuw
         assert done.returncode != 0 and "limit 5" in done.stderr
 
 
+@pytest.mark.parametrize("fault", ["ecc", "retired-pages", "kernel-log"])
+def test_nobody_waits_for_a_gpu_that_needs_repair(gpuward, fault):
+    assert "can never have 8" in gpuward(*IDLE, "--fault", fault, "run", "-n", "8", "--wait", "true", code=125).stderr
+
+
+def test_a_refusal_names_the_browser_and_not_the_display_server(gpuward):
+    refusal = gpuward("demo", "--node", "radeon", "env", "-n", "1", "--gpus", "0", code=1).stderr
+    assert "in use by" in refusal and "gnome-shell" not in refusal
+
+
 def test_a_broken_config_file_keeps_nobody_from_the_gpus(gpuward, tmp_path):
     (tmp_path / "config.toml").write_text("[checks\n")
     done = gpuward(*IDLE, "--config", tmp_path / "config.toml", "run", "-n", "1", "echo", "started")

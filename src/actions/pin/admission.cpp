@@ -163,7 +163,7 @@ private:
     LeaseClient& leases_;
     const bool heed_queue_;
     Snapshot latest_;
-    Obstacles obstacles_;
+    Obstacles obstacles_{settings_.checks.processes};
     Deadline next_report_{};
     Seconds time_between_reports_ = first_time_between_reports;
 };

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/safe_text.hpp"
+#include "checks/occupants.hpp"
 #include "checks/readiness.hpp"
 
 namespace gpuward::pin {
@@ -26,13 +27,13 @@ std::optional<std::string> objection_to_memory(const Gpu& gpu, std::uint64_t wan
     return std::nullopt;
 }
 
-/// From the best to the worst.
-enum class Grade : std::uint8_t { idle, idle_but_integrated, in_use, leased };
+/// From the best to the worst. The second choice is an integrated GPU, or one with unowned memory that the site allows.
+enum class Grade : std::uint8_t { idle, second_choice, in_use, leased };
 
 Grade grade_of(const Gpu& gpu, const Assessment& assessment, const Gpus& leased) {
     if (position_in(leased, gpu.index)) return Grade::leased;
     if (!assessment.is_idle[gpu.index]) return Grade::in_use;
-    return gpu.shares_system_memory ? Grade::idle_but_integrated : Grade::idle;
+    return gpu.shares_system_memory || checks::unowned_memory(gpu) ? Grade::second_choice : Grade::idle;
 }
 
 /// From the closest to the widest.
@@ -137,7 +138,7 @@ std::optional<Gpus> choose(const Demand& demand, const Snapshot& snapshot, const
         return std::tuple(grades[gpu], UINT64_MAX - free, gpu); // the roomiest first
     };
     std::sort(usable.begin(), usable.end(), [&](int left, int right) { return standing(left) < standing(right); });
-    for (const Grade worst : {Grade::idle, Grade::idle_but_integrated, Grade::in_use, Grade::leased}) {
+    for (const Grade worst : {Grade::idle, Grade::second_choice, Grade::in_use, Grade::leased}) {
         Gpus good_enough = usable;
         std::erase_if(good_enough, [&](int gpu) { return grades[gpu] > worst; });
         if (auto chosen = closest_together(good_enough, *demand.count, snapshot, worst == Grade::idle)) return chosen;

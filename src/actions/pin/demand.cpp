@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "checks/readiness.hpp"
 #include "model/selector.hpp"
@@ -108,6 +109,12 @@ std::string size_text(const Gpu& gpu) {
     return gpu.memory_total_bytes ? " with " + format_bytes(*gpu.memory_total_bytes) : "";
 }
 
+/// Unlike heat or a hang, these do not pass by waiting.
+bool needs_repair(const Finding& finding) {
+    return finding.verdict == Verdict::fail &&
+           (finding.check == "ecc" || finding.check == "retired-pages" || finding.check == "kernel-log");
+}
+
 /// Leaves the candidates that could ever be part of an answer.
 Result<> keep_possible(Demand& demand, const Snapshot& snapshot, const config::Settings& settings) {
     const auto unfit = objections_to(checks::Readiness::fit, snapshot, demand.candidates, settings);
@@ -115,11 +122,10 @@ Result<> keep_possible(Demand& demand, const Snapshot& snapshot, const config::S
     std::map<std::string, Gpus> by_description;
     for (const int index : demand.candidates) {
         const Gpu& gpu = snapshot.gpus[index];
-        const bool faulty =
-            unfit[index] && unfit[index]->verdict == Verdict::fail && unfit[index]->rule == "uncorrectable";
+        const bool faulty = unfit[index] && needs_repair(*unfit[index]);
         if (!faulty && !is_too_small(gpu, demand)) by_model[model_of(gpu)].push_back(index);
-        const std::string description =
-            gpu.name.value_or("unknown model") + size_text(gpu) + (faulty ? ", uncorrectable ECC errors" : "");
+        const std::string description = gpu.name.value_or("unknown model") + size_text(gpu) +
+                                        (faulty ? ", " + printable(unfit[index]->message) : "");
         by_description[description].push_back(index);
     }
     std::erase_if(demand.candidates, [&](int index) {

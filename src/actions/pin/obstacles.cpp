@@ -4,6 +4,7 @@
 
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
+#include "checks/occupants.hpp"
 
 namespace gpuward::pin {
 namespace {
@@ -24,13 +25,13 @@ std::string blocker_text(const Blocker& blocker, LeaseClient& leases) {
     return "leased by " + who + (lease.age_s ? " for " + format_duration(Seconds(*lease.age_s)) : "");
 }
 
-/// Compute processes come first, so that a display server is not named ahead of them.
-std::vector<const Process*> processes_on(int gpu, const Snapshot& snapshot) {
+/// Without the daemons that may stay on an idle GPU.
+std::vector<const Process*> processes_on(int gpu, const Snapshot& snapshot, const config::ProcessSettings& daemons) {
     std::vector<const Process*> found;
     for (const Process& process : snapshot.processes) {
-        if (process.use_of(gpu) != nullptr) found.push_back(&process);
+        if (process.use_of(gpu) && !checks::is_excused_by_name(process, daemons.ignore, daemons.ignore_up_to))
+            found.push_back(&process);
     }
-    std::ranges::stable_partition(found, [&](const Process* process) { return process->use_of(gpu)->compute; });
     return found;
 }
 
@@ -46,7 +47,8 @@ void Obstacles::watch(const Snapshot& snapshot, Clock::time_point now) {
     latest_ = now;
     for (const Gpu& gpu : snapshot.gpus) {
         const auto busy = gpu.partition ? gpu.partition_busy_percent.or_else(gpu.busy_percent) : gpu.busy_percent;
-        const bool is_empty = snapshot.compute_processes_complete && processes_on(gpu.index, snapshot).empty();
+        const bool is_empty =
+            snapshot.compute_processes_complete && processes_on(gpu.index, snapshot, daemons_).empty();
         if (is_empty || (busy && *busy == 0)) {
             unused_since_.emplace(gpu.index, now);
         } else {
@@ -70,7 +72,7 @@ std::string Obstacles::describe(const Demand& demand, const Snapshot& snapshot, 
     for (const int gpu : candidates) {
         const Blocker blocker = demand.share ? Blocker() : leases.blocker_of(snapshot.gpus[gpu].id(), heed_queue);
         const auto& objection = assessment.objections[gpu];
-        const auto users = processes_on(gpu, snapshot);
+        const auto users = processes_on(gpu, snapshot, daemons_);
         std::string reason = objection.value_or("available");
         if (blocker.kind == Blocker::Kind::holder || (blocker && !objection)) {
             reason = blocker_text(blocker, leases) + (blocker.kind == Blocker::Kind::holder ? idleness_of(gpu) : "");

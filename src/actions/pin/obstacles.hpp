@@ -14,6 +14,8 @@ constexpr Needs obstacle_needs = Needs::busy | Needs::memory | compute_process_n
 /// Says why a demand cannot be met just now: who holds what, and how long it has sat unused.
 class Obstacles {
 public:
+    explicit Obstacles(const config::ProcessSettings& daemons) : daemons_(daemons) {}
+
     /// Nothing records a GPU's past, so idleness counts from the first of these calls.
     void watch(const Snapshot& snapshot, Clock::time_point now);
 
@@ -24,6 +26,7 @@ public:
 private:
     std::string idleness_of(int gpu) const;
 
+    const config::ProcessSettings& daemons_;
     std::map<int, Clock::time_point> unused_since_;
     Clock::time_point latest_;
 };

@@ -108,7 +108,7 @@ TEST(Choice, LeavesAWholeHiveForALargerJob) {
     EXPECT_EQ(each.chosen(8), std::nullopt);
 }
 
-TEST(Choice, TakesPartitionsOfOneDeviceAndAnIntegratedGpuLast) {
+TEST(Choice, TakesPartitionsOfOneDeviceAndAnIntegratedOrLeakyGpuLast) {
     ChoiceCase each;
     for (int index = 0; index < 6; ++index) {
         Gpu& gpu = each.add(1);
@@ -118,6 +118,8 @@ TEST(Choice, TakesPartitionsOfOneDeviceAndAnIntegratedGpuLast) {
     EXPECT_EQ(each.chosen(3), (Gpus{2, 3, 4}));
     each.snapshot.gpus[0].shares_system_memory = true;
     EXPECT_EQ(each.chosen(1), Gpus(1, 1));
+    each.snapshot.gpus[1].memory_unattributed_bytes = 45 * GiB;
+    EXPECT_EQ(each.chosen(1), Gpus(1, 2));
 }
 
 TEST(Choice, NamedGpusComeAllInTheirOrderOrNotAtAll) {

@@ -59,6 +59,14 @@ TEST(Readiness, GoesByTheSitesLimitsButAlwaysCountsProcesses) {
     EXPECT_THAT(not_ready(Readiness::idle, snapshot, settings), ::testing::ElementsAre(7));
 }
 
+TEST(Readiness, AGpuThatCannotWorkIsRuledOutEvenWhereItsCheckIsOff) {
+    config::Settings settings;
+    settings.checks.responsive.enabled = settings.checks.fabric.enabled = false;
+    Snapshot snapshot = simulated("nvidia", {"fabric"}, needs_of(Readiness::working, settings));
+    snapshot.gpus[7].state = GpuState::unresponsive;
+    EXPECT_THAT(not_ready(Readiness::working, snapshot, settings), ::testing::ElementsAre(2, 7));
+}
+
 TEST(Readiness, HiddenGraphicsClientsLeaveAGpuIdleAndHiddenComputeProcessesDoNot) {
     Snapshot snapshot = idle_node_with({});
     snapshot.read_as_root = snapshot.processes_complete = false;
