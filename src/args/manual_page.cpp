@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include "args/completion.hpp"
-#include "base/text.hpp"
 
 namespace gpuward::args {
 namespace {

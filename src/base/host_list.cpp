@@ -203,7 +203,7 @@ bool is_host_name(std::string_view name) {
         return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.' || c == '_' ||
                c == '-';
     };
-    return !name.empty() && name.size() <= 255 && name[0] != '-' && std::all_of(name.begin(), name.end(), allowed);
+    return !name.empty() && name.size() <= 255 && name[0] != '-' && std::ranges::all_of(name, allowed);
 }
 
 } // namespace gpuward

@@ -1,7 +1,6 @@
 #include "base/result.hpp"
 
 #include <array>
-#include <cstring>
 
 namespace gpuward {
 

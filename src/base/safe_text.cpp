@@ -43,7 +43,7 @@ std::size_t columns_of(Character character) {
 }
 
 bool is_plain_ascii(std::string_view bytes) {
-    return std::all_of(bytes.begin(), bytes.end(), [](char byte) { return byte >= ' ' && byte <= '~'; });
+    return std::ranges::all_of(bytes, [](char byte) { return byte >= ' ' && byte <= '~'; });
 }
 
 std::string escape_of(Character character) {

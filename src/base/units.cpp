@@ -1,7 +1,6 @@
 #include "base/units.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "base/text.hpp"
 

@@ -1,7 +1,5 @@
 #include "checks/inspection.hpp"
 
-#include <algorithm>
-
 #include "base/text.hpp"
 #include "checks/hardware.hpp"
 

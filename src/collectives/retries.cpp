@@ -25,7 +25,7 @@ public:
         for (const int host : hosts) {
             while (!candidates.empty() && !is_free(candidates.front())) candidates = candidates.subspan(1);
             if (!is_free(host)) continue;
-            const auto partner = std::find_if(candidates.begin(), candidates.end(), [&](int other) {
+            const auto partner = std::ranges::find_if(candidates, [&](int other) {
                 return other != host && is_free(other) && diagnosis_.history_of({host, other}) == nullptr;
             });
             if (partner != candidates.end()) add({host, *partner});
@@ -78,9 +78,8 @@ void retry_against_good_hosts(const Diagnosis& diagnosis, RoundBuilder& builder)
     std::vector<int> hosts = undecided_hosts(diagnosis);
     std::erase_if(hosts, [&](int host) { return !is_worth_another_try(diagnosis, host); });
     std::vector<int> good = diagnosis.hosts_that_are(HostStatus::good);
-    std::stable_sort(good.begin(), good.end(), [&](int left, int right) {
-        return diagnosis.partners[left].size() < diagnosis.partners[right].size();
-    });
+    std::ranges::stable_sort(
+        good, [&](int left, int right) { return diagnosis.partners[left].size() < diagnosis.partners[right].size(); });
     builder.match(hosts, good);
 }
 

@@ -35,7 +35,7 @@ std::string describe_library_failure(const LibraryFailure& failure) {
 Hosts hosts_named_in(const TestOutput& output) {
     Hosts hosts = output.hosts;
     for (const LibraryFailure& failure : output.failures) {
-        if (!failure.host.empty() && std::find(hosts.begin(), hosts.end(), failure.host) == hosts.end()) {
+        if (!failure.host.empty() && std::ranges::count(hosts, failure.host) == 0) {
             hosts.push_back(failure.host);
         }
     }

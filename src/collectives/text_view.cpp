@@ -99,8 +99,8 @@ std::string table_of(const CollectivesReport& report, const Display& display) {
     for (const Run& run : report.runs) runs.push_back(&run);
     std::string note;
     if (runs.size() > most_table_rows) {
-        const auto troubled = std::count_if(runs.begin(), runs.end(),
-                                            [](const Run* run) { return run->judgement.verdict != Verdict::pass; });
+        const auto troubled =
+            std::ranges::count_if(runs, [](const Run* run) { return run->judgement.verdict != Verdict::pass; });
         const auto shown = std::min<std::ptrdiff_t>(troubled + passing_rows_shown, most_table_rows);
         std::partial_sort(runs.begin(), runs.begin() + shown, runs.end(), [](const Run* left, const Run* right) {
             return std::tuple(right->judgement.verdict, left->average, left) <

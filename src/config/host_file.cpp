@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/command_words.hpp"
-#include "base/host_list.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"

@@ -43,8 +43,9 @@ public:
     Result<Settings> read(const Toml& top) {
         if (auto known = check_version(top); !known) return pass_on(known);
         if (auto done = read_table(top, "", ""); !done) return pass_on(done);
-        std::stable_sort(settings_.models.begin(), settings_.models.end(),
-                         [](const auto& left, const auto& right) { return left.model.size() < right.model.size(); });
+        std::ranges::stable_sort(settings_.models, [](const auto& left, const auto& right) {
+            return left.model.size() < right.model.size();
+        });
         return std::move(settings_);
     }
 
@@ -71,7 +72,7 @@ private:
 
     Result<> read_member(const Toml& member, const std::string& prefix, const std::string& model) {
         const auto names = names_inside(prefix);
-        if (std::find(names.begin(), names.end(), member.key) == names.end()) {
+        if (std::ranges::count(names, member.key) == 0) {
             const std::string table = prefix.empty() ? "" : " in " + prefix.substr(0, prefix.size() - 1);
             return mistake(member, fmt::format("unknown {} {}{}; {}", member.is(Toml::Kind::table) ? "table" : "key",
                                                toml_string(member.key), model.empty() ? table : " for " + model,

@@ -35,8 +35,7 @@ void convert_members(const toml::table& table, Toml& into) {
         into.items.back().key = key.str();
         into.items.back().line = static_cast<int>(key.source().begin.line);
     }
-    std::stable_sort(into.items.begin(), into.items.end(),
-                     [](const Toml& left, const Toml& right) { return left.line < right.line; });
+    std::ranges::stable_sort(into.items, [](const Toml& left, const Toml& right) { return left.line < right.line; });
 }
 
 Toml convert(const toml::node& node) {
@@ -69,7 +68,7 @@ Toml convert(const toml::node& node) {
 
 const Toml* Toml::find(std::string_view name) const {
     if (kind != Kind::table) return nullptr;
-    auto found = std::find_if(items.begin(), items.end(), [&](const Toml& item) { return item.key == name; });
+    auto found = std::ranges::find_if(items, [&](const Toml& item) { return item.key == name; });
     return found == items.end() ? nullptr : &*found;
 }
 

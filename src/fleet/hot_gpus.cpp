@@ -62,8 +62,7 @@ std::vector<Finding> find_hot_gpus(const Fleet& fleet) {
                  .hosts = {host}});
         }
     }
-    std::stable_sort(findings.begin(), findings.end(),
-                     [](const auto& left, const auto& right) { return left.value > right.value; });
+    std::ranges::stable_sort(findings, [](const auto& left, const auto& right) { return left.value > right.value; });
     return findings;
 }
 

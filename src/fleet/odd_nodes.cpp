@@ -60,8 +60,7 @@ void note_differences(std::string_view trait, const ValueGroups& values, Differe
     std::vector<const ValueGroups::value_type*> ranked;
     ranked.reserve(values.size());
     for (const auto& entry : values) ranked.push_back(&entry);
-    std::stable_sort(ranked.begin(), ranked.end(),
-                     [&](const auto* left, const auto* right) { return rank(*left) > rank(*right); });
+    std::ranges::stable_sort(ranked, [&](const auto* left, const auto* right) { return rank(*left) > rank(*right); });
     const bool tied = rank(*ranked[0]) == rank(*ranked[1]);
     for (std::size_t i = tied ? 0 : 1; i < ranked.size(); ++i) {
         const auto& [usual, others] = *ranked[i == 0 ? 1 : 0];

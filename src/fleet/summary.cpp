@@ -27,7 +27,7 @@ std::vector<Finding> grouped_problems(const Fleet& fleet) {
             if (hosts.size() > 1) findings[place->second].ids.clear(); // addresses can differ from node to node
         }
     }
-    std::stable_sort(findings.begin(), findings.end(), [](const Finding& left, const Finding& right) {
+    std::ranges::stable_sort(findings, [](const Finding& left, const Finding& right) {
         return std::pair(std::string_view(left.check), right.hosts.size()) <
                std::pair(std::string_view(right.check), left.hosts.size());
     });

@@ -135,8 +135,8 @@ constexpr std::string_view nvidia_harmless =
     "user pages|non-zero usage count";
 
 FaultKind listed_kind(int xid) {
-    const auto* const row = std::find_if(xid_rows.begin(), xid_rows.end(),
-                                         [&](const XidRow& each) { return each.first <= xid && xid <= each.last; });
+    const auto* const row =
+        std::ranges::find_if(xid_rows, [&](const XidRow& each) { return each.first <= xid && xid <= each.last; });
     if (row == xid_rows.end()) return {"xid", "see NVIDIA's Xid catalogue"};
     const bool names_culprit = row->severity == Severity::application || xid == context_switch_xid;
     return {"xid", row->meaning, row->severity, row->remedy, Part::none, names_culprit};

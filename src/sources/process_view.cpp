@@ -61,7 +61,7 @@ struct FileCredentials {
     }
 
     bool may_open(const os::FileStatus& file) const {
-        const bool in_group = std::find(groups.begin(), groups.end(), file.gid) != groups.end();
+        const bool in_group = std::ranges::count(groups, file.gid) > 0;
         const unsigned bits = file.mode >> (file.uid == uid ? 6 : in_group ? 3 : 0);
         const unsigned wanted = file.kind == os::FileKind::regular ? R_OK : R_OK | W_OK;
         return overrides_modes || (bits & wanted) == wanted;
@@ -100,7 +100,7 @@ void forbid_unlisted(visibility::Machine& machine, const Snapshot& snapshot, con
         visibility::FileAccess& access = machine.devices[gpu.index].file.access;
         if (!gpu.kfd_gpu_id || access != visibility::FileAccess::open) continue;
         const std::string name = fmt::format("vram_{}", *gpu.kfd_gpu_id);
-        if (std::find(files.begin(), files.end(), name) == files.end()) access = visibility::FileAccess::forbidden;
+        if (std::ranges::count(files, name) == 0) access = visibility::FileAccess::forbidden;
     }
 }
 

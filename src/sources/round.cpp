@@ -14,7 +14,7 @@ namespace {
 constexpr Seconds follow_up_interval{0.05};
 
 void add_once(std::vector<std::string>& messages, std::string message) {
-    if (std::find(messages.begin(), messages.end(), message) == messages.end()) messages.push_back(std::move(message));
+    if (std::ranges::count(messages, message) == 0) messages.push_back(std::move(message));
 }
 
 /// NVML counts in PCI order too, so a GPU that would not tell its address still has its place among the others.
@@ -34,7 +34,7 @@ std::vector<Gpu> in_index_order(std::vector<std::vector<Gpu>>& devices) {
     for (auto& device : devices) {
         for (Gpu& gpu : device) order.push_back(&gpu);
     }
-    std::stable_sort(order.begin(), order.end(), [](const Gpu* left, const Gpu* right) {
+    std::ranges::stable_sort(order, [](const Gpu* left, const Gpu* right) {
         if (!left->pci || !right->pci) return left->pci.has_value() && !right->pci;
         return std::tie(*left->pci, left->partition) < std::tie(*right->pci, right->partition);
     });

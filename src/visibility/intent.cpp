@@ -62,8 +62,7 @@ Gpus resolve_entries(const std::vector<TypedEntry>& entries, const Gpus& offered
     for (const TypedEntry& entry : entries) {
         Gpus named = entry.named;
         if (entry.number) {
-            const auto found =
-                std::find_if(offered.begin(), offered.end(), [&](int gpu) { return number_of(gpu) == entry.number; });
+            const auto found = std::ranges::find_if(offered, [&](int gpu) { return number_of(gpu) == entry.number; });
             if (found == offered.end() && require_all) return {};
             if (found != offered.end()) named = {*found};
         }
@@ -80,8 +79,8 @@ Intent guess_intent(std::string_view value, const Machine& machine, const Gpus& 
     if (offered.empty()) return {};
     const Stack stack = machine[offered.front()].stack;
     const Gpus on_host = machine.all_of(stack);
-    const bool host_order_known = stack == Stack::cuda || std::all_of(on_host.begin(), on_host.end(),
-                                                                      [&](int gpu) { return machine[gpu].kfd_node; });
+    const bool host_order_known =
+        stack == Stack::cuda || std::ranges::all_of(on_host, [&](int gpu) { return machine[gpu].kfd_node; });
     const NumberOf as_offered = [&](int gpu) { return position_in(offered, gpu); };
     const std::pair<std::string_view, NumberOf> numberings[] = {
         {"", as_offered},
@@ -103,7 +102,7 @@ Intent guess_intent(std::string_view value, const Machine& machine, const Gpus& 
 
 Gpus read_as_smi_numbers(std::string_view value, const Machine& machine, const Gpus& offered) {
     const std::vector<TypedEntry> entries = read_entries(value, machine, offered);
-    if (!std::all_of(entries.begin(), entries.end(), [](const TypedEntry& entry) { return entry.number; })) return {};
+    if (!std::ranges::all_of(entries, [](const TypedEntry& entry) { return entry.number; })) return {};
     return resolve_entries(entries, offered, [&](int gpu) { return machine[gpu].smi_index; }, true);
 }
 

@@ -32,7 +32,7 @@ void add_rocm_layers(Layers& layers, const Machine& machine, const Environment& 
 }
 
 Gpus within_mig_limit(const Machine& machine, const Gpus& listed) {
-    const auto first = std::find_if(listed.begin(), listed.end(), [&](int gpu) { return machine[gpu].is_mig(); });
+    const auto first = std::ranges::find_if(listed, [&](int gpu) { return machine[gpu].is_mig(); });
     if (first == listed.end()) return listed;
     if (machine.nvidia_driver && *machine.nvidia_driver < first_driver_with_several_instances) return {*first};
     Gpus kept;

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "kernel/ras.hpp"
 #include "sources/amdgpu/readers.hpp"
 #include "sources/pci/chips.hpp"

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "base/text.hpp"
 #include "base/wire.hpp"
 #include "os/task_pool.hpp"
 #include "os/worker.hpp"

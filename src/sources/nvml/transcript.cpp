@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "base/text.hpp"
 
 namespace gpuward::sources::nvml {

@@ -23,7 +23,7 @@ constexpr std::pair<std::uint32_t, std::string_view> hygon_models[] = {
     {0x6320, "BW150"}, {0x6370, "BW100"}, {0x6430, "BW1100"}};
 
 bool listed_in(std::span<const std::uint32_t> list, std::uint32_t number) {
-    return std::find(list.begin(), list.end(), number) != list.end();
+    return std::ranges::count(list, number) > 0;
 }
 
 } // namespace

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/result.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 

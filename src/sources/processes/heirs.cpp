@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "base/result.hpp"
 #include "sources/processes/holdings.hpp"
 #include "sources/processes/identity.hpp"
 #include "sources/processes/names.hpp"

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "base/result.hpp"
 #include "base/text.hpp"
 
 namespace gpuward::sources {

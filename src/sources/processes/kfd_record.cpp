@@ -4,7 +4,6 @@
 #include <iterator>
 #include <limits>
 
-#include "base/result.hpp"
 #include "base/text.hpp"
 
 namespace gpuward::sources {

@@ -1,6 +1,5 @@
 #include "sources/processes/slurm_job.hpp"
 
-#include "base/result.hpp"
 #include "base/text.hpp"
 #include "kernel/cgroup.hpp"
 #include "kernel/proc_stat.hpp"

@@ -1,9 +1,6 @@
 #include "sources/smi/nvidia_smi.hpp"
 
-#include <algorithm>
-
 #include "base/safe_text.hpp"
-#include "base/text.hpp"
 #include "sources/nvml/readings.hpp"
 #include "sources/smi/output.hpp"
 
