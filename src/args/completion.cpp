@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "args/help.hpp"
+#include "base/lists.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 
@@ -20,9 +21,7 @@ std::vector<Option> shown_options(std::span<const Option> own, std::span<const O
 }
 
 std::string command_names(const ProgramSpec& program, std::string_view separator) {
-    std::vector<std::string_view> names;
-    names.reserve(program.commands.size());
-    for (const Spec& command : program.commands) names.push_back(command.name);
+    auto names = mapped(program.commands, &Spec::name);
     return join(names, separator);
 }
 

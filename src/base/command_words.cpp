@@ -1,5 +1,6 @@
 #include "base/command_words.hpp"
 
+#include "base/lists.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 
@@ -35,9 +36,7 @@ Result<std::vector<std::string>> split_command_words(std::string_view text) {
 }
 
 std::string command_line_of(std::span<const std::string> words) {
-    std::vector<std::string> quoted;
-    quoted.reserve(words.size());
-    for (const std::string& word : words) quoted.push_back(shell_word(word));
+    auto quoted = mapped(words, shell_word);
     return join(quoted, " ");
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <tuple>
 
+#include "base/lists.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 
@@ -111,9 +112,7 @@ std::vector<std::string> spell_out(const HostBracket& bracket) {
 
 /// Slurm turns the last bracket fastest, and then the others from the left.
 void expand_host_pattern(const HostPattern& pattern, std::vector<std::string>& hosts) {
-    std::vector<std::vector<std::string>> parts;
-    parts.reserve(pattern.brackets.size());
-    for (const HostBracket& bracket : pattern.brackets) parts.push_back(spell_out(bracket));
+    auto parts = mapped(pattern.brackets, spell_out);
     for (std::uint64_t position = 0; position < pattern.count; ++position) {
         std::string name;
         if (!parts.empty()) {
@@ -183,9 +182,7 @@ Result<std::vector<std::string>> expand_host_list(std::string_view list) {
 std::string compress_host_list(std::vector<std::string> hosts) {
     std::sort(hosts.begin(), hosts.end());
     hosts.erase(std::unique(hosts.begin(), hosts.end()), hosts.end());
-    std::vector<NumberedHost> names;
-    names.reserve(hosts.size());
-    for (const std::string& host : hosts) names.push_back(split_host_number(host));
+    auto names = mapped(hosts, split_host_number);
     std::sort(names.begin(), names.end(),
               [](const auto& left, const auto& right) { return left.order() < right.order(); });
 

@@ -2,7 +2,7 @@
 #include "capi/boundary.hpp"
 #include "capi/handle.hpp"
 #include "health/checker.hpp"
-#include "render/check_json.hpp"
+#include "render/check_views.hpp"
 #include "render/visibility_view.hpp"
 #include "sources/process_view.hpp"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "checks/inspection.hpp"
 
@@ -30,9 +31,7 @@ bool could_run(const Check& check, const config::Settings& settings) {
 }
 
 Failure no_such_check(std::string_view typed) {
-    std::vector<std::string_view> names;
-    names.reserve(listed_checks.size());
-    for (const Check* check : listed_checks) names.push_back(check->name);
+    auto names = mapped(listed_checks, &Check::name);
     if (const auto near = nearest_name(typed, names)) {
         return fail_usage("there is no check \"{}\"; did you mean \"{}\"?", typed, *near);
     }
@@ -97,9 +96,7 @@ Needs needs_of(const CheckList& checks, const config::Settings& settings) {
 
 std::vector<Finding> judge(const Snapshot& snapshot, const std::vector<int>& gpus, const CheckList& checks,
                            const config::Settings& settings, const CheckList& named) {
-    std::vector<config::CheckSettings> limits;
-    limits.reserve(snapshot.gpus.size());
-    for (const Gpu& gpu : snapshot.gpus) limits.push_back(config::checks_for(settings, gpu));
+    auto limits = mapped(snapshot.gpus, [&](const Gpu& gpu) { return config::checks_for(settings, gpu); });
 
     const bool counts_gpus =
         gpu_count_check.enabled(settings.checks) && std::ranges::count(checks, &gpu_count_check) > 0;

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <climits>
 
-#include "actions/audit/report_views.hpp"
+#include "actions/audit/report.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "model/selector.hpp"

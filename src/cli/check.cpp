@@ -8,9 +8,7 @@
 #include "cli/viewing.hpp"
 #include "health/checker.hpp"
 #include "os/files.hpp"
-#include "render/check_json.hpp"
-#include "render/check_list.hpp"
-#include "render/check_text.hpp"
+#include "render/check_views.hpp"
 #include "sources/kernel_log/log_reader.hpp"
 
 namespace gpuward::cli::check_cli {

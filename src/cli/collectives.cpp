@@ -10,7 +10,7 @@
 #include "cli/command.hpp"
 #include "cli/host_options.hpp"
 #include "cli/viewing.hpp"
-#include "collectives/dry_run.hpp"
+#include "collectives/runner.hpp"
 #include "collectives/views.hpp"
 #include "os/files.hpp"
 

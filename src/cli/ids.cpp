@@ -1,6 +1,6 @@
 #include "cli/command.hpp"
 #include "cli/viewing.hpp"
-#include "render/ids_view.hpp"
+#include "render/node_views.hpp"
 
 namespace gpuward::cli::ids_cli {
 

@@ -9,7 +9,7 @@
 #include "cli/viewing.hpp"
 #include "compat/nvidia_smi/link.hpp"
 #include "os/files.hpp"
-#include "render/status_view.hpp"
+#include "render/node_views.hpp"
 
 namespace gpuward::cli::nvidia_smi_cli {
 

@@ -3,6 +3,7 @@
 #include <climits>
 #include <set>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/viewing.hpp"
@@ -131,9 +132,7 @@ std::string as_json(const Listing& listing, const Snapshot& snapshot, std::span<
 }
 
 std::string as_csv(const Listing& listing, std::span<const ProcessRow> rows) {
-    std::vector<const ProcessField*> usual;
-    usual.reserve(usual_csv_fields.size());
-    for (const char* name : usual_csv_fields) usual.push_back(*find_process_field(name));
+    auto usual = mapped(usual_csv_fields, [](const char* name) { return *find_process_field(name); });
     return render::process_csv(rows, with_chosen(std::move(usual), listing), listing.with_heading);
 }
 

@@ -1,7 +1,7 @@
 #include <pwd.h>
 
 #include "actions/reap/numbering.hpp"
-#include "actions/reap/outcome_views.hpp"
+#include "actions/reap/outcome.hpp"
 #include "actions/reap/reaper.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"

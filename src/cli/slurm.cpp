@@ -4,7 +4,7 @@
 #include "cli/settings.hpp"
 #include "config/gres.hpp"
 #include "os/files.hpp"
-#include "render/check_json.hpp"
+#include "render/check_views.hpp"
 #include "slurm/hook.hpp"
 
 namespace gpuward::cli::slurm_cli {

@@ -1,7 +1,7 @@
 #include "cli/command.hpp"
 #include "cli/viewing.hpp"
+#include "render/node_views.hpp"
 #include "render/status_json.hpp"
-#include "render/status_view.hpp"
 
 namespace gpuward::cli::status_cli {
 

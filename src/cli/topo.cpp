@@ -1,6 +1,6 @@
 #include "cli/command.hpp"
 #include "cli/viewing.hpp"
-#include "render/topology_view.hpp"
+#include "render/node_views.hpp"
 
 namespace gpuward::cli::topo_cli {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collectives/retries.hpp"
+#include "collectives/diagnosis.hpp"
 
 namespace gpuward::collectives {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "collectives/campaign.hpp"
-#include "render/host_findings.hpp"
+#include "render/check_views.hpp"
 
 namespace gpuward::collectives {
 

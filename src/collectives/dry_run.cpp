@@ -1,8 +1,7 @@
-#include "collectives/dry_run.hpp"
-
 #include "base/command_words.hpp"
 #include "base/json_writer.hpp"
 #include "base/safe_text.hpp"
+#include "collectives/runner.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::collectives {

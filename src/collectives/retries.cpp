@@ -1,6 +1,6 @@
-#include "collectives/retries.hpp"
-
 #include <algorithm>
+
+#include "collectives/diagnosis.hpp"
 
 namespace gpuward::collectives {
 namespace {

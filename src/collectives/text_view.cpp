@@ -3,6 +3,7 @@
 #include <set>
 
 #include "base/host_list.hpp"
+#include "base/lists.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "collectives/views.hpp"
@@ -94,9 +95,7 @@ std::string matrices_of(const CollectivesReport& report, const Display& display)
 
 /// Shows every run, or only the worst if there are many.
 std::string table_of(const CollectivesReport& report, const Display& display) {
-    std::vector<const Run*> runs;
-    runs.reserve(report.runs.size());
-    for (const Run& run : report.runs) runs.push_back(&run);
+    auto runs = mapped(report.runs, [](const Run& run) { return &run; });
     std::string note;
     if (runs.size() > most_table_rows) {
         const auto troubled =

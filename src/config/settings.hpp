@@ -6,8 +6,6 @@
 
 #include "base/result.hpp"
 #include "config/check_settings.hpp"
-#include "config/monitor_settings.hpp"
-#include "config/slurm_settings.hpp"
 #include "config/toml.hpp"
 #include "model/gpu.hpp"
 
@@ -24,6 +22,38 @@ struct ReapSettings {
     std::vector<std::string> spare = system_daemons();
     std::uint64_t spare_up_to = most_daemon_bytes;
     std::vector<std::string> spare_users;
+};
+
+/// The [slurm] table. keys.cpp says what each member means.
+struct SlurmSettings {
+    std::string mode = "enforce";
+    Seconds settle{10};
+    bool kill = false;
+    bool resume = false;
+    std::int64_t max_resumes_per_day = 2;
+    std::string log_file;
+    std::string gres_conf;
+    std::string scontrol;
+};
+
+/// The [monitor] table. keys.cpp says what each member means.
+struct MonitorSettings {
+    Seconds interval{10};
+    std::optional<Seconds> slow_interval;
+    std::string listen;
+    std::vector<std::string> names;
+    std::string amd_prefix;
+    bool per_pid = false;
+
+    std::vector<std::string> jsonl;
+    std::vector<std::string> records{"sample", "job", "check"};
+    std::uint64_t rotate_size = 64 * MiB;
+    std::int64_t rotate_keep = 3;
+    std::string textfile;
+    bool otlp = false;
+    std::string otlp_endpoint;
+    std::uint64_t queue_size = 8 * MiB;
+    Seconds longest_retry{15};
 };
 
 /// One [models."NAME".CHECK] entry: a key of `checks`, set for one model.

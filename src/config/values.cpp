@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 
 namespace gpuward::config {
@@ -114,9 +115,7 @@ Spelling spell(const std::optional<T>& maybe) {
 
 template <class T>
 Spelling spell(const std::vector<T>& list) {
-    std::vector<std::string> items;
-    items.reserve(list.size());
-    for (const T& item : list) items.push_back(spell(item).value_or("\"\""));
+    auto items = mapped(list, [&](const T& item) { return spell(item).value_or("\"\""); });
     return "[" + join(items, ", ") + "]";
 }
 

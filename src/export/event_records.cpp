@@ -1,5 +1,6 @@
 #include "export/event_records.hpp"
 
+#include "base/lists.hpp"
 #include "base/rounding.hpp"
 #include "model/finding_json.hpp"
 #include "model/workload.hpp"
@@ -40,9 +41,7 @@ EventRecord record_of(const timeline::AccountClosed& closed) {
     const bool is_job = work.is_trusted_job(), is_pod = work.kind == WorkloadKind::pod;
     const std::string noun = is_job ? "job" : is_pod ? "pod" : "container";
     const std::string name = is_pod && !owner.pod_name.empty() ? owner.pod_namespace + "/" + owner.pod_name : work.id;
-    std::vector<std::string> ids;
-    ids.reserve(account.loads.size());
-    for (const auto& [id, load] : account.loads) ids.push_back(id);
+    const auto ids = mapped(account.loads, [](const auto& load) { return load.first; });
     const timeline::Mean load = account.busy_percent();
     const auto& memory = account.peak_memory_bytes;
     Attributes attributes{
@@ -77,20 +76,15 @@ EventRecord record_of(const timeline::AccountClosed& closed) {
 } // namespace
 
 std::vector<EventRecord> check_records(const checks::Report& report) {
-    std::vector<EventRecord> records;
-    for (const Finding& finding : checks::condensed(report.findings)) {
-        records.push_back(record_of(timeline::VerdictChanged{report.snapshot.time, finding}));
-    }
-    return records;
+    return mapped(checks::condensed(report.findings), [&](const Finding& finding) {
+        return record_of(timeline::VerdictChanged{report.snapshot.time, finding});
+    });
 }
 
 std::vector<EventRecord> event_records(const std::vector<timeline::Event>& events) {
-    std::vector<EventRecord> records;
-    records.reserve(events.size());
-    for (const timeline::Event& event : events) {
-        records.push_back(std::visit([](const auto& typed) { return record_of(typed); }, event));
-    }
-    return records;
+    return mapped(events, [](const timeline::Event& event) {
+        return std::visit([](const auto& typed) { return record_of(typed); }, event);
+    });
 }
 
 } // namespace gpuward::exporter

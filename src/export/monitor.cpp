@@ -10,9 +10,9 @@
 #include "health/checker.hpp"
 #include "os/files.hpp"
 #include "os/interruption.hpp"
+#include "timeline/events.hpp"
 #include "timeline/ledger.hpp"
 #include "timeline/sampler.hpp"
-#include "timeline/verdict_watch.hpp"
 
 namespace gpuward::exporter {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/lists.hpp"
 #include "export/event_records.hpp"
 #include "export/json_lines.hpp"
 #include "export/otlp/collector.hpp"
@@ -153,10 +154,7 @@ void Publisher::post(SinkFormat format, std::string message, Priority priority) 
 }
 
 std::vector<SinkCounts> Publisher::counts() const {
-    std::vector<SinkCounts> counts;
-    counts.reserve(sinks_.size());
-    for (const OpenSink& sink : sinks_) counts.push_back(sink.outbox->counts());
-    return counts;
+    return mapped(sinks_, [](const OpenSink& sink) { return sink.outbox->counts(); });
 }
 
 bool Publisher::all_closed() const {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "config/monitor_settings.hpp"
+#include "config/settings.hpp"
 #include "export/monitor_status.hpp"
 #include "export/otlp/settings.hpp"
 #include "timeline/sample.hpp"

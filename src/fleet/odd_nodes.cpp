@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "fleet/odd_ones.hpp"
 
@@ -57,9 +58,7 @@ void note_differences(std::string_view trait, const ValueGroups& values, Differe
     const auto rank = [&](const auto& entry) {
         return std::pair(entry.second.nodes, trait == gpu_count_trait ? parse_unsigned(entry.first).value_or(0) : 0);
     };
-    std::vector<const ValueGroups::value_type*> ranked;
-    ranked.reserve(values.size());
-    for (const auto& entry : values) ranked.push_back(&entry);
+    auto ranked = mapped(values, [](const auto& entry) { return &entry; });
     std::ranges::stable_sort(ranked, [&](const auto* left, const auto* right) { return rank(*left) > rank(*right); });
     const bool tied = rank(*ranked[0]) == rank(*ranked[1]);
     for (std::size_t i = tied ? 0 : 1; i < ranked.size(); ++i) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fleet/fleet.hpp"
-#include "render/host_findings.hpp"
+#include "render/check_views.hpp"
 
 // Nodes are compared only with those of the same GPU model, so a mixed fleet raises no alarm.
 namespace gpuward::fleet {

@@ -11,16 +11,16 @@
 namespace gpuward::health {
 namespace {
 
-/// Stands in where there is no answer at all, so that the checks still say so.
-Snapshot failed_snapshot(const sources::Origin& origin, std::string error) {
-    return {.host = origin.host_name(),
-            .time = std::chrono::system_clock::now(),
-            .simulated = origin.simulated,
-            .errors = {error},
-            .gpus_complete = false,
-            .processes_complete = false,
-            .compute_processes_complete = false,
-            .kernel_log = KernelLog::none(Missing::invalid, std::move(error))};
+/// For when a driver has crashed the worker. The kernel's log may well say why, so a new worker reads what needs no
+/// GPU.
+Snapshot snapshot_without_gpus(sources::Collector& collector, sources::Request request, const std::string& error) {
+    request.lists_gpus = false;
+    Snapshot snapshot = collector.collect(request).value_or(Snapshot{.host = collector.origin().host_name(),
+                                                                     .time = std::chrono::system_clock::now(),
+                                                                     .simulated = collector.origin().simulated});
+    snapshot.errors = {error};
+    snapshot.gpus_complete = snapshot.processes_complete = snapshot.compute_processes_complete = false;
+    return snapshot;
 }
 
 } // namespace
@@ -35,7 +35,8 @@ sources::Request Checker::request(Needs more) const {
 Result<std::pair<Snapshot, std::vector<int>>> Checker::look(sources::Collector& collector, std::string_view selectors,
                                                             Needs more) const {
     auto taken = collector.collect(request(more | selector_needs(selectors)));
-    Snapshot snapshot = taken ? std::move(*taken) : failed_snapshot(collector.origin(), taken.error().message);
+    Snapshot snapshot =
+        taken ? std::move(*taken) : snapshot_without_gpus(collector, request(more), taken.error().message);
     if (request_.saved_log) snapshot.kernel_log = *request_.saved_log;
     auto gpus = selectors.empty() || !taken ? all_indexes(snapshot) : select_gpus(selectors, snapshot.gpus);
     if (!gpus) return pass_on(gpus);

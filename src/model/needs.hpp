@@ -49,6 +49,7 @@ enum class Needs : std::uint64_t {
     acknowledgements = boot | acknowledged_file, // some end with the boot
     gres = 1ULL << 51,
     leases = 1ULL << 52,
+    host_memory = 1ULL << 53,
 };
 
 constexpr Needs operator|(Needs left, Needs right) {

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 
 namespace gpuward {
@@ -19,9 +20,7 @@ std::vector<int> indexes_of(const Snapshot& snapshot, const std::vector<std::str
 }
 
 std::vector<std::string> ids_of(const Snapshot& snapshot, const std::vector<int>& indexes) {
-    std::vector<std::string> ids(indexes.size());
-    std::ranges::transform(indexes, ids.begin(), [&](int index) { return snapshot.gpus[index].id(); });
-    return ids;
+    return mapped(indexes, [&](int index) { return snapshot.gpus[index].id(); });
 }
 
 std::string explain_no_gpus(const Snapshot& snapshot) {

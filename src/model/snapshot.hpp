@@ -63,7 +63,8 @@ struct Snapshot {
     std::vector<Process> processes;         // by PID, with those that only opened the driver
     std::vector<Lease> leases;
     Boot boot;
-    KernelLog kernel_log = KernelLog::none(Missing::invalid, "it was not read");
+    Reading<double> ram_used_share; // of the host's, from 0 to 1
+    KernelLog kernel_log = KernelLog::none(Missing::invalid, "the kernel's log could not be read");
     Result<Acknowledged> acknowledged;
     Result<std::optional<Gres>> gres;
 

@@ -26,14 +26,6 @@ Result<Pipe> make_pipe() {
     return Pipe{Fd(ends[0]), Fd(ends[1])};
 }
 
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-    std::vector<char*> pointers;
-    pointers.reserve(words.size() + 1);
-    for (std::string& word : words) pointers.push_back(word.data());
-    pointers.push_back(nullptr);
-    return pointers;
-}
-
 Result<int> spawn_in_session(const ChildRequest& request, int output, int errors) {
     std::vector<std::string> command = request.command;
     std::vector<std::string> variables;
@@ -133,6 +125,12 @@ private:
 };
 
 } // namespace
+
+std::vector<char*> pointers_to(std::span<const std::string> words) {
+    std::vector<char*> pointers(words.size() + 1);
+    std::ranges::transform(words, pointers.begin(), [](auto& word) { return const_cast<char*>(word.c_str()); });
+    return pointers;
+}
 
 Result<ChildOutcome> run_child(const ChildRequest& request) {
     if (request.command.empty()) return fail("there is no command to run");

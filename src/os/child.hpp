@@ -16,6 +16,9 @@ namespace gpuward::os {
 /// An absolute `name` is the only candidate. For root it also skips a program that another user could have put there.
 std::optional<std::string> find_program(std::string_view name, std::span<const std::string_view> also_in = {});
 
+/// As exec takes them: with a null pointer at the end. They point into `words`.
+std::vector<char*> pointers_to(std::span<const std::string> words);
+
 struct ChildRequest {
     std::vector<std::string> command; // a path, then its arguments; no shell is involved
     Deadline deadline;

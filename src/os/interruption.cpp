@@ -32,6 +32,14 @@ std::atomic<bool>& interrupted() {
     return interruption_flag;
 }
 
+sigset_t block_all_signals() {
+    sigset_t every, before;
+    sigfillset(&every);
+    for (const int crash : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&every, crash);
+    ::pthread_sigmask(SIG_BLOCK, &every, &before);
+    return before;
+}
+
 HeldSignals::HeldSignals(std::initializer_list<int> signals) {
     sigemptyset(&held_);
     for (const int signal : signals) sigaddset(&held_, signal);

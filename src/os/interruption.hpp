@@ -24,6 +24,9 @@ private:
 
 std::atomic<bool>& interrupted();
 
+/// On this thread, and returns the mask from before. A crash's own signals stay open, so that it can be reported.
+sigset_t block_all_signals();
+
 /// Blocks signals, so that a command takes them between its steps. Threads inherit the mask, so make it before them.
 /// They stay blocked when it is destroyed, since one that came late must not change the command's exit code.
 class HeldSignals {

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <set>
 
+#include "os/interruption.hpp"
 #include "os/pool_size.hpp"
 
 namespace gpuward::os {
@@ -35,10 +36,7 @@ bool start_detached_thread(pthread_t& handle, void* (*run)(void*), void* argumen
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, stack_bytes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    sigset_t every;
-    sigset_t before;
-    sigfillset(&every);
-    ::pthread_sigmask(SIG_SETMASK, &every, &before);
+    const sigset_t before = block_all_signals();
     const bool started = ::pthread_create(&handle, &attributes, run, argument) == 0;
     ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
     pthread_attr_destroy(&attributes);

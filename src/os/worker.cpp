@@ -14,6 +14,7 @@
 
 #include "base/text.hpp"
 #include "os/folder.hpp"
+#include "os/interruption.hpp"
 #include "os/raw_io.hpp"
 
 namespace gpuward::os {
@@ -90,9 +91,7 @@ void close_between(unsigned first, unsigned last) {
 
 [[noreturn]] void serve(int channel, const Worker::Responder& answer, std::vector<int> kept) {
     // Signals sent to the program's group are the program's to act on.
-    sigset_t every;
-    sigfillset(&every);
-    ::pthread_sigmask(SIG_SETMASK, &every, nullptr);
+    block_all_signals();
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     ::prctl(PR_SET_NAME, worker_name);
     // A heap for each thread costs more to set up than these short tasks lose by sharing one.

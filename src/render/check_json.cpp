@@ -1,6 +1,5 @@
-#include "render/check_json.hpp"
-
 #include "model/finding_json.hpp"
+#include "render/check_views.hpp"
 
 namespace gpuward::render {
 namespace {

@@ -1,7 +1,6 @@
-#include "render/check_list.hpp"
-
 #include "base/text.hpp"
 #include "config/values.hpp"
+#include "render/check_views.hpp"
 
 namespace gpuward::render {
 namespace {

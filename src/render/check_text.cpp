@@ -1,11 +1,10 @@
-#include "render/check_text.hpp"
-
 #include <algorithm>
 #include <map>
 
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "render/cells.hpp"
+#include "render/check_views.hpp"
 
 namespace gpuward::render {
 namespace {

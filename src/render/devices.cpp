@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "render/cells.hpp"
 
@@ -39,10 +40,7 @@ const Gpu& Device::lead() const {
 }
 
 std::vector<int> Device::indexes() const {
-    std::vector<int> indexes;
-    indexes.reserve(gpus.size());
-    for (const Gpu* gpu : gpus) indexes.push_back(gpu->index);
-    return indexes;
+    return mapped(gpus, &Gpu::index);
 }
 
 Gpu::Count Device::memory_used() const {

@@ -2,26 +2,22 @@
 
 #include <algorithm>
 
+#include "base/lists.hpp"
 #include "model/process_fields.hpp"
 #include "render/status_json.hpp"
 
 namespace gpuward::render {
 
 std::vector<FieldEntry> gpu_field_entries() {
-    std::vector<FieldEntry> entries;
-    for (const GpuField& field : gpu_fields()) {
-        entries.push_back({field.name, field.unit, field.scope == Scope::gpu ? "gpu" : "device", field.help});
-    }
-    return entries;
+    return mapped(gpu_fields(), [](const GpuField& field) {
+        return FieldEntry{field.name, field.unit, field.scope == Scope::gpu ? "gpu" : "device", field.help};
+    });
 }
 
 std::vector<FieldEntry> process_field_entries() {
-    std::vector<FieldEntry> entries;
-    for (const ProcessField& field : process_fields()) {
-        entries.push_back(
-            {field.name, field.unit, field.scope == ProcessScope::process ? "process" : "gpu", field.help});
-    }
-    return entries;
+    return mapped(process_fields(), [](const ProcessField& field) {
+        return FieldEntry{field.name, field.unit, field.scope == ProcessScope::process ? "process" : "gpu", field.help};
+    });
 }
 
 std::string field_list_view(const std::vector<FieldEntry>& entries, const Display& display) {

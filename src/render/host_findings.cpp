@@ -1,9 +1,8 @@
-#include "render/host_findings.hpp"
-
 #include "base/host_list.hpp"
 #include "base/safe_text.hpp"
 #include "model/finding_json.hpp"
 #include "render/cells.hpp"
+#include "render/check_views.hpp"
 
 namespace gpuward::render {
 

@@ -1,9 +1,9 @@
-#include "render/ids_view.hpp"
-
 #include <algorithm>
 #include <array>
 
+#include "base/lists.hpp"
 #include "render/cells.hpp"
+#include "render/node_views.hpp"
 #include "render/status_json.hpp"
 #include "render/table.hpp"
 
@@ -94,9 +94,7 @@ Table with_uuids(ColumnGroup group, std::span<const Gpu* const> gpus, const Disp
 } // namespace
 
 std::string ids_view(const Snapshot& snapshot, std::span<const int> indexes, const Display& display) {
-    std::vector<const Gpu*> gpus;
-    gpus.reserve(indexes.size());
-    for (const int index : indexes) gpus.push_back(&snapshot.gpus[index]);
+    auto gpus = mapped(indexes, [&](const int index) { return &snapshot.gpus[index]; });
     const ColumnGroup numbers = number_columns(gpus);
     const Table all = with_uuids(numbers, gpus, display);
     // A pipe keeps one line for each GPU, for grep. On a terminal such a line would wrap inside the UUID.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/lists.hpp"
 #include "render/cells.hpp"
 #include "render/csv.hpp"
 
@@ -57,14 +58,9 @@ Table usual_process_table(const Snapshot& snapshot, std::span<const ProcessRow> 
 }
 
 Table process_table(std::span<const ProcessRow> rows, ProcessFields fields) {
-    std::vector<Column> columns;
-    for (const ProcessField* field : fields) columns.push_back(column_of(*field));
-    Table table(std::move(columns));
-    for (const ProcessRow& row : rows) {
-        std::vector<Cell> cells;
-        for (const ProcessField* field : fields) cells.emplace_back(field_cell(*field, row));
-        table.add_row(std::move(cells));
-    }
+    Table table(mapped(fields, [](const ProcessField* field) { return column_of(*field); }));
+    for (const ProcessRow& row : rows)
+        table.add_row(mapped(fields, [&](const ProcessField* field) { return Cell(field_cell(*field, row)); }));
     return table;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "render/cells.hpp"
 #include "render/csv.hpp"
@@ -36,9 +37,7 @@ Needs GpuQuery::needs() const {
 }
 
 std::string GpuQuery::csv(const Snapshot& snapshot, std::span<const int> gpus, bool with_heading) const {
-    std::vector<Value> values;
-    values.reserve(items_.size());
-    for (const Item& item : items_) values.emplace_back(std::string(item.name));
+    auto values = mapped(items_, [](const Item& item) { return Value(std::string(item.name)); });
     std::string text = with_heading ? csv_line(values) : "";
     for (const int gpu : gpus) {
         std::ranges::transform(items_, values.begin(), [&](const Item& item) { return item.get(snapshot, gpu); });
@@ -49,19 +48,13 @@ std::string GpuQuery::csv(const Snapshot& snapshot, std::span<const int> gpus, b
 
 std::string GpuQuery::table(const Snapshot& snapshot, std::span<const int> gpus, bool with_heading,
                             const Display& display) const {
-    std::vector<Column> columns;
-    columns.reserve(items_.size());
-    for (const Item& item : items_) {
-        columns.push_back({std::string(item.name), item.field != nullptr && item.field->kind != FieldKind::label});
-    }
-    Table table(std::move(columns));
+    Table table(mapped(items_, [](const Item& item) {
+        return Column{std::string(item.name), item.field != nullptr && item.field->kind != FieldKind::label};
+    }));
     for (const int gpu : gpus) {
-        std::vector<Cell> cells;
-        cells.reserve(items_.size());
-        for (const Item& item : items_) {
-            cells.emplace_back(value_cell(item.get(snapshot, gpu), item.field != nullptr ? item.field->unit : ""));
-        }
-        table.add_row(std::move(cells));
+        table.add_row(mapped(items_, [&](const Item& item) {
+            return Cell(value_cell(item.get(snapshot, gpu), item.field != nullptr ? item.field->unit : ""));
+        }));
     }
     return table.text(display, with_heading);
 }

@@ -1,10 +1,9 @@
-#include "render/status_view.hpp"
-
 #include <algorithm>
 
 #include "render/cells.hpp"
 #include "render/devices.hpp"
 #include "render/holders.hpp"
+#include "render/node_views.hpp"
 #include "render/remarks.hpp"
 #include "render/table.hpp"
 

@@ -1,11 +1,10 @@
-#include "render/topology_view.hpp"
-
 #include <algorithm>
 #include <map>
 
 #include "base/text.hpp"
 #include "render/cells.hpp"
 #include "render/devices.hpp"
+#include "render/node_views.hpp"
 #include "render/status_json.hpp"
 #include "render/table.hpp"
 

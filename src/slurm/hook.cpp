@@ -5,7 +5,6 @@
 #include "base/text.hpp"
 #include "slurm/job_gpus.hpp"
 #include "slurm/node_checks.hpp"
-#include "slurm/node_service.hpp"
 
 namespace gpuward::slurm {
 namespace {

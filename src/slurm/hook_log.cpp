@@ -1,7 +1,6 @@
 #include "slurm/hook_log.hpp"
 
 #include <fcntl.h>
-#include <syslog.h>
 
 #include <cerrno>
 
@@ -17,14 +16,6 @@ HookLog::HookLog(std::string subject, const std::string& file, bool use_syslog)
     if (file.empty()) return;
     file_ = os::Fd(::open(file.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0640));
     if (!file_) problem(fail_system(errno, fmt::format("cannot open {}", file)).value().message);
-}
-
-void HookLog::note(std::string_view text) const {
-    write(LOG_INFO, text);
-}
-
-void HookLog::problem(std::string_view text) const {
-    write(LOG_WARNING, text);
 }
 
 void HookLog::write(int priority, std::string_view text) const {

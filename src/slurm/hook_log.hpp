@@ -1,5 +1,7 @@
 #pragma once
 
+#include <syslog.h>
+
 #include <string>
 
 #include "os/fd.hpp"
@@ -12,8 +14,8 @@ public:
     /// `subject` starts every line: "epilog n1 job 41000".
     HookLog(std::string subject, const std::string& file, bool use_syslog);
 
-    void note(std::string_view text) const;
-    void problem(std::string_view text) const;
+    void note(std::string_view text) const { write(LOG_INFO, text); }
+    void problem(std::string_view text) const { write(LOG_WARNING, text); }
 
 private:
     void write(int priority, std::string_view text) const;

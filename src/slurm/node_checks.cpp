@@ -4,7 +4,7 @@
 #include <iterator>
 #include <map>
 
-#include "actions/reap/outcome_views.hpp"
+#include "actions/reap/outcome.hpp"
 #include "actions/reap/reaper.hpp"
 #include "base/text.hpp"
 #include "model/workload.hpp"

@@ -34,4 +34,10 @@ private:
     health::Checker idle_;
 };
 
+void drain_node(const HookRequest& request, const std::vector<Finding>& findings, const HookLog& log);
+
+/// `findings` must be fresh results of the default checks.
+void resume_node_if_healthy(const HookRequest& request, std::vector<Finding> findings, NodeChecks& checks,
+                            const HookLog& log);
+
 } // namespace gpuward::slurm

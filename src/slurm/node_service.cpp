@@ -1,8 +1,7 @@
-#include "slurm/node_service.hpp"
-
 #include <ctime>
 
 #include "slurm/drain_policy.hpp"
+#include "slurm/node_checks.hpp"
 
 namespace gpuward::slurm {
 namespace {

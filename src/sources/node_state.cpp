@@ -19,6 +19,18 @@ std::string read_boot_id(const os::Folder& root) {
     return {};
 }
 
+Reading<double> used_share_of_ram(const os::Folder& root) {
+    std::optional<std::uint64_t> total, available;
+    const std::string figures = root.read("proc/meminfo").value_or("");
+    for (std::string_view line : split_lines(figures)) {
+        const std::string_view name = take_word(line);
+        if (name == "MemTotal:") total = parse_unsigned(take_word(line));
+        if (name == "MemAvailable:") available = parse_unsigned(take_word(line));
+    }
+    if (!total || !available || *total == 0) return Missing::invalid;
+    return 1 - static_cast<double>(*available) / static_cast<double>(*total);
+}
+
 template <class T>
 void publish(Round& round, T Snapshot::* part, std::type_identity_t<T> value) {
     round.update([&](Snapshot& snapshot) { snapshot.*part = std::move(value); });
@@ -46,6 +58,11 @@ void read_node_state(Round& round, const Origin& origin, const std::shared_ptr<K
     if (round.wants(Needs::boot)) {
         read_boot_and_acknowledgements(round,
                                        round.wants(Needs::acknowledged_file) ? state_folder_for(origin) : std::nullopt);
+    }
+    if (round.wants(Needs::host_memory)) {
+        round.run("meminfo", [](Round& running) {
+            publish(running, &Snapshot::ram_used_share, used_share_of_ram(running.root()));
+        });
     }
     if (round.wants(Needs::gres)) {
         publish(round, &Snapshot::gres, fail("reading gres.conf took too long"));

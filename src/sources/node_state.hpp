@@ -8,7 +8,7 @@
 
 namespace gpuward::sources {
 
-/// Starts the reads that are about the node as a whole: its boot, kernel log, acknowledgements and gres.conf.
+/// Starts the reads that are about the node as a whole: its boot, RAM, kernel log, acknowledgements and gres.conf.
 /// Each is a task of its own, since these files can hang too, as on a network file system.
 void read_node_state(Round& round, const Origin& origin, const std::shared_ptr<KernelLogReader>& log_reader);
 

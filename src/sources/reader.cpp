@@ -128,7 +128,10 @@ Snapshot Reader::read(const Request& request) {
     const auto round = std::make_shared<Round>(pool_, origin_.next_root ? origin_.next_root() : origin_.root, request);
     if (round->wants(all_process_needs | Needs::partition_use)) sources_->processes->begin(*round);
     round->run(
-        "discovery", [sources = sources_](Round& current) { sources->discover(current); },
+        "discovery",
+        [sources = sources_](Round& current) {
+            if (current.request().lists_gpus) sources->discover(current);
+        },
         [&](Snapshot& snapshot) {
             snapshot.gpus_complete = snapshot.processes_complete = false;
             snapshot.errors.push_back(fmt::format("listing the GPUs took more than {} s", request.timeout.count()));

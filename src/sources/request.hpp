@@ -27,6 +27,8 @@ struct Request {
 
     /// For Needs::gres; empty for Slurm's usual places.
     std::string gres_file{};
+    /// False leaves every driver alone, and reads only what is about the node as a whole.
+    bool lists_gpus = true;
 
     /// For a driver that first has to start its GPUs. By default it is 40 s, which fits within a Slurm hook's minute.
     Seconds start_timeout() const { return 8 * timeout; }

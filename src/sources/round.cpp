@@ -78,10 +78,11 @@ void Round::run(std::string key, Task task, Edit if_late) {
 
 void Round::while_starting(const std::function<void()>& start) {
     update([&](Snapshot&) { ++starting_; });
+    const Deadline quick = deadline_after(request_.timeout / 10); // a start that ends by then extends nothing
     start();
     update([&](Snapshot&) {
         --starting_;
-        deadline_after_starts_ = deadline_after(request_.timeout);
+        if (Clock::now() > quick) deadline_after_starts_ = deadline_after(request_.timeout);
     });
 }
 

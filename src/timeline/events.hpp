@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "checks/report.hpp"
 #include "model/finding.hpp"
 #include "timeline/account.hpp"
 
@@ -20,5 +21,15 @@ struct AccountClosed {
 };
 
 using Event = std::variant<VerdictChanged, AccountClosed>;
+
+/// Tells what changed from one report to the next, so that a lasting fault is one event.
+class VerdictWatch {
+public:
+    /// Before the first report there are taken to be no problems.
+    std::vector<Event> observe(const checks::Report& report);
+
+private:
+    std::map<std::string, std::set<std::string>> problems_; // by check
+};
 
 } // namespace gpuward::timeline

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 
 #include "base/reading.hpp"
 #include "base/units.hpp"
+#include "model/process_key.hpp"
 
 // Figures over time. Each is plain data, and `at` is the time since any fixed moment of the caller's choice.
 namespace gpuward::timeline {
@@ -58,6 +60,22 @@ struct EnergyMeter {
     /// Leaves out the time and the energy until the next reading.
     void interrupt() { *this = {total()}; }
     Energy total() const;
+};
+
+/// How much CPU each process has used lately.
+class CpuMeter {
+public:
+    void add(const std::vector<Process>& processes);
+    /// Between its last two readings that were far enough apart; 100 is one core.
+    std::optional<double> percent(const Process& process) const;
+
+private:
+    struct CpuUse {
+        double age_s = 0, cpu_time_s = 0;
+        std::optional<double> percent;
+    };
+
+    std::map<ProcessKey, CpuUse> uses_;
 };
 
 } // namespace gpuward::timeline

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 
+#include "base/lists.hpp"
+
 namespace gpuward::timeline {
 
 std::vector<const Gpu*> Sample::selected_gpus() const {
-    std::vector<const Gpu*> selected;
-    selected.reserve(gpus.size());
-    for (const int index : gpus) selected.push_back(&snapshot().gpus[index]);
-    return selected;
+    return mapped(gpus, [&](const int index) { return &snapshot().gpus[index]; });
 }
 
 std::vector<const Gpu*> Sample::selected_devices() const {

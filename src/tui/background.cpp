@@ -9,10 +9,11 @@
 #include <mutex>
 
 #include "actions/reap/signal.hpp"
+#include "base/lists.hpp"
 #include "health/checker.hpp"
 #include "model/selector.hpp"
 #include "render/cells.hpp"
-#include "render/status_view.hpp"
+#include "render/node_views.hpp"
 #include "timeline/sampler.hpp"
 
 namespace gpuward::tui {
@@ -22,12 +23,6 @@ constexpr Needs live_needs = render::status_view_needs | Needs::clocks | Needs::
 constexpr Seconds check_interval{15}; // the checks read counters that query the hardware
 constexpr Seconds identity_lifetime{5};
 constexpr auto wait_at_exit = std::chrono::milliseconds(200);
-
-std::vector<GpuState> states_of(const Snapshot& snapshot) {
-    std::vector<GpuState> states(snapshot.gpus.size());
-    std::ranges::transform(snapshot.gpus, states.begin(), [](const Gpu& gpu) { return gpu.state; });
-    return states;
-}
 
 timeline::SamplingPlan plan_for(const TopRequest& request, const health::Checker& checker) {
     const Needs slow = Needs::name | without(checker.request().needs | selector_needs(request.selectors), live_needs);
@@ -77,7 +72,7 @@ struct Background::Shared {
         }
         const auto sample = std::make_shared<const timeline::Sample>(std::move(*taken));
         publish([&](Updates& latest) { latest.samples.emplace_back(sample); });
-        const bool has_changed = std::exchange(states, states_of(sample->snapshot())) != states;
+        const bool has_changed = std::exchange(states, mapped(sample->snapshot().gpus, &Gpu::state)) != states;
         if (sample->is_full) {
             auto findings = checks::condensed(checker.judge(sample->snapshot(), sample->gpus).findings);
             publish([&](Updates& latest) { latest.findings = std::move(findings); });

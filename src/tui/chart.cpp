@@ -1,8 +1,7 @@
-#include "tui/chart.hpp"
-
 #include <algorithm>
 
 #include "base/rounding.hpp"
+#include "tui/gpu_panel.hpp"
 
 namespace gpuward::tui {
 namespace {

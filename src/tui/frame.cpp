@@ -5,7 +5,7 @@
 #include "render/cells.hpp"
 #include "tui/gpu_panel.hpp"
 #include "tui/pages.hpp"
-#include "tui/process_panel.hpp"
+#include "tui/process_list.hpp"
 
 namespace gpuward::tui {
 namespace {

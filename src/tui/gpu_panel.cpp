@@ -6,7 +6,6 @@
 #include "render/cells.hpp"
 #include "render/holders.hpp"
 #include "render/table.hpp"
-#include "tui/chart.hpp"
 
 namespace gpuward::tui {
 namespace {

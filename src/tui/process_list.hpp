@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/process_fields.hpp"
+#include "tui/frame.hpp"
 #include "tui/state.hpp"
 
 namespace gpuward::tui {
@@ -22,5 +23,9 @@ struct ProcessListing {
 };
 
 ProcessListing list_processes(const LiveData& live, const ViewState& state);
+
+/// A title, a heading, and the part of the list around the cursor, in at most `height` lines.
+Frame process_panel(const LiveData& live, const ViewState& state, const ProcessListing& list, std::size_t height,
+                    const Display& display);
 
 } // namespace gpuward::tui

@@ -1,10 +1,9 @@
-#include "tui/process_panel.hpp"
-
 #include <algorithm>
 
 #include "base/text.hpp"
 #include "render/cells.hpp"
 #include "render/table.hpp"
+#include "tui/process_list.hpp"
 
 namespace gpuward::tui {
 namespace {

@@ -10,8 +10,8 @@
 #include "model/finding.hpp"
 #include "render/styled_text.hpp"
 #include "sources/process_view.hpp"
-#include "timeline/cpu_meter.hpp"
 #include "timeline/history.hpp"
+#include "timeline/meters.hpp"
 #include "timeline/sample.hpp"
 
 // A frame is a function of these two: what is known, and how the user has asked to see it.

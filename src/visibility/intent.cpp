@@ -79,8 +79,9 @@ Intent guess_intent(std::string_view value, const Machine& machine, const Gpus& 
     if (offered.empty()) return {};
     const Stack stack = machine[offered.front()].stack;
     const Gpus on_host = machine.all_of(stack);
-    const bool host_order_known =
-        stack == Stack::cuda || std::ranges::all_of(on_host, [&](int gpu) { return machine[gpu].kfd_node; });
+    const bool host_order_known = stack == Stack::cuda || std::ranges::all_of(on_host, [&](int gpu) {
+                                      return machine[gpu].kfd_node.has_value();
+                                  });
     const NumberOf as_offered = [&](int gpu) { return position_in(offered, gpu); };
     const std::pair<std::string_view, NumberOf> numberings[] = {
         {"", as_offered},
@@ -102,7 +103,7 @@ Intent guess_intent(std::string_view value, const Machine& machine, const Gpus& 
 
 Gpus read_as_smi_numbers(std::string_view value, const Machine& machine, const Gpus& offered) {
     const std::vector<TypedEntry> entries = read_entries(value, machine, offered);
-    if (!std::ranges::all_of(entries, [](const TypedEntry& entry) { return entry.number; })) return {};
+    if (!std::ranges::all_of(entries, [](const TypedEntry& entry) { return entry.number.has_value(); })) return {};
     return resolve_entries(entries, offered, [&](int gpu) { return machine[gpu].smi_index; }, true);
 }
 

@@ -126,7 +126,7 @@ def test_an_unprivileged_capture_keeps_what_was_denied(gpuward, public_folder):
 
     def as_nobody(*words):
         return subprocess.check_output([*AS_NOBODY, public_folder / "gpuward", *map(str, PATIENT + words)],
-                                       env=gpuward.environment)
+                                       env={**gpuward.environment, "GPUWARD_STATE_DIR": str(public_folder)})
     (public_folder / "node.tar.gz").write_bytes(as_nobody("--root", root, "capture", "-"))
     replayed = gpuward.json("--root", public_folder / "node.tar.gz")
     assert comparable(replayed) == comparable(json.loads(as_nobody("--root", root, "--json")))

@@ -3,12 +3,14 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from hanging_file import hanging_file
 from process_rig import GIB, MIB, Node, put, write_record
-from support import AS_NOBODY, need_root
+from support import AS_NOBODY, need_root, wait_for
 
 NODES = ("mi210 idle mi300x mi300x-cpx mi300a radeon apu sriov hygon nvidia nvidia-mig nvidia-bridged gh200 "
          "mixed").split()
@@ -92,6 +94,18 @@ def test_a_gpu_that_hangs_in_the_kernel_fails_and_the_program_ends(gpuward, simu
         report = gpuward.json("--root", root, "--read-timeout", 3, "check", prefix=hang.prefix, code=2)
     assert [(each["check"], each["gpus"]) for each in results(report, "fail")] == [("responsive", [5])]
     assert all(5 not in each["gpus"] for each in results(report, "pass") if each["check"] != "kernel-log")
+
+
+def test_a_logged_fault_still_fails_when_the_driver_crashes_the_reader(gpuward, simulated):
+    root = simulated("--node", "nvidia", "--fault", "responsive", "--fault", "kernel-log")
+    with subprocess.Popen([gpuward.path, "--root", root, "--read-timeout", "100", "--json", "check"],
+                          env=gpuward.environment, stdout=subprocess.PIPE) as check:
+        (reader,) = wait_for(lambda: Path(f"/proc/{check.pid}/task/{check.pid}/children").read_text().split())
+        wait_for(lambda: len(os.listdir(f"/proc/{reader}/task")) > 1, "the reads to begin")
+        os.kill(int(reader), signal.SIGKILL)
+        report = json.load(check.stdout)
+    assert check.returncode == 2 and [each["check"] for each in results(report, "fail")] == ["kernel-log"]
+    assert "gpu-count" in [each["check"] for each in results(report, "unknown")]
 
 
 def test_the_report_is_one_line_with_the_contracts_keys(gpuward):

@@ -5,7 +5,7 @@
 
 #include "actions/audit/assertions.hpp"
 #include "actions/audit/command.hpp"
-#include "actions/audit/meters.hpp"
+#include "actions/audit/figures.hpp"
 #include "actions/audit/sample_log.hpp"
 #include "base/text.hpp"
 #include "model/selector.hpp"
@@ -72,9 +72,7 @@ public:
 private:
     void notice_gaps(const Snapshot& snapshot) {
         // Other users' graphics clients are hidden from most callers, but cannot be the command's.
-        const auto is_from_kernel = [](const Gpu& gpu) { return gpu.source == GpuSource::sysfs; };
-        const bool lacks_only_graphics =
-            request_.graphics && snapshot.errors.empty() && std::ranges::all_of(snapshot.gpus, is_from_kernel);
+        const bool lacks_only_graphics = snapshot.compute_processes_complete && snapshot.errors.empty();
         // Neither can the processes of other containers.
         const bool lacks_only_other_containers = snapshot.own_namespace_complete && snapshot.errors.empty();
         const bool may_lack_some = !snapshot.processes_complete && !lacks_only_graphics && !lacks_only_other_containers;

@@ -6,6 +6,8 @@
 
 #include <cerrno>
 
+#include "os/child.hpp"
+
 namespace gpuward::audit {
 namespace {
 
@@ -28,11 +30,7 @@ Result<int> AuditedCommand::start(const std::vector<std::string>& command) {
     if (auto group_probe = os::Worker::start(is_signal_pending)) group_probe_.emplace(std::move(*group_probe));
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    std::vector<char*> words;
-    words.reserve(command.size() + 1);
-    for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
-    words.push_back(nullptr);
-
+    const std::vector<char*> words = os::pointers_to(command);
     int ends[2];
     if (::pipe2(ends, O_CLOEXEC) != 0) return fail("cannot start {}: {}", command.front(), describe_errno(errno));
     const os::Fd exec_error(ends[0]);

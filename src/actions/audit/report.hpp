@@ -8,6 +8,7 @@
 #include "model/finding.hpp"
 #include "model/gpu.hpp"
 #include "model/process_key.hpp"
+#include "render/table.hpp"
 
 // What an audit is asked, and what it finds.
 namespace gpuward::audit {
@@ -78,5 +79,10 @@ struct AuditReport {
     std::vector<AssertionFinding> assertions;
     std::vector<std::string> errors;
 };
+
+std::string report_text(const AuditReport& report, const Display& display);
+/// Only the lines for assertions that did not pass.
+std::string unmet_assertions_text(const AuditReport& report, const Display& display);
+std::string report_json(const AuditReport& report);
 
 } // namespace gpuward::audit

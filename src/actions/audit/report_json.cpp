@@ -1,4 +1,4 @@
-#include "actions/audit/report_views.hpp"
+#include "actions/audit/report.hpp"
 #include "base/json_writer.hpp"
 #include "base/rounding.hpp"
 #include "render/json_record.hpp"

@@ -1,4 +1,4 @@
-#include "actions/audit/report_views.hpp"
+#include "actions/audit/report.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "render/cells.hpp"

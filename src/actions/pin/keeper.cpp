@@ -10,8 +10,9 @@
 #include <csignal>
 
 #include "os/folder.hpp"
+#include "os/interruption.hpp"
 #include "os/worker.hpp"
-#include "sources/processes/living_state.hpp"
+#include "sources/processes/proc_view.hpp"
 
 namespace gpuward::pin {
 namespace {
@@ -64,9 +65,7 @@ Result<> start_keeper(const sources::LeaseBoard& board, std::span<const std::str
     const os::Fd answer(ends[0]);
     os::Fd ready(ends[1]);
 
-    sigset_t every, before;
-    sigfillset(&every);
-    ::sigprocmask(SIG_SETMASK, &every, &before);
+    const sigset_t before = os::block_all_signals();
     const int middle = ::fork();
     if (middle == 0) {
         if (::fork() == 0) keep(board, gpu_ids, detail, own_end, ready.get());

@@ -7,6 +7,7 @@
 
 #include "actions/pin/binding.hpp"
 #include "base/text.hpp"
+#include "os/child.hpp"
 #include "os/files.hpp"
 
 namespace gpuward::pin {
@@ -36,10 +37,7 @@ Result<int> become_command(const PinPlan& plan, std::span<const std::string> com
         ::unsetenv(name.c_str()); // every copy of it, as programs differ on which of two they take
         if (change.value && ::setenv(name.c_str(), change.value->c_str(), 1) != 0) return fail_system(errno, name);
     }
-    std::vector<char*> words;
-    for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
-    words.push_back(nullptr);
-    ::execvp(words.front(), words.data());
+    ::execvp(command.front().c_str(), os::pointers_to(command).data());
     return tell_cannot_execute(command.front(), errno);
 }
 

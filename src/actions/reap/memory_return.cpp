@@ -1,7 +1,6 @@
-#include "actions/reap/memory_return.hpp"
-
 #include <algorithm>
 
+#include "actions/reap/outcome.hpp"
 #include "checks/hardware.hpp"
 
 namespace gpuward::reap {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "model/process.hpp"
+#include "model/snapshot.hpp"
 
 namespace gpuward::reap {
 
@@ -47,5 +48,17 @@ struct ReapOutcome {
     /// Every process that was meant is gone, and its memory is back.
     bool clean() const;
 };
+
+// What `gpuward reap` prints, and the Slurm hooks log.
+
+/// "killed python3 (PID 4242, job 41000)": one line for a log. Not yet made printable.
+std::string describe(const Reaped& reaped);
+
+std::string reap_text(const ReapOutcome& outcome);
+std::string reap_json(const ReapOutcome& outcome);
+
+/// For each GPU, whether what these local PIDs held or kept `before` is free `after`.
+std::vector<MemoryReturn> compare_memory(const Snapshot& before, const Snapshot& after,
+                                         const std::vector<std::string>& gpu_ids, const std::vector<int>& ended_pids);
 
 } // namespace gpuward::reap

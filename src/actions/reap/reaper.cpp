@@ -4,12 +4,12 @@
 #include <cerrno>
 #include <csignal>
 
-#include "actions/reap/memory_return.hpp"
+#include "actions/reap/outcome.hpp"
 #include "actions/reap/signal.hpp"
 #include "base/text.hpp"
 #include "checks/occupants.hpp"
 #include "os/back_off.hpp"
-#include "sources/processes/living_state.hpp"
+#include "sources/processes/proc_view.hpp"
 
 namespace gpuward::reap {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "kernel/cgroup.hpp"
 #include "sources/processes/holdings.hpp"
-#include "sources/processes/living_state.hpp"
+#include "sources/processes/proc_view.hpp"
 
 namespace gpuward::reap {
 namespace {

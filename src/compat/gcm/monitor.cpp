@@ -12,18 +12,6 @@ namespace {
 
 constexpr Seconds environment_wait{5};
 
-Reading<double> used_share_of_ram(const os::Folder& root) {
-    std::optional<std::uint64_t> total, available;
-    const std::string figures = root.read("proc/meminfo").value_or("");
-    for (std::string_view line : split_lines(figures)) {
-        const std::string_view name = take_word(line);
-        if (name == "MemTotal:") total = parse_unsigned(take_word(line));
-        if (name == "MemAvailable:") available = parse_unsigned(take_word(line));
-    }
-    if (!total || !available || *total == 0) return Missing::invalid;
-    return 1 - static_cast<double>(*available) / static_cast<double>(*total);
-}
-
 std::string published_host(const sources::Origin& origin) {
     std::string host = origin.host_name();
     constexpr std::string_view dropped = ".maas";
@@ -48,12 +36,12 @@ public:
         const Seconds step(*values.number("collect_interval"));
         const Seconds first_window(*values.number("push_interval"));
         const Seconds cycle = std::max(first_window, Seconds(*values.number("interval")));
-        auto plan = timeline::monitoring_plan(window_needs, step);
+        auto plan = timeline::monitoring_plan(window_needs | Needs::host_memory, step);
         plan.trusts_containers = config::load_settings(std::nullopt).value_or(config::Settings()).trust_containers;
 
         const auto push = [&] {
             if (window_.empty()) return;
-            std::exchange(window_, {}).publish(**sink, host_, used_share_of_ram(invocation_.origin.root));
+            std::exchange(window_, {}).publish(**sink, host_, ram_used_share_);
             log->write(Level::debug, "published a window");
         };
         Seconds until_push = first_window;
@@ -84,6 +72,7 @@ private:
     Result<> add(const timeline::Sample& sample) {
         const auto gpus = gpus_served_by(invocation_.name, sample.snapshot());
         if (!gpus) return pass_on(gpus);
+        ram_used_share_ = sample.snapshot().ram_used_share;
         for (const Gpu* gpu : *gpus) window_.add(sample, *gpu, environments_);
         return {};
     }
@@ -95,6 +84,7 @@ private:
     os::HeldSignals muted_signals_{SIGPIPE};  // so that a reader that leaves is an error to handle
     os::HeldSignals signals_{SIGTERM, SIGINT, SIGHUP};
     Window window_;
+    Reading<double> ram_used_share_; // in the last sample
 };
 
 } // namespace

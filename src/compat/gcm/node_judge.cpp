@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actions/reap/outcome_views.hpp"
+#include "actions/reap/outcome.hpp"
 #include "actions/reap/reaper.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"

@@ -5,6 +5,7 @@
 
 #include "args/arguments.hpp"
 #include "args/help.hpp"
+#include "base/lists.hpp"
 #include "base/text.hpp"
 
 namespace gpuward::gcm {
@@ -43,10 +44,7 @@ std::vector<std::string> values_in_file(const config::Toml* table, std::string_v
     const config::Toml* entry = table != nullptr ? table->find(key) : nullptr;
     if (entry == nullptr) return {};
     if (!entry->is(config::Toml::Kind::array)) return {entry->text};
-    std::vector<std::string> values;
-    values.reserve(entry->items.size());
-    for (const config::Toml& item : entry->items) values.push_back(item.text);
-    return values;
+    return mapped(entry->items, &config::Toml::text);
 }
 
 std::vector<args::Option> options_of(std::span<const Parameter> parameters) {

@@ -64,9 +64,8 @@ Result<int> hand_to_real_gcm(const Program& program, std::string_view lacking, s
             "GCM, and put it on PATH or name its folder as gcm_folder in gpuward's config file.",
             lacking, program.name, folder.empty() ? "on PATH" : "in " + folder);
     }
-    std::vector<char*> command{const_cast<char*>(real->c_str())};
-    for (const std::string& word : words) command.push_back(const_cast<char*>(word.c_str()));
-    command.push_back(nullptr);
+    std::vector<char*> command = os::pointers_to(words);
+    command.insert(command.begin(), const_cast<char*>(real->c_str()));
     ::execv(command[0], command.data());
     return fail_system(errno, "cannot run " + *real);
 }

@@ -4,9 +4,9 @@
 #include <mutex>
 
 #include "config/settings.hpp"
-#include "export/http/history.hpp"
 #include "export/http/server.hpp"
 #include "export/monitor_status.hpp"
+#include "timeline/history.hpp"
 #include "timeline/sample.hpp"
 
 namespace gpuward::exporter {
@@ -32,7 +32,7 @@ private:
 
     mutable std::mutex mutex_;
     Posted posted_;
-    timeline::History history_{page_history_length};
+    timeline::History history_{180}; // the last few minutes, so that the page opens with its charts drawn
 };
 
 } // namespace gpuward::exporter

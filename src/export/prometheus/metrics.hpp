@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "config/monitor_settings.hpp"
+#include "config/settings.hpp"
 #include "export/monitor_status.hpp"
 #include "export/prometheus/exposition.hpp"
 #include "timeline/sample.hpp"

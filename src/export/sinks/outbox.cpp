@@ -11,6 +11,7 @@
 #include "base/text.hpp"
 #include "os/back_off.hpp"
 #include "os/files.hpp"
+#include "os/interruption.hpp"
 
 namespace gpuward::exporter {
 namespace {
@@ -20,13 +21,6 @@ constexpr Seconds longest_retry_after{600};
 constexpr Seconds time_to_notice_cancel{1.5};
 constexpr int tries_while_closing = 4;
 constexpr std::uint64_t backlog_worth_packing = 2;
-
-/// A closed pipe or a file size limit is then an error to handle, and stop signals reach the main thread.
-void block_all_signals() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, nullptr);
-}
 
 } // namespace
 
@@ -74,7 +68,8 @@ struct Outbox::State {
 };
 
 void Outbox::State::run() {
-    block_all_signals();
+    // A closed pipe or a file size limit is then an error to handle, and stop signals reach the main thread.
+    os::block_all_signals();
     Lock lock(mutex);
     while (!cancelled && !counts.closed) {
         changed.wait(lock, [&] { return !queue.empty() || closing || cancelled; });

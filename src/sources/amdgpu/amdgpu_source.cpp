@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "base/lists.hpp"
 #include "model/gpu_fields.hpp"
 #include "sources/amdgpu/readers.hpp"
 #include "sources/pci/product_names.hpp"
@@ -85,9 +86,7 @@ void read_device(Round& round, const Inventory& inventory, const AmdDevice& devi
 }
 
 void look_for_unclaimed(Round& round, const Inventory& inventory) {
-    std::vector<PciAddress> claimed;
-    claimed.reserve(inventory.devices.size());
-    for (const AmdDevice& device : inventory.devices) claimed.push_back(device.pci);
+    auto claimed = mapped(inventory.devices, &AmdDevice::pci);
     round.run("the PCI bus", [claimed = std::move(claimed)](Round& running) {
         auto found = find_unclaimed(running.root(), claimed);
         running.update([&](Snapshot& snapshot) { snapshot.unclaimed = std::move(found); });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -71,5 +72,8 @@ public:
     virtual ~Backend() = default;
     virtual Answer ask(const Target& target, Question question) = 0;
 };
+
+/// libnvidia-ml.so.1. It is loaded when Topic::start is first asked, and a start that failed can be tried again.
+std::shared_ptr<Backend> make_library();
 
 } // namespace gpuward::sources::nvml

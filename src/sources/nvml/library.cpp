@@ -1,9 +1,8 @@
-#include "sources/nvml/library.hpp"
-
 #include <dlfcn.h>
 
 #include <atomic>
 
+#include "sources/nvml/backend.hpp"
 #include "sources/nvml/calls.hpp"
 
 namespace gpuward::sources::nvml {

@@ -5,9 +5,9 @@
 
 #include "model/gpu_fields.hpp"
 #include "sources/capture/manifest.hpp"
+#include "sources/nvml/backend.hpp"
 #include "sources/nvml/bound_devices.hpp"
 #include "sources/nvml/gpu_reader.hpp"
-#include "sources/nvml/library.hpp"
 #include "sources/nvml/transcript.hpp"
 #include "sources/pci/pci_device.hpp"
 #include "sources/pci/unclaimed.hpp"

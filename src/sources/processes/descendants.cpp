@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "base/wire.hpp"
 #include "kernel/proc_stat.hpp"
-#include "sources/processes/living_state.hpp"
+#include "sources/processes/proc_view.hpp"
 
 namespace gpuward::sources {
 namespace {

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "os/file_system.hpp"
 #include "os/folder.hpp"
 
 namespace gpuward::sources {
@@ -25,5 +28,12 @@ ProcView look_at_proc(const os::Folder& root);
 
 /// The names in a folder that are PIDs.
 os::Io<std::vector<int>> list_pids(const os::Folder& folder);
+
+/// Stands for a state that could not be read, which is no sign that the process has ended.
+constexpr char unread_state = '?';
+
+/// A process's state (R, S, D) from a fresh read of its /proc/PID/stat. Nothing once it has ended, or where
+/// `start_ticks` shows that its PID is now another's.
+std::optional<char> living_state(const os::Io<std::string>& stat_file, std::optional<std::uint64_t> start_ticks = {});
 
 } // namespace gpuward::sources

@@ -1,7 +1,6 @@
-#include "actions/reap/memory_return.hpp"
-
 #include <gtest/gtest.h>
 
+#include "actions/reap/outcome.hpp"
 #include "actions/reap/plan.hpp"
 #include "model/attribution.hpp"
 

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "model/wire.hpp"
-#include "render/check_json.hpp"
+#include "render/check_views.hpp"
 #include "sim/faults.hpp"
 #include "sim/kinds.hpp"
 #include "sim/layout.hpp"

@@ -1,8 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "render/devices.hpp"
-#include "render/ids_view.hpp"
-#include "render/status_view.hpp"
+#include "render/node_views.hpp"
 
 namespace gpuward::render {
 namespace {

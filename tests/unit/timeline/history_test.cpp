@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "generators.hpp"
-#include "timeline/cpu_meter.hpp"
+#include "timeline/meters.hpp"
 
 namespace gpuward::timeline {
 namespace {

@@ -1,6 +1,6 @@
-#include "timeline/verdict_watch.hpp"
-
 #include <gtest/gtest.h>
+
+#include "timeline/events.hpp"
 
 namespace gpuward::timeline {
 namespace {

@@ -6,8 +6,8 @@
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "render/devices.hpp"
-#include "tui/chart.hpp"
 #include "tui/controls.hpp"
+#include "tui/gpu_panel.hpp"
 
 namespace gpuward::tui {
 namespace {

@@ -1,4 +1,4 @@
-#include "timeline/verdict_watch.hpp"
+#include "timeline/events.hpp"
 
 #include "base/text.hpp"
 

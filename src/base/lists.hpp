@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+namespace gpuward {
+
+/// What `convert`, a function or a member, gives for each item. It stands in for C++23's ranges::to.
+template <class Items, class Convert>
+auto mapped(const Items& items, Convert convert) {
+    std::vector<std::decay_t<std::invoke_result_t<Convert&, decltype(*std::begin(items))>>> results;
+    results.reserve(std::size(items));
+    for (const auto& item : items) results.push_back(std::invoke(convert, item));
+    return results;
+}
+
+} // namespace gpuward
