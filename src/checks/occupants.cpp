@@ -89,7 +89,7 @@ bool nvidia_memory_adds_up(const Gpu& gpu, const config::MemorySettings& idle) {
 
 bool lists_all_that_matter(const Snapshot& snapshot, const Gpu& gpu, const config::MemorySettings& idle) {
     if (snapshot.processes_complete) return true;
-    if (gpu.source == GpuSource::nvml) return snapshot.host_pids_visible && nvidia_memory_adds_up(gpu, idle);
+    if (gpu.vendor == Vendor::nvidia) return snapshot.host_pids_visible && nvidia_memory_adds_up(gpu, idle);
     if (gpu.source != GpuSource::sysfs) return false;
     // Each of these figures is known only where the driver's list was read whole.
     if (gpu.partition) return gpu.memory_used_bytes.known();
