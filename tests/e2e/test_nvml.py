@@ -288,8 +288,9 @@ def test_in_a_real_pid_namespace_its_pids_are_taken_as_ours(gpuward, toolkit):
     listed = json.loads(inside('sleep 600 & NVML_FIRST_PID=$! "$0" "$@"', "ps").stdout)
     ours = next(each for each in listed["processes"] if each["local_pid"] == 2)
     assert (ours["pid"], ours["alive"], ours["uid"], listed["processes_complete"]) == (None, True, 0, False)
-    # The audited process ends once the first sample has been logged.
-    script = 'sleep 600 & job=$!; NVML_FIRST_PID=$job "$0" "$@" --log - --pid $job | { read -r _; kill $job; cat; }'
+    # The audited process ends once the heading and the first sample have been logged.
+    script = ('sleep 600 & job=$!; NVML_FIRST_PID=$job "$0" "$@" --log - --pid $job'
+              ' | { read -r _; read -r _; kill $job; cat; }')
     report = json.loads(inside(script, "audit").stderr)
     assert (report["method"], [each["local_pid"] for each in report["processes"]]) == ("process_tree", [2])
 
