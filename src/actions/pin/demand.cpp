@@ -169,7 +169,6 @@ sources::Request reading_for(const PinRequest& request, const config::Settings& 
     } else if (!names_word(request.selectors, "none")) {
         reading.needs |= needs_of(Readiness::working, settings);
         reading.gpus = request.selectors.value_or("");
-        reading.needs_of_others = Needs::name; // CUDA's order depends on whether the models differ
     }
     return reading;
 }
