@@ -55,8 +55,7 @@ auto read_in_time(os::TaskPool& pool, const Request& request, std::string key, S
 /// `users` remembers the holders' names from one snapshot to the next.
 void add_leases(Snapshot& snapshot, os::TaskPool& pool, const Request& request, const std::string& folder,
                 const std::shared_ptr<UserNames>& users) {
-    std::vector<std::string> ids(snapshot.gpus.size());
-    std::ranges::transform(snapshot.gpus, ids.begin(), &Gpu::id);
+    const std::vector<std::string> ids = ids_of(snapshot, all_indexes(snapshot));
     auto leases =
         read_in_time(pool, request, "leases", lease_timeout, [folder, ids] { return read_leases(folder, ids); });
     if (!leases) return snapshot.notes.push_back("leases are not shown: reading them took too long");
@@ -76,8 +75,7 @@ void add_leases(Snapshot& snapshot, os::TaskPool& pool, const Request& request, 
 
 void add_heirs(Snapshot& snapshot, os::TaskPool& pool, const os::Folder& root, const Request& request) {
     const auto ids = split(request.gpus, ',');
-    std::vector<int> gpus = all_indexes(snapshot);
-    std::erase_if(gpus, [&](int gpu) { return std::ranges::count(ids, snapshot.gpus[gpu].id()) == 0; });
+    const std::vector<int> gpus = indexes_of(snapshot, std::vector<std::string>(ids.begin(), ids.end()));
     auto processes = read_in_time(pool, request, "heirs", request.timeout, [root, gpus, copy = snapshot]() mutable {
         find_heirs(root, copy, gpus);
         return std::move(copy.processes);

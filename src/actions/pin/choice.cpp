@@ -101,7 +101,8 @@ Assessment assess(const Demand& demand, const Snapshot& snapshot, const config::
     using checks::Readiness;
     const auto unfit =
         objections_to(demand.count ? Readiness::fit : Readiness::working, snapshot, demand.candidates, settings);
-    const auto not_idle = objections_to(Readiness::idle, snapshot, demand.count ? demand.candidates : Gpus(), settings);
+    const auto not_idle = demand.count ? objections_to(Readiness::idle, snapshot, demand.candidates, settings)
+                                       : checks::Objections(snapshot.gpus.size());
     const auto objection_to = [&](const Gpu& gpu) -> std::optional<std::string> {
         if (const auto& finding = unfit[gpu.index]) return describe_objection(gpu, *finding);
         if (demand.min_free_bytes) {

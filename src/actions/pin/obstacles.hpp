@@ -19,7 +19,7 @@ public:
     /// Nothing records a GPU's past, so idleness counts from the first of these calls.
     void watch(const Snapshot& snapshot, Clock::time_point now);
 
-    /// A line for each group of candidates in the same reason. Each starts with a newline.
+    /// A line for each group of candidates with the same reason. Each starts with a newline.
     std::string describe(const Demand& demand, const Snapshot& snapshot, const Assessment& assessment,
                          LeaseClient& leases, bool heed_queue) const;
 

@@ -80,10 +80,6 @@ bool LeaseBoard::any() const {
     return lock_within(fd_, start_of(MarkKind::claimed), 4 * kind_span).has_value();
 }
 
-bool LeaseBoard::any(MarkKind kind) const {
-    return lock_within(fd_, start_of(kind), kind_span).has_value();
-}
-
 bool LeaseBoard::search(MarkKind kind, std::string_view gpu_id, const Visit& visit, std::uint32_t first,
                         std::uint32_t end) const {
     // The kernel names one lock at a time, so each splits its range in two that are left to search.

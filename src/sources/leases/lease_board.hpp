@@ -48,7 +48,6 @@ public:
 
     // A process never sees its own marks.
     bool any() const;
-    bool any(MarkKind kind) const;
     /// Visits the marks whose detail lies in [first, end). True if `visit` ended the search.
     bool search(MarkKind kind, std::string_view gpu_id, const Visit& visit, std::uint32_t first = 0,
                 std::uint32_t end = details) const;
