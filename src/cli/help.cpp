@@ -1,5 +1,6 @@
 #include "args/help.hpp"
 
+#include "base/text.hpp"
 #include "cli/command.hpp"
 #include "os/files.hpp"
 

@@ -1,5 +1,7 @@
 #include "collectives/launcher_messages.hpp"
 
+#include <fmt/core.h>
+
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 
