@@ -58,11 +58,14 @@ constexpr Needs operator|(Needs left, Needs right) {
 constexpr Needs& operator|=(Needs& left, Needs right) {
     return left = left | right;
 }
+constexpr Needs operator&(Needs left, Needs right) {
+    return static_cast<Needs>(static_cast<std::uint64_t>(left) & static_cast<std::uint64_t>(right));
+}
 constexpr Needs without(Needs all, Needs some) {
     return static_cast<Needs>(static_cast<std::uint64_t>(all) & ~static_cast<std::uint64_t>(some));
 }
 constexpr bool wants_any(Needs all, Needs some) {
-    return (static_cast<std::uint64_t>(all) & static_cast<std::uint64_t>(some)) != 0;
+    return (all & some) != Needs::nothing;
 }
 
 constexpr Needs all_gpu_needs = static_cast<Needs>(static_cast<std::uint64_t>(Needs::process_memory) - 1);

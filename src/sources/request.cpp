@@ -6,17 +6,9 @@
 #include "sources/runtime_view.hpp"
 
 namespace gpuward::sources {
-namespace {
-
-Needs common_needs(Needs left, Needs right) {
-    return without(left, without(left, right));
-}
-
-} // namespace
 
 GpuNeeds::GpuNeeds(const Request& request, std::vector<Gpu> listed, const os::Folder& root)
-    : of_chosen_(request.needs),
-      of_others_(common_needs(request.needs, request.needs_of_others) | for_listing(request)) {
+    : of_chosen_(request.needs), of_others_((request.needs & request.needs_of_others) | for_listing(request)) {
     Snapshot snapshot;
     snapshot.gpus = std::move(listed);
     if (selector_needs(request.gpus) != Needs::nothing) number_for_runtimes(snapshot, root, own_environment());
@@ -27,7 +19,7 @@ GpuNeeds::GpuNeeds(const Request& request, std::vector<Gpu> listed, const os::Fo
 }
 
 Needs GpuNeeds::for_listing(const Request& request) {
-    return common_needs(request.needs, Needs::runtime_index);
+    return request.needs & Needs::runtime_index;
 }
 
 Needs GpuNeeds::of(const GpuIdentity& gpu) const {
@@ -35,7 +27,7 @@ Needs GpuNeeds::of(const GpuIdentity& gpu) const {
     if (gpu.source != GpuSource::nvml) return of_others_;
     // NVML lists processes one GPU at a time, and a process's total and its stray uses depend on all of them. The
     // lanes between two GPUs through a switch depend on the links of both.
-    return of_others_ | common_needs(of_chosen_, all_process_needs | Needs::topology);
+    return of_others_ | (of_chosen_ & (all_process_needs | Needs::topology));
 }
 
 Needs GpuNeeds::of_device(std::span<const Gpu> gpus) const {

@@ -27,7 +27,7 @@ void SlowReadings::remember(Snapshot& full) {
 }
 
 bool SlowReadings::carry_over(Snapshot& snapshot, Needs left_out) {
-    const Needs groups = without(left_out, without(left_out, steady_needs));
+    const Needs groups = left_out & steady_needs;
     snapshot.needs |= groups;
     snapshot.unclaimed = unclaimed_;
     bool complete = snapshot.gpus.size() == gpus_.size();
