@@ -19,7 +19,8 @@ Snapshot snapshot_without_gpus(sources::Collector& collector, sources::Request r
                                                                      .time = std::chrono::system_clock::now(),
                                                                      .simulated = collector.origin().simulated});
     snapshot.errors = {error};
-    snapshot.gpus_complete = snapshot.processes_complete = snapshot.compute_processes_complete = false;
+    snapshot.gpus_listed = snapshot.gpus_complete = false;
+    snapshot.processes_complete = snapshot.compute_processes_complete = false;
     return snapshot;
 }
 

@@ -52,6 +52,7 @@ struct Snapshot {
     std::vector<std::string> faults;        // those of the errors which prove that GPUs cannot be used
     std::vector<std::string> notes;         // what is worth knowing and is no fault, such as a fallback taken
     bool gpus_complete = true;              // false where a source failed, so that a GPU could be missing from the list
+    bool gpus_listed = true;                // false where not even the bus was read, so that no count holds
     Reading<bool> gpus_hidden;              // whether a job or container keeps NVIDIA GPUs from the caller
     bool processes_complete = true;         // false where some could be hidden from the caller
     bool compute_processes_complete = true; // the same, leaving graphics clients aside

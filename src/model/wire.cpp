@@ -84,7 +84,7 @@ static void carry_members(Wire& wire, Snapshot& snapshot) {
          snapshot.host_pids_visible, snapshot.own_namespace_complete, snapshot.gpus, snapshot.unclaimed,
          snapshot.processes, snapshot.read_as_root, snapshot.compute_processes_complete,
          snapshot.graphics_clients_complete, snapshot.leases, snapshot.boot.id, snapshot.boot.uptime_s,
-         snapshot.kernel_log, snapshot.acknowledged, snapshot.gres, snapshot.ram_used_share);
+         snapshot.kernel_log, snapshot.acknowledged, snapshot.gres, snapshot.ram_used_share, snapshot.gpus_listed);
 }
 
 std::string encode_snapshot(const Snapshot& snapshot) {

@@ -96,16 +96,22 @@ def test_a_gpu_that_hangs_in_the_kernel_fails_and_the_program_ends(gpuward, simu
     assert all(5 not in each["gpus"] for each in results(report, "pass") if each["check"] != "kernel-log")
 
 
-def test_a_logged_fault_still_fails_when_the_driver_crashes_the_reader(gpuward, simulated):
+@pytest.mark.parametrize("count", ["not known", "given", "acknowledged"])
+def test_only_a_logged_fault_fails_when_the_driver_crashes_the_reader(gpuward, simulated, tmp_path, count):
     root = simulated("--node", "nvidia", "--fault", "responsive", "--fault", "kernel-log")
-    with subprocess.Popen([gpuward.path, "--root", root, "--read-timeout", "100", "--json", "check"],
-                          env=gpuward.environment, stdout=subprocess.PIPE) as check:
+    state = {"GPUWARD_STATE_DIR": str(tmp_path / "state")}
+    if count == "acknowledged":
+        gpuward("demo", "--node", "nvidia", "check", "--ack", env=state)
+    options = ["--expect-gpus", "8"] if count == "given" else []
+    with subprocess.Popen([gpuward.path, "--root", root, "--read-timeout", "100", "--json", "check", *options],
+                          env={**gpuward.environment, **state}, stdout=subprocess.PIPE) as check:
         (reader,) = wait_for(lambda: Path(f"/proc/{check.pid}/task/{check.pid}/children").read_text().split())
         wait_for(lambda: len(os.listdir(f"/proc/{reader}/task")) > 1, "the reads to begin")
         os.kill(int(reader), signal.SIGKILL)
         report = json.load(check.stdout)
     assert check.returncode == 2 and [each["check"] for each in results(report, "fail")] == ["kernel-log"]
     assert "gpu-count" in [each["check"] for each in results(report, "unknown")]
+    assert not [each for each in report["results"] if "missing" in each["message"] or "not among" in each["message"]]
 
 
 def test_the_report_is_one_line_with_the_contracts_keys(gpuward):

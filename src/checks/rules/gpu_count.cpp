@@ -244,6 +244,7 @@ void judge_compute_node(Subject& subject) {
 void judge_gpu_count(Inspection& inspection) {
     const config::GpuCountSettings& settings = inspection.limits().gpu_count;
     const Snapshot& snapshot = inspection.snapshot();
+    if (!snapshot.gpus_listed) return judge_bus(inspection, false);
     const bool given = settings.expect_gpus || settings.expect_devices;
     if (settings.expect_gpus)
         judge_expected(inspection, snapshot.gpus.size(), *settings.expect_gpus, "the expected count is");

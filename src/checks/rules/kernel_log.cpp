@@ -190,9 +190,9 @@ void report_tallies(Inspection& inspection, const std::optional<PciAddress>& pci
     if (pci && !device.present) {
         const bool is_switch = worst.kind.name == "sxid";
         finding.ids = {pci->text()};
-        finding.message = is_switch
-                              ? fmt::format("NVSwitch {}: {}", pci->text(), finding.message)
-                              : fmt::format("{} (not among this node's GPUs now): {}", pci->text(), finding.message);
+        const bool is_gone = !is_switch && inspection.snapshot().gpus_listed;
+        finding.message = fmt::format("{}{}{}: {}", is_switch ? "NVSwitch " : "", pci->text(),
+                                      is_gone ? " (not among this node's GPUs now)" : "", finding.message);
         if (is_switch && finding.verdict == Verdict::fail)
             finding.action = "Drain the node and reboot it. If it recurs, have the GPU baseboard serviced.";
     }
