@@ -123,6 +123,30 @@ def test_nobody_waits_for_a_gpu_that_needs_repair(gpuward, fault):
     assert "can never have 8" in gpuward(*IDLE, "--fault", fault, "run", "-n", "8", "--wait", "true", code=125).stderr
 
 
+def test_a_logged_fault_that_will_grow_too_old_is_waited_for(gpuward, tmp_path):
+    (tmp_path / "config.toml").write_text('[checks.kernel-log]\nmax_age = "1000h"\n')
+    node = *IDLE, "--fault", "kernel-log", "--config", tmp_path / "config.toml"
+    refusal = gpuward(*node, "run", "-n", "8", "true", code=125).stderr
+    assert "can never have" not in refusal and "GPU 3: ring timeout" in refusal
+
+
+def test_a_refusal_says_why_a_broken_gpu_was_not_taken(gpuward):
+    refusal = gpuward("demo", "--fault", "ecc", "run", "-n", "2", "true", code=125).stderr
+    assert "GPU 5: 2 uncorrectable" in refusal
+
+
+def test_a_refusal_names_a_compute_process_ahead_of_a_browser(gpuward):
+    assert "(ollama" in gpuward("demo", "--node", "apu", "run", "-n", "1", "true", code=125).stderr
+
+
+def test_memory_within_the_sites_baseline_does_not_spoil_the_tightest_fit(plan, simulated, tmp_path):
+    root = simulated("--node", "idle")
+    for file in root.glob("sys/bus/pci/devices/*/mem_info_vram_used"):
+        file.write_text(f"{3 << 30}\n")
+    (tmp_path / "config.toml").write_text('[checks.memory]\nbaseline = "3GiB"\n')
+    assert plan("--gpus", "0-5", "-n", "2", node=("--root", root, "--config", tmp_path / "config.toml")) == [4, 5]
+
+
 def test_a_refusal_names_the_browser_and_not_the_display_server(gpuward):
     refusal = gpuward("demo", "--node", "radeon", "env", "-n", "1", "--gpus", "0", code=1).stderr
     assert "in use by" in refusal and "gnome-shell" not in refusal

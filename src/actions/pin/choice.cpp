@@ -27,15 +27,6 @@ std::optional<std::string> objection_to_memory(const Gpu& gpu, std::uint64_t wan
     return std::nullopt;
 }
 
-/// From the best to the worst. The second choice is an integrated GPU, or one with unowned memory that the site allows.
-enum class Grade : std::uint8_t { idle, second_choice, in_use, leased };
-
-Grade grade_of(const Gpu& gpu, const Assessment& assessment, const Gpus& leased) {
-    if (position_in(leased, gpu.index)) return Grade::leased;
-    if (!assessment.is_idle[gpu.index]) return Grade::in_use;
-    return gpu.shares_system_memory || checks::unowned_memory(gpu) ? Grade::second_choice : Grade::idle;
-}
-
 /// From the closest to the widest.
 enum class Reach : std::uint8_t { partitioned_device, hive_and_numa_node, hive, numa_node, anywhere };
 
@@ -117,10 +108,13 @@ Assessment assess(const Demand& demand, const Snapshot& snapshot, const config::
     };
     Assessment assessment;
     assessment.objections.resize(snapshot.gpus.size());
-    assessment.is_idle.resize(snapshot.gpus.size());
+    assessment.grades.resize(snapshot.gpus.size(), Grade::in_use);
     for (const int index : demand.candidates) {
-        assessment.objections[index] = objection_to(snapshot.gpus[index]);
-        assessment.is_idle[index] = demand.count && !not_idle[index];
+        const Gpu& gpu = snapshot.gpus[index];
+        assessment.objections[index] = objection_to(gpu);
+        if (!demand.count || not_idle[index]) continue;
+        const bool has_leak = checks::unowned_memory(gpu, config::checks_for(settings, gpu).memory).has_value();
+        assessment.grades[index] = gpu.shares_system_memory || has_leak ? Grade::second_choice : Grade::idle;
     }
     return assessment;
 }
@@ -132,8 +126,8 @@ std::optional<Gpus> choose(const Demand& demand, const Snapshot& snapshot, const
                   [&](int gpu) { return (!demand.share && position_in(leased, gpu)) || assessment.objections[gpu]; });
     if (!demand.count) return usable == demand.candidates ? std::optional(usable) : std::nullopt;
 
-    std::vector<Grade> grades(snapshot.gpus.size());
-    for (const int gpu : usable) grades[gpu] = grade_of(snapshot.gpus[gpu], assessment, leased);
+    std::vector<Grade> grades = assessment.grades;
+    for (const int gpu : leased) grades[gpu] = Grade::leased;
     const auto standing = [&](int gpu) {
         const std::uint64_t free = grades[gpu] == Grade::idle ? 0 : snapshot.gpus[gpu].memory_free_bytes().value_or(0);
         return std::tuple(grades[gpu], UINT64_MAX - free, gpu); // the roomiest first

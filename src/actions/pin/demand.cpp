@@ -1,7 +1,6 @@
 #include "actions/pin/demand.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
@@ -110,9 +109,10 @@ std::string size_text(const Gpu& gpu) {
 }
 
 /// Unlike heat or a hang, these do not pass by waiting.
-bool needs_repair(const Finding& finding) {
+bool needs_repair(const Finding& finding, const config::CheckSettings& limits) {
+    const bool stays_logged = finding.check == "kernel-log" && !limits.kernel_log.max_age;
     return finding.verdict == Verdict::fail &&
-           (finding.check == "ecc" || finding.check == "retired-pages" || finding.check == "kernel-log");
+           (finding.check == "ecc" || finding.check == "retired-pages" || stays_logged);
 }
 
 /// Leaves the candidates that could ever be part of an answer.
@@ -122,10 +122,11 @@ Result<> keep_possible(Demand& demand, const Snapshot& snapshot, const config::S
     std::map<std::string, Gpus> by_description;
     for (const int index : demand.candidates) {
         const Gpu& gpu = snapshot.gpus[index];
-        const bool faulty = unfit[index] && needs_repair(*unfit[index]);
+        const bool faulty = unfit[index] && needs_repair(*unfit[index], config::checks_for(settings, gpu));
+        if (faulty) demand.broken[index] = printable(unfit[index]->message);
         if (!faulty && !is_too_small(gpu, demand)) by_model[model_of(gpu)].push_back(index);
-        const std::string description = gpu.name.value_or("unknown model") + size_text(gpu) +
-                                        (faulty ? ", " + printable(unfit[index]->message) : "");
+        const std::string description =
+            gpu.name.value_or("unknown model") + size_text(gpu) + (faulty ? ", " + demand.broken[index] : "");
         by_description[description].push_back(index);
     }
     std::erase_if(demand.candidates, [&](int index) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 
@@ -43,6 +44,7 @@ struct Demand {
     bool share = false;
     Gpus peers; // visible after the chosen ones, and not leased
     std::optional<LocalRank> rank;
+    std::map<int, std::string> broken; // GPUs that are no candidates because they need repair, and their faults
 };
 
 /// Refuses what no amount of waiting could grant, and names what there is.

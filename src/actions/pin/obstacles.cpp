@@ -25,13 +25,14 @@ std::string blocker_text(const Blocker& blocker, LeaseClient& leases) {
     return "leased by " + who + (lease.age_s ? " for " + format_duration(Seconds(*lease.age_s)) : "");
 }
 
-/// Without the daemons that may stay on an idle GPU.
+/// Compute processes first, and without the daemons that may stay on an idle GPU.
 std::vector<const Process*> processes_on(int gpu, const Snapshot& snapshot, const config::ProcessSettings& daemons) {
     std::vector<const Process*> found;
     for (const Process& process : snapshot.processes) {
         if (process.use_of(gpu) && !checks::is_excused_by_name(process, daemons.ignore, daemons.ignore_up_to))
             found.push_back(&process);
     }
+    std::ranges::stable_partition(found, [&](const Process* process) { return process->use_of(gpu)->compute; });
     return found;
 }
 
@@ -83,6 +84,8 @@ std::string Obstacles::describe(const Demand& demand, const Snapshot& snapshot, 
         if (group == groups.end()) group = groups.insert(group, {reason, {}});
         group->second.push_back(gpu);
     }
+    for (const auto& [gpu, fault] : demand.broken) groups.push_back({fault, {gpu}});
+    std::ranges::sort(groups, {}, [](const auto& group) { return group.second.front(); });
     std::string text;
     for (const auto& [reason, gpus] : groups) text += fmt::format("\n{}: {}", visibility::gpus_text(gpus), reason);
     return text;

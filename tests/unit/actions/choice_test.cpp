@@ -22,7 +22,7 @@ struct ChoiceCase {
         gpu.name = model;
         gpu.hive_id = hive;
         assessment.objections.emplace_back();
-        assessment.is_idle.push_back(true);
+        assessment.grades.push_back(Grade::idle);
         demand.candidates.push_back(gpu.index);
         return gpu;
     }
@@ -38,7 +38,7 @@ struct ChoiceCase {
     }
 
     bool is_free(int gpu) const {
-        return is_usable(gpu) && assessment.is_idle[gpu] && std::ranges::count(leased, gpu) == 0;
+        return is_usable(gpu) && assessment.grades[gpu] == Grade::idle && std::ranges::count(leased, gpu) == 0;
     }
 
     /// The most GPUs that pass `test` and have the same key.
@@ -60,7 +60,7 @@ ChoiceCase any_choice_case() {
     for (int count = below(17); count > 0; --count) {
         Gpu& gpu = each.add(below(3), below(4) == 0 ? "B" : "A");
         gpu.numa_node = below(2);
-        each.assessment.is_idle.back() = below(4) != 0;
+        each.assessment.grades.back() = below(4) != 0 ? Grade::idle : Grade::in_use;
         if (below(6) == 0) each.assessment.objections.back() = "too hot";
         if (below(6) == 0) each.leased.push_back(gpu.index);
         if (below(8) == 0) each.demand.candidates.pop_back();
