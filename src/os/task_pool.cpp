@@ -8,7 +8,6 @@
 #include <csignal>
 #include <deque>
 #include <list>
-#include <mutex>
 #include <set>
 
 #include "os/interruption.hpp"
@@ -98,7 +97,7 @@ private:
     static void* thread_main(void* argument) {
         auto& thread = *static_cast<PoolThread*>(argument);
         const std::shared_ptr<PoolState> pool = std::move(thread.pool);
-        std::unique_lock lock(pool->mutex);
+        auto lock = lock_eagerly(pool->mutex);
         while (pool->wait_for_task(lock)) pool->run_next_task(thread, lock);
         pool->threads.remove_if([&](const PoolThread& each) { return &each == &thread; });
         return nullptr;
@@ -125,7 +124,7 @@ private:
         lock.unlock();
         task();
         task = nullptr; // what it owns is destroyed outside the lock
-        lock.lock();
+        lock = lock_eagerly(mutex);
 
         a_task_ended = true;
         if (std::exchange(thread.announced, false)) StuckReaders::withdraw(thread.handle);
@@ -160,7 +159,7 @@ void TaskPool::begin(bool single_thread) {
 
 void TaskPool::submit(std::string key, std::function<void()> task) {
     PoolState& pool = *state_;
-    const std::lock_guard lock(pool.mutex);
+    const auto lock = lock_eagerly(pool.mutex);
     if (pool.abandoned_keys.contains(key) || pool.stuck.holds(key)) return;
     pool.queue.push_back({std::move(key), std::move(task)});
     ++pool.unfinished;

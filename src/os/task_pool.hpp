@@ -3,6 +3,7 @@
 #include <functional>
 #include <future>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -10,6 +11,14 @@
 #include "os/stuck_readers.hpp"
 
 namespace gpuward::os {
+
+/// For the mutexes that every task takes for a microsecond. Sleeping on them at once makes `status` a tenth slower.
+inline std::unique_lock<std::mutex> lock_eagerly(std::mutex& mutex) {
+    for (const auto end = Clock::now() + std::chrono::microseconds(40); Clock::now() < end;) {
+        if (mutex.try_lock()) return {mutex, std::adopt_lock};
+    }
+    return std::unique_lock(mutex);
+}
 
 /// Threads for reads that may never return. Tasks come in batches: `begin`, `submit`, `wait`, `abandon`. A thread
 /// that stalls is replaced during `wait`, so it holds up no other task, and it is never joined.

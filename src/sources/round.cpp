@@ -65,7 +65,7 @@ Round::Round(os::TaskPool& pool, os::Folder root, Request request)
 }
 
 void Round::run(std::string key, Task task, Edit if_late) {
-    const std::lock_guard lock(mutex_);
+    const auto lock = os::lock_eagerly(mutex_);
     if (over_) return;
     ++tasks_started_;
     const std::optional<std::size_t> slot = if_late ? std::optional(if_late_.size()) : std::nullopt;
@@ -147,7 +147,7 @@ void Round::follow_up(Task phase) {
 }
 
 void Round::update(const Edit& edit) {
-    const std::lock_guard lock(mutex_);
+    const auto lock = os::lock_eagerly(mutex_);
     if (!over_) edit(snapshot_);
 }
 

@@ -21,7 +21,7 @@ void Survey::open_proc(const os::Folder& root) {
 }
 
 bool Survey::claim(const std::string& work) {
-    const std::lock_guard lock(mutex_);
+    const auto lock = os::lock_eagerly(mutex_);
     return claimed_.insert(work).second;
 }
 

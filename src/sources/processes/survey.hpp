@@ -3,9 +3,9 @@
 #include <array>
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <unordered_set>
 
+#include "os/task_pool.hpp"
 #include "sources/processes/process_cache.hpp"
 #include "sources/round.hpp"
 
@@ -50,7 +50,7 @@ public:
     /// Calls `use` under a lock, unless the evidence has been taken.
     template <class Use>
     void with_evidence(const Use& use) {
-        const std::lock_guard lock(mutex_);
+        const auto lock = os::lock_eagerly(mutex_);
         if (!is_over_) use(evidence_);
     }
     /// What tasks find from now on is dropped.
