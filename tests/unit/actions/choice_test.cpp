@@ -116,10 +116,20 @@ TEST(Choice, TakesPartitionsOfOneDeviceAndAnIntegratedOrLeakyGpuLast) {
         gpu.partition = index < 2 ? index : index - 2;
     }
     EXPECT_EQ(each.chosen(3), (Gpus{2, 3, 4}));
+
+    config::Settings settings;
+    settings.checks.memory.enabled = false; // or the leaky GPU would not be idle at all
+    const auto first_choice = [&] {
+        each.assessment.grades = assess(each.demand, each.snapshot, settings).grades;
+        return each.chosen(1);
+    };
     each.snapshot.gpus[0].shares_system_memory = true;
-    EXPECT_EQ(each.chosen(1), Gpus(1, 1));
+    EXPECT_EQ(first_choice(), Gpus(1, 1));
     each.snapshot.gpus[1].memory_unattributed_bytes = 45 * GiB;
-    EXPECT_EQ(each.chosen(1), Gpus(1, 2));
+    EXPECT_EQ(first_choice(), Gpus(1, 2));
+    EXPECT_EQ(each.assessment.grades[1], Grade::second_choice);
+    settings.checks.memory.baseline = 45 * GiB;
+    EXPECT_EQ(first_choice(), Gpus(1, 1));
 }
 
 TEST(Choice, NamedGpusComeAllInTheirOrderOrNotAtAll) {
