@@ -17,6 +17,7 @@ struct RunnerSettings {
 /// Runs the campaign with real launches, and shows its progress on standard error.
 Campaign launch_campaign(const CampaignPlan& plan, const RunnerSettings& settings);
 
+// These print the planned launches on standard output. Retries depend on results, so they are not shown.
 void print_plan(const CampaignPlan& plan, const RunnerSettings& settings);
 void print_plan_json(const CampaignPlan& plan, const RunnerSettings& settings);
 

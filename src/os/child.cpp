@@ -27,7 +27,7 @@ Result<Pipe> make_pipe() {
 }
 
 Result<int> spawn_in_session(const ChildRequest& request, int output, int errors) {
-    std::vector<std::string> command = request.command;
+    const std::vector<std::string>& command = request.command;
     std::vector<std::string> variables;
     for (const auto& [name, value] : request.environment.value_or(own_environment()))
         variables.push_back(name + '=' + value);

@@ -14,6 +14,7 @@ namespace gpuward::os {
 
 /// For the mutexes that every task takes for a microsecond. Sleeping on them at once makes `status` a tenth slower.
 inline std::unique_lock<std::mutex> lock_eagerly(std::mutex& mutex) {
+    if (mutex.try_lock()) return {mutex, std::adopt_lock};
     for (const auto end = Clock::now() + std::chrono::microseconds(40); Clock::now() < end;) {
         if (mutex.try_lock()) return {mutex, std::adopt_lock};
     }

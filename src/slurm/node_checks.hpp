@@ -34,6 +34,7 @@ private:
     health::Checker idle_;
 };
 
+// These two are the only code that takes a node out of service, or puts it back.
 void drain_node(const HookRequest& request, const std::vector<Finding>& findings, const HookLog& log);
 
 /// `findings` must be fresh results of the default checks.
