@@ -15,10 +15,12 @@ std::string_view take_leading(std::string_view& text, std::string_view allowed) 
 
 std::optional<double> seconds_per(std::string_view unit) {
     if (unit == "ms") return 0.001;
-    if (unit == "s" || unit == "sec") return 1;
-    if (unit == "m" || unit == "min") return 60;
-    if (unit == "h") return 3600;
-    if (unit == "d") return 86400;
+    if (unit.size() > 2 && unit.ends_with('s')) unit.remove_suffix(1);
+    if (unit == "s" || unit == "sec" || unit == "second") return 1;
+    if (unit == "m" || unit == "min" || unit == "minute") return 60;
+    if (unit == "h" || unit == "hr" || unit == "hour") return 3600;
+    if (unit == "d" || unit == "day") return 86400;
+    if (unit == "w" || unit == "week") return 7 * 86400;
     return std::nullopt;
 }
 

@@ -30,7 +30,7 @@ Result<std::uint64_t> parse_size(std::string_view text);
 
 /// "45s", "12m", "3h05m", "2d04h".
 std::string format_duration(Seconds duration);
-/// "1.5" (seconds), "250ms", "90s", "5m", "1h30m", "2d"; up to ten years.
+/// "1.5" (seconds), "250ms", "90s", "5m", "1h30m", "2d", "1w", "3 hours"; up to ten years.
 Result<Seconds> parse_duration(std::string_view text);
 
 /// "2026-12-25T03:00:00.000Z".

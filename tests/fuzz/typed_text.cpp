@@ -1,12 +1,13 @@
 #include "base/json.hpp"
 #include "base/json_writer.hpp"
 #include "base/safe_text.hpp"
+#include "base/times.hpp"
 #include "base/units.hpp"
 #include "model/selector.hpp"
 
 namespace gpuward::fuzz {
 
-/// Selectors, sizes, durations and addresses as users type them, and users' bytes on their way out.
+/// Selectors, sizes, durations, times and addresses as users type them, and users' bytes on their way out.
 void fuzz_typed_text(std::string_view input) {
     std::vector<Gpu> gpus(4);
     for (int i = 0; i < 4; ++i) {
@@ -22,6 +23,12 @@ void fuzz_typed_text(std::string_view input) {
     }
     (void)parse_size(input);
     if (const auto duration = parse_duration(input)) (void)format_duration(*duration);
+    const WallTime now = std::chrono::sys_days(std::chrono::year(2026) / 12 / 30);
+    if (const auto time = parse_time(input, now)) {
+        // An offset can carry a time out of the years that are taken.
+        const auto again = parse_time(format_time(*time), now);
+        if (again && *again != std::chrono::floor<std::chrono::milliseconds>(*time)) __builtin_trap();
+    }
     if (const auto address = PciAddress::parse(input); address && PciAddress::parse(address->text()) != address) {
         __builtin_trap();
     }

@@ -26,6 +26,7 @@ TEST(Text, SizesAndDurationsReadAsPeopleTypeThem) {
     EXPECT_EQ(parse_size("512MB"), 512 * MiB);
     for (const char* wrong : {"", "G", "-1G", "5X", "99999999999T"}) EXPECT_FALSE(parse_size(wrong)) << wrong;
     EXPECT_EQ(parse_duration("1h30m"), Seconds(5400));
+    EXPECT_EQ(parse_duration("1w 2 hours"), Seconds(7 * 86400 + 7200));
     EXPECT_EQ(parse_duration("250ms"), Seconds(0.25));
     for (const char* wrong : {"", "-1", "5x", "m", "1e99"}) EXPECT_FALSE(parse_duration(wrong)) << wrong;
     EXPECT_EQ(format_bytes(68702699520), "64.0 GiB");
