@@ -20,6 +20,7 @@ struct LogRecord {
     std::optional<int> level; // 3 is an error, and lower is worse; most saved logs have none
     bool has_header = false;  // it has a time or a level, so the file is a log
     bool from_kernel = true;  // false where the header shows that a program wrote it
+    bool is_fragment = false; // /dev/kmsg marks it as a piece of a message that was broken up
     std::string origin;       // tells the nodes of a joined log apart
     std::string text;         // without the header and the kernel's escapes
     std::string line;         // as it stands in the log

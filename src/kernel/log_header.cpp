@@ -41,6 +41,7 @@ bool take_record_header(std::string_view& line, LogRecord& record) {
     if (!priority || !sequence || !microseconds) return false;
     note_priority(*priority, record);
     record.sequence = sequence;
+    record.is_fragment = header.starts_with('c') || header.starts_with('+');
     record.uptime_s = static_cast<double>(*microseconds) / 1e6;
     line = rest;
     return true;

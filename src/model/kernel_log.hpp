@@ -7,6 +7,7 @@
 
 #include "base/reading.hpp"
 #include "kernel/gpu_faults.hpp"
+#include "model/process.hpp"
 
 namespace gpuward {
 
@@ -25,6 +26,17 @@ struct KernelEvent : kernel::DriverMessage {
     }
 };
 
+/// A process that the kernel killed for lack of the host's memory. It is no fault of a GPU.
+struct OomKill {
+    std::optional<std::uint64_t> sequence;
+    std::optional<double> uptime_s;
+    int pid = 0; // the host's
+    std::optional<std::uint32_t> uid;
+    std::string name;             // as the process chose it, in any bytes
+    Ownership owner;              // without a pod's name; `unknown` where the log does not give its cgroup
+    bool at_cgroup_limit = false; // a cgroup ran out, and not the node
+};
+
 struct KernelLog {
     /// For a log that could not be read.
     static KernelLog none(Missing reason, std::string why) { return {.missing = reason, .problem = std::move(why)}; }
@@ -33,7 +45,8 @@ struct KernelLog {
     std::string problem{};            // the same, for people
     std::vector<KernelEvent> events{};
     std::optional<std::uint64_t> last_sequence{};
-    bool saved = false; // from a file, and so perhaps of another boot or node
+    bool saved = false;               // from a file, and so perhaps of another boot or node
+    std::vector<OomKill> oom_kills{}; // the latest 1,000, oldest first
 };
 
 } // namespace gpuward

@@ -74,8 +74,12 @@ static void carry_members(Wire& wire, KernelEvent& event) {
          event.cured, event.confirmed);
 }
 
+static void carry_members(Wire& wire, OomKill& kill) {
+    wire(kill.sequence, kill.uptime_s, kill.pid, kill.uid, kill.name, kill.owner, kill.at_cgroup_limit);
+}
+
 static void carry_members(Wire& wire, KernelLog& log) {
-    wire(log.missing, log.problem, log.events, log.last_sequence, log.saved);
+    wire(log.missing, log.problem, log.events, log.last_sequence, log.saved, log.oom_kills);
 }
 
 static void carry_members(Wire& wire, Snapshot& snapshot) {

@@ -13,6 +13,15 @@ Workload Workload::of(const Ownership& owner) {
     return {};
 }
 
+Ownership ownership_of(const kernel::CgroupOwner& cgroup) {
+    return {.slurm_job = cgroup.slurm_job,
+            .slurm_step = cgroup.slurm_step,
+            .slurm_sluid = cgroup.slurm_sluid,
+            .pod_uid = cgroup.pod_uid,
+            .container_id = cgroup.container_id,
+            .container_is_claim = cgroup.container_is_claim};
+}
+
 std::string user_of(const Process& process) {
     if (process.user) return *process.user;
     return process.uid ? std::to_string(*process.uid) : std::string();

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "kernel/cgroup.hpp"
 #include "model/process.hpp"
 
 namespace gpuward {
@@ -30,6 +31,9 @@ struct Workload {
     /// Likewise, but never a SLUID, for those that take only a number, such as scontrol and GCM's records.
     std::string job_number() const { return id == sluid ? std::string() : job_id(); }
 };
+
+/// What a cgroup says by itself, which leaves out a pod's name.
+Ownership ownership_of(const kernel::CgroupOwner& cgroup);
 
 /// The user's name, or else their number; empty where neither is known.
 std::string user_of(const Process& process);

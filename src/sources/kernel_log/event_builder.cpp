@@ -117,6 +117,7 @@ void KernelEventBuilder::add_lines(std::string_view text) {
 
 void KernelEventBuilder::add_record(const kernel::LogRecord& record) {
     if (record.sequence) log_.last_sequence = record.sequence;
+    oom_tracker_.add_record(record, log_.oom_kills);
     auto message = kernel::parse_driver_message(record);
     looks_like_a_log_ = looks_like_a_log_ || record.has_header || message || record.text.starts_with("Linux version ");
     if (!message) return;

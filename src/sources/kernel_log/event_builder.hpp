@@ -1,6 +1,7 @@
 #pragma once
 
 #include "model/kernel_log.hpp"
+#include "sources/kernel_log/oom_tracker.hpp"
 
 namespace gpuward::sources {
 
@@ -18,6 +19,7 @@ private:
     void add_event(KernelEvent event);
 
     KernelLog log_;
+    OomTracker oom_tracker_;
     std::size_t message_count_ = 0;
     bool looks_like_a_log_ = false;
 };

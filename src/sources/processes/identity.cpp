@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "kernel/cgroup.hpp"
 #include "kernel/proc_stat.hpp"
+#include "model/workload.hpp"
 #include "sources/processes/slurm_job.hpp"
 
 namespace gpuward::sources {
@@ -53,12 +54,7 @@ void take_status(Identity& identity, const kernel::ProcStatus& status) {
 }
 
 void take_cgroup(Identity& identity, const kernel::CgroupOwner& cgroup) {
-    identity.owner = {.slurm_job = cgroup.slurm_job,
-                      .slurm_step = cgroup.slurm_step,
-                      .slurm_sluid = cgroup.slurm_sluid,
-                      .pod_uid = cgroup.pod_uid,
-                      .container_id = cgroup.container_id};
-    identity.owner.container_is_claim = cgroup.container_is_claim;
+    identity.owner = ownership_of(cgroup);
     identity.container_user = cgroup.login_uid.value_or(identity.uid.value_or(0));
 }
 
