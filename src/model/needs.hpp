@@ -50,6 +50,8 @@ enum class Needs : std::uint64_t {
     gres = 1ULL << 51,
     leases = 1ULL << 52,
     host_memory = 1ULL << 53,
+    allocation_records = 1ULL << 54,
+    allocations = leases | allocation_records, // a lease is one kind of allocation
 };
 
 constexpr Needs operator|(Needs left, Needs right) {

@@ -7,6 +7,11 @@
 
 namespace gpuward {
 
+std::string_view name_of(AllocationSource source) {
+    constexpr std::string_view names[] = {"slurm", "kubelet", "lease"};
+    return names[static_cast<int>(source)];
+}
+
 std::vector<int> all_indexes(const Snapshot& snapshot) {
     std::vector<int> all(snapshot.gpus.size());
     std::iota(all.begin(), all.end(), 0);

@@ -28,6 +28,18 @@ struct Lease {
     bool shared = false;
 };
 
+enum class AllocationSource : std::uint8_t { slurm, kubelet, lease };
+
+std::string_view name_of(AllocationSource source);
+
+/// GPUs that a job, a pod or a lease has been given, whether or not it uses them.
+struct Allocation {
+    AllocationSource source = AllocationSource::slurm;
+    Ownership owner{};
+    std::string user{};      // as user_of names one; empty where it is not known, as for a pod
+    std::vector<int> gpus{}; // ascending indexes
+};
+
 /// A GPU on the PCI bus that no driver reports: unbound, failed to start, lost, hidden from the caller, or handed to a
 /// virtual machine.
 struct UnclaimedDevice {
@@ -63,6 +75,8 @@ struct Snapshot {
     std::vector<UnclaimedDevice> unclaimed; // with Needs::board
     std::vector<Process> processes;         // by PID, with those that only opened the driver
     std::vector<Lease> leases;
+    std::vector<Allocation> allocations;
+    bool allocations_complete = true; // false where one that is missing may not have ended
     Boot boot;
     Reading<double> ram_used_share; // of the host's, from 0 to 1
     KernelLog kernel_log = KernelLog::none(Missing::invalid, "the kernel's log could not be read");

@@ -43,6 +43,10 @@ static void carry_members(Wire& wire, Lease& lease) {
     wire(lease.gpus, lease.pid, lease.uid, lease.name, lease.user, lease.age_s, lease.shared);
 }
 
+static void carry_members(Wire& wire, Allocation& allocation) {
+    wire(allocation.source, allocation.owner, allocation.user, allocation.gpus);
+}
+
 static void carry_members(Wire& wire, kernel::Culprit& culprit) {
     wire(culprit.name, culprit.pid);
 }
@@ -88,7 +92,8 @@ static void carry_members(Wire& wire, Snapshot& snapshot) {
          snapshot.host_pids_visible, snapshot.own_namespace_complete, snapshot.gpus, snapshot.unclaimed,
          snapshot.processes, snapshot.read_as_root, snapshot.compute_processes_complete,
          snapshot.graphics_clients_complete, snapshot.leases, snapshot.boot.id, snapshot.boot.uptime_s,
-         snapshot.kernel_log, snapshot.acknowledged, snapshot.gres, snapshot.ram_used_share, snapshot.gpus_listed);
+         snapshot.kernel_log, snapshot.acknowledged, snapshot.gres, snapshot.ram_used_share, snapshot.gpus_listed,
+         snapshot.allocations, snapshot.allocations_complete);
 }
 
 std::string encode_snapshot(const Snapshot& snapshot) {

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "model/attribution.hpp"
 #include "os/worker.hpp"
+#include "sources/allocations/allocations.hpp"
 #include "sources/amdgpu/amdgpu_source.hpp"
 #include "sources/leases/leases.hpp"
 #include "sources/node_state.hpp"
@@ -58,6 +59,7 @@ void add_leases(Snapshot& snapshot, os::TaskPool& pool, const Request& request, 
     const std::vector<std::string> ids = ids_of(snapshot, all_indexes(snapshot));
     auto leases =
         read_in_time(pool, request, "leases", lease_timeout, [folder, ids] { return read_leases(folder, ids); });
+    if (!leases) snapshot.allocations_complete = false;
     if (!leases) return snapshot.notes.push_back("leases are not shown: reading them took too long");
     snapshot.leases = std::move(*leases);
     bool directory_answers = true;
@@ -135,6 +137,7 @@ Snapshot Reader::read(const Request& request) {
             snapshot.errors.push_back(fmt::format("listing the GPUs took more than {} s", request.timeout.count()));
         });
     read_node_state(*round, origin_, sources_->kernel_log);
+    read_pod_allocations(*round);
     const auto lease_folder = round->wants(Needs::leases) ? lease_folder_for(origin_) : std::nullopt;
     const auto lease_marks = lease_folder ? look_for_lease_marks(*round, *lease_folder) : nullptr;
 
@@ -146,6 +149,9 @@ Snapshot Reader::read(const Request& request) {
     if (lease_marks && !*lease_marks) snapshot.notes.push_back("leases are not shown: " + lease_marks->error().message);
     if (lease_marks && lease_marks->value_or(false))
         add_leases(snapshot, pool_, request, *lease_folder, sources_->lease_users);
+    if (lease_marks && !*lease_marks && !is_lasting(lease_marks->error().system_code))
+        snapshot.allocations_complete = false;
+    add_lease_allocations(snapshot, pool_, *round);
     snapshot.read_as_root = ::geteuid() == 0;
     snapshot.host = origin_.host_name();
     snapshot.time = origin_.time.value_or(started);

@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "base/result.hpp"
+#include "sources/processes/identity.hpp"
 
 namespace gpuward::sources {
 
@@ -20,6 +21,18 @@ std::optional<kernel::ProcStat> LiveProcesses::stat(int pid) const {
 std::optional<kernel::ProcStatus> LiveProcesses::status(int pid) const {
     if (!proc_) return std::nullopt;
     return kernel::parse_proc_status(proc_->read(fmt::format("{}/status", pid), os::ReadMode::to_end).value_or(""));
+}
+
+Ownership LiveProcesses::owner(int pid) const {
+    if (!proc_) return {.unknown = Missing::denied};
+    const ProcView view{.folder = *proc_};
+    Identity identity = read_identity(view, pid, Missing::unsupported, Needs::process_identity, nullptr);
+    if (identity.alive == false) return {.unknown = Missing::gone};
+    if (identity.owner.slurm_sluid.empty()) return identity.owner;
+    // Only the step's daemon knows the number of a job whose cgroup has its SLUID.
+    Identity numbered = identity;
+    read_details(view, pid, numbered);
+    return numbered.owner.job_from_environment ? identity.owner : numbered.owner;
 }
 
 bool LiveProcesses::has_ended(int pid) const {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernel/proc_stat.hpp"
+#include "model/process.hpp"
 #include "os/folder.hpp"
 
 namespace gpuward::sources {
@@ -15,6 +16,8 @@ public:
 
     std::optional<kernel::ProcStat> stat(int pid) const;
     std::optional<kernel::ProcStatus> status(int pid) const;
+    /// By its cgroup, and never by its environment. It is unknown as `gone` once the process has ended.
+    Ownership owner(int pid) const;
     bool has_ended(int pid) const;
     bool is_stopped(int pid) const;
     /// `pid` and its ancestors, nearest first.

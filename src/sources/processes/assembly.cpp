@@ -221,10 +221,7 @@ private:
         snapshot_.processes.reserve(rows_.size());
         for (auto& [key, row] : rows_) {
             row.user = row.uid ? users.known(*row.uid) : row.uid.reason();
-            if (const auto pod = evidence_.pods.find(row.owner.pod_uid); pod != evidence_.pods.end()) {
-                row.owner.pod_name = pod->second.name;
-                row.owner.pod_namespace = pod->second.in_namespace;
-            }
+            name_pod(row.owner, evidence_.pods);
             std::ranges::sort(row.gpus, {}, &GpuUse::gpu);
             snapshot_.processes.push_back(std::move(static_cast<Process&>(row)));
         }

@@ -76,4 +76,11 @@ PodNames read_pod_names(const os::Folder& root) {
     return pods;
 }
 
+void name_pod(Ownership& owner, const PodNames& pods) {
+    const auto pod = pods.find(owner.pod_uid);
+    if (pod == pods.end()) return;
+    owner.pod_name = pod->second.name;
+    owner.pod_namespace = pod->second.in_namespace;
+}
+
 } // namespace gpuward::sources

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/reading.hpp"
+#include "model/process.hpp"
 #include "os/folder.hpp"
 
 // The names that people know users and pods by.
@@ -43,5 +44,7 @@ using PodNames = std::unordered_map<std::string, PodName>;
 
 /// By UID, from the kubelet's log folders: /var/log/pods/NAMESPACE_NAME_UID.
 PodNames read_pod_names(const os::Folder& root);
+/// Fills in the name and namespace of the owner's pod, where they are known.
+void name_pod(Ownership& owner, const PodNames& pods);
 
 } // namespace gpuward::sources
