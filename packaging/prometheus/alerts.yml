@@ -48,6 +48,17 @@ groups:
         labels: {severity: info}
         annotations:
           summary: 'Job {{ $labels.slurm_job }} of {{ $labels.user }} has left its GPUs on {{ $labels.instance }} idle'
+      - alert: GpuAllocatedUnused
+        # An hour leaves time to pull an image or prepare data.
+        expr: gpuward_gpu_allocated_unused == 1
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: >-
+            {{ if $labels.slurm_job }}Job {{ $labels.slurm_job }}{{ else if $labels.pod }}Pod
+            {{ $labels.namespace }}/{{ $labels.pod }}{{ else if $labels.pod_uid }}Pod
+            {{ $labels.pod_uid }}{{ else }}User {{ $labels.user }}{{ end }} has no process on GPU
+            {{ $labels.gpu }} of {{ $labels.instance }}
   - name: gpuward-monitor
     rules:
       - alert: GpuwardDown
@@ -76,3 +87,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: 'The monitor on {{ $labels.instance }} could not reload its settings'
+      - alert: GpuwardHistoryFailing
+        expr: gpuward_history_working == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The monitor on {{ $labels.instance }} cannot write its history'

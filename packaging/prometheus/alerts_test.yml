@@ -77,6 +77,29 @@ tests:
           - exp_labels: {severity: info, instance: a, slurm_job: "1", user: u}
             exp_annotations: {summary: Job 1 of u has left its GPUs on a idle}
 
+  - name: a GPU that is allocated and unused for an hour, but not one that is used now and then
+    interval: 1m
+    input_series:
+      - {series: 'gpuward_gpu_allocated_unused{instance="a", gpu="g0", slurm_job="1"}', values: 1x70}
+      - {series: 'gpuward_gpu_allocated_unused{instance="a", gpu="g1", slurm_job="1"}', values: 0x70}
+      - {series: 'gpuward_gpu_allocated_unused{instance="a", gpu="g2", slurm_job="1"}', values: 1x30 0 1x39}
+      - {series: 'gpuward_gpu_allocated_unused{instance="a", gpu="g3", namespace="n", pod="p"}', values: 1x70}
+      - {series: 'gpuward_gpu_allocated_unused{instance="a", gpu="g4", pod_uid="6f"}', values: 1x70}
+      - {series: 'gpuward_gpu_allocated_unused{instance="a", gpu="g5", user="u"}', values: 1x70}
+    alert_rule_test:
+      - {alertname: GpuAllocatedUnused, eval_time: 55m, exp_alerts: []}
+      - alertname: GpuAllocatedUnused
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: a, gpu: g0, slurm_job: "1"}
+            exp_annotations: {summary: Job 1 has no process on GPU g0 of a}
+          - exp_labels: {severity: info, instance: a, gpu: g3, namespace: "n", pod: p}
+            exp_annotations: {summary: Pod n/p has no process on GPU g3 of a}
+          - exp_labels: {severity: info, instance: a, gpu: g4, pod_uid: 6f}
+            exp_annotations: {summary: Pod 6f has no process on GPU g4 of a}
+          - exp_labels: {severity: info, instance: a, gpu: g5, user: u}
+            exp_annotations: {summary: User u has no process on GPU g5 of a}
+
   - name: the monitor itself
     interval: 1m
     input_series:
@@ -92,6 +115,8 @@ tests:
       - {series: 'gpuward_sink_dropped_total{instance="b", sink="otlp-logs"}', values: 0+1x10}
       - {series: 'gpuward_sink_dropped_total{instance="b", sink="stdout"}', values: 3x10}
       - {series: 'gpuward_config_loaded{instance="b"}', values: 0x10}
+      - {series: 'gpuward_history_working{instance="b"}', values: 0x10}
+      - {series: 'gpuward_history_working{instance="well"}', values: 1 0x2 1x7}
     alert_rule_test:
       - alertname: GpuwardDown
         eval_time: 6m
@@ -115,3 +140,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: b}
             exp_annotations: {summary: The monitor on b could not reload its settings}
+      - {alertname: GpuwardHistoryFailing, eval_time: 3m, exp_alerts: []}
+      - alertname: GpuwardHistoryFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: b}
+            exp_annotations: {summary: The monitor on b cannot write its history}

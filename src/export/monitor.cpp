@@ -33,8 +33,8 @@ Result<> validate(const config::MonitorSettings& settings) {
 
 timeline::SamplingPlan plan_for(const config::Settings& settings, const health::Checker& checker) {
     const Seconds interval = settings.monitor.interval;
-    auto plan = timeline::monitoring_plan(all_gpu_needs | usual_process_needs | Needs::leases | checker.request().needs,
-                                          interval);
+    auto plan = timeline::monitoring_plan(
+        all_gpu_needs | usual_process_needs | Needs::allocations | checker.request().needs, interval);
     plan.request.gres_file = settings.slurm.gres_conf;
     plan.request.timeout = settings.read_timeout;
     plan.slow_interval = settings.monitor.slow_interval.value_or(std::min(plan.slow_interval, 30 * interval));

@@ -14,6 +14,7 @@ from pathlib import Path
 from support import wait_for
 
 GIB = 1 << 30
+CHECKPOINT = "var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 SERIES = re.compile(r'([a-zA-Z_][\w:]*)(?:\{(.*)\})? (\S+)')
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
@@ -119,6 +120,10 @@ def pod_cgroup(uid, container):
     return f"/kubepods/burstable/pod{uid}/{container}"
 
 
+def checkpoint_entry(pod, ids, resource="amd.com/gpu"):
+    return {"PodUID": pod, "ContainerName": "main", "ResourceName": resource, "DeviceIDs": ids, "AllocResp": ""}
+
+
 class Node:
     def __init__(self, gpuward, root):
         self.gpuward, self.root = gpuward, root
@@ -153,6 +158,14 @@ class Node:
         os.rename(self.records / str(pid), self.root / "ended")
         shutil.rmtree(self.root / "ended")
         shutil.rmtree(self.root / f"proc/{pid}")
+
+    def give_to_pods(self, *entries, running=True, **more):
+        """Writes the kubelet's checkpoint, and the cgroups of its pods if they run."""
+        (self.root / CHECKPOINT).parent.mkdir(parents=True, exist_ok=True)
+        data = {"PodDeviceEntries": entries, "RegisteredDevices": {}}
+        put(self.root / CHECKPOINT, json.dumps({"Data": data, "Checksum": 1, **more}))
+        for entry in entries if running else []:
+            (self.root / f"sys/fs/cgroup{pod_cgroup(entry['PodUID'], '')}").mkdir(parents=True, exist_ok=True)
 
     def name_pod(self, namespace, name, uid):
         (self.root / f"var/log/pods/{namespace}_{name}_{uid}").mkdir(parents=True)

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import yaml
-from monitor_rig import GIB, Node, fetch, running, slurm_cgroup
+from monitor_rig import GIB, Node, checkpoint_entry, fetch, running, slurm_cgroup
 from process_rig import stand_in_for_kfd
 from support import AS_NOBODY, BINARY, REPOSITORY, need_namespaces, need_programs
 
@@ -106,8 +106,10 @@ def test_promtool_passes_the_alert_rules_and_their_tests():
     assert set(re.findall(r"alert: (\w+)", rules)) == set(re.findall(r"alertname: (\w+)", tests))
 
 
-def test_rules_and_docs_name_only_metrics_that_exist(gpuward, tmp_path):
-    with running(gpuward, "demo", "--fault", "ecc", "monitor", "--listen", "0", "--per-pid", "--jsonl", "-") as monitor:
+def test_rules_and_docs_name_only_metrics_that_exist(gpuward, simulated):
+    node = Node(gpuward, simulated("--fault", "ecc"))
+    node.give_to_pods(checkpoint_entry("a" * 32, [node.ids[0]]))
+    with node.monitor("--per-pid", "--jsonl", "-", interval="10") as monitor:
         exported = {name for name, _, _ in monitor.metrics().series}
     for path in (PACKAGING / "prometheus/alerts.yml", REPOSITORY / "docs/monitoring.md"):
         assert set(re.findall(r"\bgpuward_\w*[a-z]\b(?![*<])", path.read_text())) - exported <= {

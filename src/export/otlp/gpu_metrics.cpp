@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "export/allocated_gpus.hpp"
 #include "export/field_metrics.hpp"
 #include "export/holdings.hpp"
 
@@ -113,16 +114,32 @@ std::string attribute_for(std::string_view label) {
     return std::string(found == names.end() ? label : found->second);
 }
 
+Attributes holder_attributes(const Gpu& gpu, const std::vector<Label>& holder) {
+    Attributes attributes = hardware_id(gpu, Scope::gpu);
+    for (const Label& label : holder) {
+        if (!label.value.empty()) attributes.push_back({attribute_for(label.name), label.value});
+    }
+    return attributes;
+}
+
 Metric held_memory(const timeline::Sample& sample, HolderKind kind, std::string_view noun) {
     Metric metric{fmt::format("gpuward.{}.memory.usage", noun), "By", "", Instrument::up_down_counter};
     for (const Holding& holding : holdings(sample, kind)) {
-        Point point{hardware_id(*holding.gpu, Scope::gpu), static_cast<std::int64_t>(holding.bytes)};
-        for (const Label& label : holding.labels) {
-            if (!label.value.empty()) point.attributes.push_back({attribute_for(label.name), label.value});
-        }
-        metric.points.push_back(std::move(point));
+        metric.points.push_back(
+            {holder_attributes(*holding.gpu, holding.labels), static_cast<std::int64_t>(holding.bytes)});
     }
     return metric;
+}
+
+void add_allocations(std::vector<Metric>& metrics, const timeline::Sample& sample) {
+    Metric allocated{"gpuward.gpu.allocated"}, unused{"gpuward.gpu.allocated.unused"};
+    for (const AllocatedGpu& one : allocated_gpus(sample)) {
+        const Attributes attributes = holder_attributes(*one.gpu, one.labels);
+        allocated.points.push_back({attributes, std::int64_t{1}});
+        if (one.unused) unused.points.push_back({attributes, std::int64_t{*one.unused}});
+    }
+    metrics.push_back(std::move(allocated));
+    metrics.push_back(std::move(unused));
 }
 
 Metric dropped_messages(const MonitorStatus& status) {
@@ -147,6 +164,7 @@ std::vector<Metric> otlp_metrics(const timeline::Sample& sample, const MonitorSt
     metrics.push_back(held_memory(sample, HolderKind::pod, "pod"));
     metrics.push_back(held_memory(sample, HolderKind::container, "container"));
     metrics.push_back(held_memory(sample, HolderKind::user, "user"));
+    add_allocations(metrics, sample);
     metrics.push_back(otlp_check_metric(sample.report.findings));
     metrics.push_back(dropped_messages(status));
     return metrics;

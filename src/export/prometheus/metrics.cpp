@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "export/allocated_gpus.hpp"
 #include "export/field_metrics.hpp"
 #include "export/holdings.hpp"
 #include "version.hpp"
@@ -17,6 +18,12 @@ struct LabelledGpu {
 
 Labels gpu_labels(const Gpu& gpu) {
     return Labels().add("gpu", gpu.id()).add("device", gpu.device_id());
+}
+
+Labels holder_labels(const Gpu& gpu, const std::vector<Label>& holder) {
+    Labels labels = gpu_labels(gpu);
+    for (const Label& label : holder) labels.add_if_any(label.name, label.value);
+    return labels;
 }
 
 double unix_seconds(WallTime time) {
@@ -73,9 +80,17 @@ void write_readings(Exposition& out, const std::vector<LabelledGpu>& gpus, const
 void write_holdings(Exposition& out, const timeline::Sample& sample, HolderKind kind, std::string_view noun) {
     out.gauge(fmt::format("gpuward_{}_memory_bytes", noun), fmt::format("GPU memory that a {} holds.", noun));
     for (const Holding& holding : holdings(sample, kind)) {
-        Labels labels = gpu_labels(*holding.gpu);
-        for (const Label& label : holding.labels) labels.add_if_any(label.name, label.value);
-        out.add(labels, static_cast<double>(holding.bytes));
+        out.add(holder_labels(*holding.gpu, holding.labels), static_cast<double>(holding.bytes));
+    }
+}
+
+void write_allocations(Exposition& out, const timeline::Sample& sample) {
+    const std::vector<AllocatedGpu> allocated = allocated_gpus(sample);
+    out.gauge("gpuward_gpu_allocated", "A job, pod or lease has been given the GPU. Always 1.");
+    for (const AllocatedGpu& one : allocated) out.add(holder_labels(*one.gpu, one.labels), 1);
+    out.gauge("gpuward_gpu_allocated_unused", "1 where whoever was given the GPU has no process on it, else 0.");
+    for (const AllocatedGpu& one : allocated) {
+        if (one.unused) out.add(holder_labels(*one.gpu, one.labels), *one.unused);
     }
 }
 
@@ -150,6 +165,7 @@ void write_sample(Exposition& out, const timeline::Sample& sample, const config:
     write_identities(out, gpus, devices);
     write_readings(out, gpus, devices);
     write_workloads(out, sample, gpus, settings.per_pid);
+    write_allocations(out, sample);
     write_checks(out, sample.report);
     if (std::ranges::count(settings.names, "amd") > 0) write_amd_names(out, sample, settings.amd_prefix);
     if (std::ranges::count(settings.names, "dcgm") > 0) write_dcgm_names(out, sample);
