@@ -69,7 +69,25 @@ spec:
             - name: pod-logs # only the folders' names are read: they give each pod's name and namespace
               mountPath: /var/log/pods
               readOnly: true
+            - name: device-plugins # the kubelet's checkpoint says which pod was given which GPU
+              mountPath: /var/lib/kubelet/device-plugins
+              readOnly: true
+            - name: cgroups # a pod's cgroup shows that it still runs, and a container may see only its own
+              mountPath: /sys/fs/cgroup
+              readOnly: true
+            - name: state # the history outlasts the pod, and `gpuward history` on the host reads it
+              mountPath: /var/lib/gpuward
       volumes:
         - name: pod-logs
           hostPath:
             path: /var/log/pods
+        - name: device-plugins
+          hostPath:
+            path: /var/lib/kubelet/device-plugins
+        - name: cgroups
+          hostPath:
+            path: /sys/fs/cgroup
+        - name: state
+          hostPath:
+            path: /var/lib/gpuward
+            type: DirectoryOrCreate

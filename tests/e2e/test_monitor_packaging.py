@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import yaml
-from monitor_rig import GIB, Node, checkpoint_entry, fetch, running, slurm_cgroup
+from monitor_rig import CHECKPOINT, GIB, Node, checkpoint_entry, fetch, running, slurm_cgroup
 from process_rig import stand_in_for_kfd
 from support import AS_NOBODY, BINARY, REPOSITORY, need_namespaces, need_programs
 
@@ -41,6 +41,18 @@ def test_a_service_rates_under_3_and_hides_no_process_or_gpu(unit):
     assert float(re.search(r"exposure level for \S+: ([\d.]+)", rating)[1]) < 3.0
     for key in ("ProtectProc", "ProcSubset", "PrivateUsers", "PrivateDevices", "DeviceAllow", "ProtectClock"):
         assert setting(key, unit) == []
+
+
+@pytest.mark.parametrize("unit", ["gpuward-monitor.service", "gpuward-check.service"])
+def test_a_service_that_keeps_history_has_a_lasting_user_and_a_dynamic_users_sandbox(unit):
+    (user,) = re.findall(r"^u (\S+)", (PACKAGING / "sysusers.d/gpuward.conf").read_text(), re.MULTILINE)
+    expected = {"User": user, "StateDirectory": "gpuward", "StateDirectoryMode": "0755", "UMask": "0022",
+                "ProtectSystem": "strict", "ProtectHome": "yes", "PrivateTmp": "yes", "RemoveIPC": "yes",
+                "NoNewPrivileges": "yes", "RestrictSUIDSGID": "yes"}
+    assert {key: setting(key, unit)[-1] for key in expected} == expected and setting("DynamicUser", unit) == []
+    allowed, denied = (system_calls(line.lstrip("~").split()) for line in setting("SystemCallFilter", unit))
+    assert {"fsync", "fdatasync", "fcntl", "flock", "mmap", "ftruncate", "fchmod", "pwrite64", "unlink",
+            "kill"} <= allowed - denied
 
 
 def test_the_services_capabilities_show_it_other_users_processes(gpuward, simulated, public_folder):
@@ -124,6 +136,15 @@ def test_the_daemonsets_command_line_serves_its_probe(gpuward):
     words = [word.replace("$(HOST_IP)", "127.0.0.1").replace(port, "0") for word in container["args"]]
     with running(gpuward, "demo", *words) as monitor:
         assert fetch(monitor.url + container["livenessProbe"]["httpGet"]["path"][1:]) == "ok\n"
+
+
+def test_the_daemonset_can_write_only_to_the_hosts_state_folder():
+    pod = yaml.safe_load((PACKAGING / "kubernetes/daemonset.yaml").read_text())["spec"]["template"]["spec"]
+    host_paths = {volume["name"]: volume["hostPath"]["path"] for volume in pod["volumes"]}
+    mounts = pod["containers"][0]["volumeMounts"]
+    assert {mount["name"]: mount["mountPath"] for mount in mounts} == host_paths
+    assert [mount["mountPath"] for mount in mounts if not mount.get("readOnly")] == ["/var/lib/gpuward"]
+    assert os.path.dirname(f"/{CHECKPOINT}") in host_paths.values()
 
 
 @pytest.mark.parametrize("words, code, message", [

@@ -2,13 +2,15 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
-from support import BINARY, REPOSITORY, clean_environment, need_programs
+from support import BINARY, REPOSITORY, clean_environment, need_namespaces, need_programs
 
 BUILD = BINARY.parent
+INSTALL_SCRIPT = REPOSITORY / "cmake/postinst"
 OLD_SYSROOT = os.environ.get("GPUWARD_OLD_SYSROOT")
 only_when_packaging = pytest.mark.skipif(not OLD_SYSROOT, reason="run by ./dev package --verify")
 
@@ -78,16 +80,34 @@ def test_the_tarball_runs_wherever_it_is_unpacked(unpacked, node, pids):
 
 def test_the_deb_installs_and_runs(tmp_path, node, pids):
     need_programs("dpkg-deb")
-    output_of("dpkg-deb", "--extract", packed("DEB", "*.deb", tmp_path), tmp_path / "root")
+    output_of("dpkg-deb", "--raw-extract", packed("DEB", "*.deb", tmp_path), tmp_path / "root")
     assert pids_from_program(tmp_path / "root/usr/bin/gpuward", node=node) == pids
     assert list((tmp_path / "root/usr/lib/systemd/system").glob("gpuward*.service"))
+    assert (tmp_path / "root/usr/lib/sysusers.d/gpuward.conf").is_file()
+    assert (tmp_path / "root/DEBIAN/postinst").read_text() == INSTALL_SCRIPT.read_text()
 
 
 def test_the_rpm_installs_and_runs(tmp_path, node, pids):
     need_programs("rpmbuild", "rpm2archive")
     (tmp_path / "root").mkdir()
-    output_of("sh", "-c", 'rpm2archive - <"$0" | tar -xz', packed("RPM", "*.rpm", tmp_path), cwd=tmp_path / "root")
+    package = packed("RPM", "*.rpm", tmp_path)
+    output_of("sh", "-c", 'rpm2archive - <"$0" | tar -xz', package, cwd=tmp_path / "root")
     assert pids_from_program(tmp_path / "root/usr/bin/gpuward", node=node) == pids
+    assert "systemd-sysusers gpuward.conf" in output_of("rpm", "--dbpath", tmp_path / "db", "-qp", "--scripts", package)
+
+
+def test_the_install_script_gives_the_services_user_the_state_folder_but_not_roots_files(tmp_path):
+    need_namespaces()
+    need_programs("systemd-sysusers")
+    shutil.copytree(REPOSITORY / "packaging/sysusers.d", tmp_path / "etc/sysusers.d")
+    state = tmp_path / "lib/gpuward"
+    state.mkdir(parents=True, mode=0o700)
+    (state / "acknowledged.json").touch()
+    twice = 'mount --bind "$1/etc" /etc && mount --bind "$1/lib" /var/lib && "$0" configure && "$0" configure'
+    output_of("unshare", "--mount", "--propagation=private", "sh", "-c", twice, INSTALL_SCRIPT, tmp_path)
+    (uid,) = re.findall(r"^gpuward:x:(\d+):.*nologin$", (tmp_path / "etc/passwd").read_text(), re.MULTILINE)
+    assert (state.stat().st_uid, state.stat().st_mode & 0o7777) == (int(uid), 0o755)
+    assert (state / "acknowledged.json").stat().st_uid == 0
 
 
 def test_cmake_finds_the_package(unpacked, tmp_path, node, pids):
