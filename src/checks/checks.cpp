@@ -110,9 +110,10 @@ std::vector<Finding> judge(const Snapshot& snapshot, const std::vector<int>& gpu
         }
         check->run(inspection);
         if (findings.size() > before) continue;
-        // Where gpu-count runs, it says whether having no GPU is a fault.
+        // Where gpu-count runs, it says whether having no GPU is a fault. It knows nothing of an empty selection.
+        const bool is_excused = counts_gpus && (!gpus.empty() || snapshot.gpus.empty());
         inspection.add(
-            {.verdict = counts_gpus ? Verdict::skip : Verdict::unknown, .message = "there is no GPU to check"});
+            {.verdict = is_excused ? Verdict::skip : Verdict::unknown, .message = "there is no GPU to check"});
     }
     return findings;
 }

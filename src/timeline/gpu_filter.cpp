@@ -2,33 +2,50 @@
 
 #include <algorithm>
 
+#include "base/lists.hpp"
 #include "model/selector.hpp"
 
 namespace gpuward::timeline {
+namespace {
+
+std::map<std::string, std::size_t> partitions_by_device(const std::vector<Gpu>& gpus) {
+    std::map<std::string, std::size_t> counts;
+    for (const Gpu& gpu : gpus) ++counts[gpu.device_id()];
+    return counts;
+}
+
+} // namespace
 
 Result<> GpuFilter::follow(const std::vector<Gpu>& gpus) {
-    if (!is_set()) return {};
+    if (!is_set() || gpus.empty()) return {};
     const std::size_t devices = device_count(gpus);
-    if (devices == 0 || (devices <= most_devices_ && !ids_.empty())) return {};
+    if (devices <= most_devices_ && !choices_.empty()) {
+        if (apply(gpus).empty()) return fail("every GPU that --gpus {} chose has gone", selectors_);
+        return {};
+    }
     most_devices_ = std::max(most_devices_, devices);
-    ids_.clear();
+    choices_.clear();
     const auto chosen = select_gpus(selectors_, gpus);
     if (!chosen) return pass_on(chosen);
+    const auto partitions = partitions_by_device(gpus);
     for (const int index : *chosen) {
         const std::string device = gpus[index].device_id();
-        const bool whole = std::ranges::all_of(gpus, [&](const Gpu& gpu) {
-            return std::ranges::count(*chosen, gpu.index) > 0 || gpu.device_id() != device;
-        });
-        ids_.push_back(whole ? device : gpus[index].id());
+        choices_[device].partitions = partitions.at(device);
+        choices_[device].ids.insert(gpus[index].id());
     }
     return {};
 }
 
 std::vector<int> GpuFilter::apply(const std::vector<Gpu>& gpus) const {
-    const auto listed = [&](const std::string& id) { return std::ranges::count(ids_, id) > 0; };
+    if (!is_set()) return mapped(gpus, &Gpu::index);
+    const auto partitions = partitions_by_device(gpus);
     std::vector<int> passed;
     for (const Gpu& gpu : gpus) {
-        if (!is_set() || listed(gpu.id()) || listed(gpu.device_id())) passed.push_back(gpu.index);
+        const auto found = choices_.find(gpu.device_id());
+        if (found == choices_.end()) continue;
+        const auto& [device, choice] = *found;
+        const bool is_whole = choice.ids.size() == choice.partitions || partitions.at(device) != choice.partitions;
+        if (is_whole || choice.ids.contains(gpu.id())) passed.push_back(gpu.index);
     }
     return passed;
 }

@@ -41,6 +41,7 @@ struct ScriptedNode {
             Gpu& gpu = snapshot.gpus.emplace_back();
             gpu.index = static_cast<int>(snapshot.gpus.size()) - 1;
             gpu.pci = truth.pci;
+            gpu.partition = truth.partition;
             gpu.state = is_full && stalls_on_slow_readings ? GpuState::unresponsive : truth.state;
             if (gpu.state != GpuState::active) continue;
             gpu.busy_percent = truth.busy_percent;
@@ -169,6 +170,24 @@ TEST(Sampler, TheSelectionStaysOnItsGpuWhenIndexesShift) {
     EXPECT_EQ(sampler.take()->gpus, std::vector{1});
     node.gpus.erase(node.gpus.begin());
     EXPECT_EQ(sampler.take()->gpus, std::vector{0});
+}
+
+TEST(Sampler, TheSelectionTakesAllOfADeviceThatIsPartitionedAnew) {
+    ScriptedNode node;
+    const auto split_first_into = [&, whole = node.gpus](int partitions) {
+        node.gpus = whole;
+        node.gpus.insert(node.gpus.begin(), partitions - 1, whole[0]);
+        for (int number = 0; partitions > 1 && number < partitions; ++number) node.gpus[number].partition = number;
+    };
+    split_first_into(4);
+    Sampler sampler = node.sampler("2-3");
+    EXPECT_EQ(sampler.take()->gpus, (std::vector{2, 3}));
+    split_first_into(1);
+    EXPECT_EQ(sampler.take()->gpus, std::vector{0});
+    split_first_into(2);
+    EXPECT_EQ(sampler.take()->gpus, (std::vector{0, 1}));
+    split_first_into(4);
+    EXPECT_EQ(sampler.take()->gpus, (std::vector{2, 3}));
 }
 
 TEST(Sampler, SelectsNothingAndSaysWhyUntilItsGpuAppears) {
