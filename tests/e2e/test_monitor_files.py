@@ -33,6 +33,35 @@ def test_rotation_keeps_the_newest_lines_whole_and_in_order(gpuward, node, tmp_p
     assert printed.endswith("".join(file.read_text() for file in files))
 
 
+@pytest.mark.parametrize("pinned, keep", [("out", 3), ("out.1", 3), ("out.3", 3), ("out", 5), ("out", 0)])
+def test_a_rotation_that_cannot_rename_loses_nothing(gpuward, node, tmp_path, pinned, keep):
+    need_namespaces()
+    log = tmp_path / "logs/out"
+    log.parent.mkdir()
+    log.touch()
+    older = {f"out.{number}": f"old {number}\n" for number in (1, 2, 3)}
+    for name, text in older.items():
+        (log.parent / name).write_text(text)
+    pin = ["unshare", "--mount", "sh", "-ec", 'mount --bind "$0" "$0"; exec "$@"', log.parent / pinned]
+    done = gpuward("--root", node.root, "monitor", "--count", 20, "--interval", "2ms", "--jsonl", "-", "--jsonl", log,
+                   "--rotate-size", "64K", "--rotate-keep", keep, prefix=pin)
+    assert {file.name: file.read_text() for file in log.parent.iterdir()} == {"out": done.stdout, **older}
+    assert done.stderr.count("cannot rotate") == 1
+
+
+def test_rotation_resumes_once_it_can_and_fills_a_gap_before_it_drops_a_file(node, tmp_path):
+    log, first, third = (tmp_path / name for name in ("out", "out.1", "out.3"))
+    first.mkdir()
+    third.write_text("old\n")
+    with node.monitor("--jsonl", log, "--records", "sample", "--rotate-size", "1K", interval="1h") as monitor:
+        monitor.sample_now()
+        wait_for(lambda: "cannot rotate" in monitor.errors and len(read_records(log)) == 2)
+        first.rmdir()
+        monitor.sample_now()
+        monitor.stop()
+    assert (len(read_records(log)), len(read_records(first)), third.read_text()) == (1, 2, "old\n")
+
+
 def test_it_appends_after_a_torn_line_and_follows_a_moved_file(node, tmp_path):
     log = tmp_path / "out.jsonl"
     log.write_text('{"torn')

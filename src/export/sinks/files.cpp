@@ -6,6 +6,8 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <utility>
+#include <vector>
 
 #include "os/fd.hpp"
 #include "os/files.hpp"
@@ -69,6 +71,28 @@ bool ends_in_mid_line(const std::string& path, const struct stat& status) {
     return file && ::pread(file.get(), &last, 1, status.st_size - 1) == 1 && last != '\n';
 }
 
+/// Frees `path` by moving each file up one number. Where that fails, it puts back what it has moved.
+Result<> shift_files(const std::string& path, int keep) {
+    const auto failure = [&](int code) { return fail_system(code, "cannot rotate " + path); };
+    if (keep == 0) return ::unlink(path.c_str()) == 0 ? Result<>() : failure(errno);
+    std::vector<std::string> names{path}; // each takes the next one's name, and the last is free
+    struct stat status{};
+    for (int number = 1; number <= keep; ++number) {
+        names.push_back(fmt::format("{}.{}", path, number));
+        if (::lstat(names.back().c_str(), &status) != 0) break;
+        if (S_ISDIR(status.st_mode)) return failure(EISDIR);
+        if (number == keep) names.push_back(path + ".expired");
+    }
+    for (std::size_t free = names.size() - 1; free > 0; --free) {
+        if (std::rename(names[free - 1].c_str(), names[free].c_str()) == 0) continue;
+        const int code = errno;
+        while (free + 1 < names.size() && std::rename(names[free + 1].c_str(), names[free].c_str()) == 0) ++free;
+        return failure(code);
+    }
+    if (names.back() == path + ".expired") ::unlink(names.back().c_str());
+    return {};
+}
+
 class LineFile final : public Destination {
 public:
     LineFile(std::string path, Rotation rotation) : path_(std::move(path)), rotation_(rotation) {}
@@ -113,14 +137,14 @@ private:
                ::lstat(path_.c_str(), &name) == 0 && S_ISREG(name.st_mode); // never rename a link or a device
     }
 
+    /// A file that cannot be rotated goes on growing, which is better than losing lines.
     Result<> rotate() {
-        const auto numbered = [&](int number) { return number == 0 ? path_ : fmt::format("{}.{}", path_, number); };
-        for (int number = rotation_.keep; number > 0; --number) {
-            if (std::rename(numbered(number - 1).c_str(), numbered(number).c_str()) != 0 && errno != ENOENT) {
-                return fail_system(errno, "cannot rotate " + path_);
-            }
-        }
-        if (rotation_.keep == 0 && ::unlink(path_.c_str()) != 0) return fail_system(errno, "cannot rotate " + path_);
+        // Each try moves the older files about, so the next waits until the file has grown by a tenth of its limit.
+        const off_t grown = status_.st_size - unrotated_size_.value_or(0);
+        if (unrotated_size_ && grown >= 0 && std::cmp_less(grown, rotation_.size_bytes / 10)) return {};
+        const auto shifted = shift_files(path_, rotation_.keep);
+        if (!shifted && !unrotated_size_) os::tell(shifted.error().message + "; it will grow past its limit");
+        unrotated_size_ = shifted ? std::nullopt : std::optional(status_.st_size);
         return follow_path();
     }
 
@@ -133,6 +157,7 @@ private:
 
     std::string path_;
     Rotation rotation_;
+    std::optional<off_t> unrotated_size_; // when the last rotation failed
     os::Fd file_;
     struct stat status_{};
     bool mid_line_ = false;
