@@ -8,6 +8,7 @@
 #include "export/http/endpoint.hpp"
 #include "export/publisher.hpp"
 #include "health/checker.hpp"
+#include "os/error_queue.hpp"
 #include "os/files.hpp"
 #include "os/interruption.hpp"
 #include "timeline/events.hpp"
@@ -184,6 +185,7 @@ Result<int> run_monitor(const MonitorRequest& request) {
 #ifdef M_ARENA_MAX
     ::mallopt(M_ARENA_MAX, 2); // otherwise each thread keeps a heap as large as the largest sample that it ever read
 #endif
+    os::queue_errors();
     return Monitor(request).run();
 }
 

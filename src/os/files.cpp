@@ -12,6 +12,7 @@
 
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
+#include "os/error_queue.hpp"
 #include "os/fd.hpp"
 #include "os/raw_io.hpp"
 
@@ -125,7 +126,7 @@ int print_failure() {
 }
 
 void print_error(std::string_view text) {
-    (void)write_all(STDERR_FILENO, text);
+    if (!add_to_error_queue(text)) (void)write_all(STDERR_FILENO, text);
 }
 
 void tell(std::string_view message) {

@@ -3,6 +3,7 @@
 #include "compat/gcm/subcommand.hpp"
 #include "compat/gcm/window.hpp"
 #include "config/settings.hpp"
+#include "os/error_queue.hpp"
 #include "os/files.hpp"
 #include "os/interruption.hpp"
 #include "timeline/sampler.hpp"
@@ -109,6 +110,7 @@ Result<int> run_monitor(const Invocation& invocation) {
     if (invocation.values.count("collect_interval") < 1 || invocation.values.count("push_interval") < 1) {
         return fail_usage("--collect-interval and --push-interval must be at least 1");
     }
+    os::queue_errors();
     return GcmMonitor(invocation).run();
 }
 
