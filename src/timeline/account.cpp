@@ -32,7 +32,7 @@ void Account::add(const WorkloadUse& use, WallTime time, Seconds at) {
         if (held_before.contains(id)) gpu_seconds += (at - duration).count();
         loads[id].add(gpu->partition_busy_percent.or_else(gpu->busy_percent), at);
         const auto [device, is_first_of_device] = devices.insert(gpu->device_id());
-        if (is_first_of_device) meters[*device].add(gpu->energy_j, gpu->power_w, at);
+        if (is_first_of_device) meters[*device].add(gpu->energy_j, gpu->power_w, at, gpu->power_cap_w);
     }
     interrupt_all_but(loads, held_gpus);
     interrupt_all_but(meters, devices);

@@ -12,6 +12,12 @@ double blend(double mean, double weight, double other, double other_weight) {
     return other_weight > 0 ? mean + (other - mean) * (other_weight / (weight + other_weight)) : mean;
 }
 
+/// It is generous, because a device can overshoot its cap, and a counter can be read late or move in bursts.
+double most_joules(const Reading<double>& cap_w, Seconds time) {
+    constexpr double above_any_cap_w = 2500;
+    return 2 * cap_w.value_or(above_any_cap_w) * (time + Seconds{1}).count();
+}
+
 } // namespace
 
 void Mean::add(const Reading<double>& reading, Seconds at) {
@@ -53,17 +59,23 @@ Reading<double> Energy::joules() const {
     return measured_j * (span / measured);
 }
 
-void EnergyMeter::add(const Reading<double>& counter, const Reading<double>& power, Seconds at) {
+void EnergyMeter::add(const Reading<double>& counter, const Reading<double>& power, Seconds at,
+                      const Reading<double>& cap) {
     settled += {.span = at - last_at.value_or(at), .gap_reason = power ? Missing::unsupported : power.reason()};
     last_at = at;
     power_w.add(power, at);
+    highest_cap_w = peak_of(highest_cap_w, cap);
     // Some counters move less often than they are read. Their next step then covers this one too.
     if (!counter || *counter == counter_j) return;
-    if (counter_j && *counter > *counter_j) {
-        settled += {*counter - *counter_j, at - counter_at};
+    const double step = *counter - counter_j.value_or(*counter);
+    // A counter that is at once back above where it fell from had not restarted, so this step would count twice.
+    const bool recovers = fell_from_j && *counter >= *fell_from_j;
+    if (step > 0 && step <= most_joules(highest_cap_w, at - counter_at) && !recovers) {
+        settled += {step, at - counter_at};
     } else {
         settled = total();
     }
+    fell_from_j = step < 0 ? counter_j : std::nullopt;
     counter_j = *counter;
     counter_at = at;
     power_w = {.last = power, .last_at = at};

@@ -47,16 +47,18 @@ struct Energy {
     Reading<double> joules() const;
 };
 
-/// Sums the steps of a device's energy counter. Where there is no counter, or it has restarted, it goes by the power.
-/// The counter need not be read in every sample.
+/// Sums the steps of a device's energy counter. Where there is no counter, or a step is negative or more than the
+/// device could have drawn, it goes by the power. The counter need not be read in every sample.
 struct EnergyMeter {
     Energy settled{};                  // up to the counter's last change, but with the whole span
     std::optional<double> counter_j{}; // at its last change
     Seconds counter_at{0};
     Mean power_w{}; // since then
     std::optional<Seconds> last_at{};
+    std::optional<double> fell_from_j{}; // where the counter's last change was a fall
+    Reading<double> highest_cap_w{};
 
-    void add(const Reading<double>& counter, const Reading<double>& power, Seconds at);
+    void add(const Reading<double>& counter, const Reading<double>& power, Seconds at, const Reading<double>& cap = {});
     /// Leaves out the time and the energy until the next reading.
     void interrupt() { *this = {total()}; }
     Energy total() const;

@@ -71,7 +71,7 @@ void GpuMeters::add(const Snapshot& snapshot, Seconds elapsed) {
         report.memory_total_bytes = gpu.memory_total_bytes.or_else(report.memory_total_bytes);
         report.peak_memory_used_bytes = timeline::peak_of(report.peak_memory_used_bytes, gpu.memory_used_bytes);
         meter.busy_percent.add(gpu.busy_percent, elapsed);
-        meter.energy.add(gpu.energy_j, gpu.power_w, elapsed);
+        meter.energy.add(gpu.energy_j, gpu.power_w, elapsed, gpu.power_cap_w);
     }
 }
 

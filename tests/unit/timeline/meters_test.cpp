@@ -107,6 +107,39 @@ TEST(EnergyMeter, LeavesOutWhatTheCounterRoseByDuringAnInterruption) {
     EXPECT_EQ(meter.total().joules(), Reading(150.0));
 }
 
+/// For a device that draws 100 W, and whose counter is read once a second.
+Reading<double> joules_for(std::initializer_list<double> counters, Reading<double> cap, Reading<double> power = 100.0) {
+    EnergyMeter meter;
+    int at = 0;
+    for (const double counter : counters) meter.add(counter, power, Seconds(at++), cap);
+    return meter.total().joules();
+}
+
+TEST(EnergyMeter, GoesByThePowerAcrossAGlitchOrAWrapWithOrWithoutACap) {
+    for (const Reading<double> cap : {Reading(300.0), Reading<double>()}) {
+        EXPECT_EQ(joules_for({9e7, 1, 1, 9e7 + 300, 9e7 + 400}, cap), Reading(400.0));
+        EXPECT_EQ(joules_for({9e7, 1, 2, 9e7 + 300, 9e7 + 400}, cap), Reading(301.0));
+        EXPECT_EQ(joules_for({0, 9e7, 9e7 + 100}, cap), Reading(200.0));
+        EXPECT_EQ(joules_for({1000, 1100, 600, 1300, 1400}, cap), Reading(400.0));
+        EXPECT_EQ(joules_for({1000, 1100, 2.8e14, 1300, 1400}, cap), Reading(400.0));
+        EXPECT_EQ(joules_for({1000, 1100, 2.8e14}, cap), Reading(200.0));
+        EXPECT_EQ(joules_for({65400, 65500, 64, 164}, cap), Reading(300.0));
+    }
+}
+
+TEST(EnergyMeter, TheCapDecidesWhetherAStepIsPossible) {
+    EXPECT_EQ(joules_for({0, 2000}, 750.0), Reading(2000.0));
+    EXPECT_EQ(joules_for({0, 2000}, 300.0), Reading(100.0));
+    EXPECT_EQ(joules_for({0, 2000}, 300.0, timed_out), timed_out);
+}
+
+TEST(EnergyMeter, ASlowCountersStepIsBoundedByAllTheTimeAndTheHighestCapThatItCovers) {
+    EnergyMeter meter;
+    for (int at = 0; at < 60; ++at) meter.add(0.0, timed_out, Seconds(at), at < 50 ? 750.0 : 100.0);
+    meter.add(38500.0, timed_out, Seconds(60), 100.0);
+    EXPECT_EQ(meter.total().joules(), Reading(38500.0));
+}
+
 TEST(EnergyMeter, FindsTheTrueEnergyThroughRestartsAndSamplesWithoutTheCounter) {
     EXPECT_TRUE(rc::check([] {
         const double watts = any_within(1, 700);
