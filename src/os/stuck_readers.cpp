@@ -13,9 +13,18 @@
 namespace gpuward::os {
 namespace {
 
-struct flock stall_mark(short type) {
-    constexpr off_t offset = 0x7374616c6c; // far from any other use of the folder
-    return {.l_type = type, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
+// These are far from any other use of the folder.
+constexpr off_t stall_mark = 0x7374616c6c;
+constexpr off_t reading_mark = stall_mark + 2;
+
+void set_mark(const Fd& place, off_t offset, short type) {
+    struct flock mark{.l_type = type, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
+    ::fcntl(place.get(), F_OFD_SETLK, &mark);
+}
+
+bool another_has_mark(const Fd& place, off_t offset) {
+    struct flock mark{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
+    return ::fcntl(place.get(), F_OFD_GETLK, &mark) == 0 && mark.l_type != F_UNLCK;
 }
 
 std::string_view status_word(std::string_view status, std::string_view key) {
@@ -49,12 +58,18 @@ void StuckReaders::look() {
     stuck_names_.clear();
     if (!place_ && !meeting_place_.empty())
         place_ = Fd(::open(meeting_place_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    struct flock mark = stall_mark(F_WRLCK);
-    if (!place_ || ::fcntl(place_.get(), F_OFD_GETLK, &mark) != 0 || mark.l_type == F_UNLCK) return;
-    if (names_of_stuck_threads().empty()) return;
+    if (!place_) return;
+    // Each marks before it looks, so of any two at least one sees the other.
+    set_mark(place_, reading_mark, F_RDLCK);
+    if (!turns_ && another_has_mark(place_, reading_mark)) turns_ = ReadTurns::open(root_);
+    if (!another_has_mark(place_, stall_mark) || names_of_stuck_threads().empty()) return;
     // A thread that is merely on its way out has gone by the second look.
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
     stuck_names_ = names_of_stuck_threads();
+}
+
+void StuckReaders::rest() {
+    if (place_) set_mark(place_, reading_mark, F_UNLCK);
 }
 
 bool StuckReaders::holds(const std::string& key) const {
@@ -64,8 +79,7 @@ bool StuckReaders::holds(const std::string& key) const {
 void StuckReaders::announce(pthread_t thread, const std::string& key) {
     if (!place_) return;
     ::pthread_setname_np(thread, thread_name(key).c_str());
-    struct flock mark = stall_mark(F_RDLCK);
-    ::fcntl(place_.get(), F_OFD_SETLK, &mark);
+    set_mark(place_, stall_mark, F_RDLCK);
 }
 
 void StuckReaders::withdraw(pthread_t thread) {

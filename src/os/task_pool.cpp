@@ -90,6 +90,7 @@ struct TaskPool::PoolState : std::enable_shared_from_this<PoolState> {
                 stuck.announce(thread.handle, thread.key);
             }
         }
+        if (stuck.turns()) stuck.turns()->vouch_for_slow_reads();
         for (std::size_t count = threads_to_add(load); count > 0; --count) add_thread();
     }
 
@@ -157,6 +158,11 @@ void TaskPool::begin(bool single_thread) {
     state_->stuck.look();
 }
 
+std::shared_ptr<ReadTurns> TaskPool::turns() const {
+    const std::lock_guard lock(state_->mutex);
+    return state_->stuck.turns();
+}
+
 void TaskPool::submit(std::string key, std::function<void()> task) {
     PoolState& pool = *state_;
     const auto lock = lock_eagerly(pool.mutex);
@@ -190,6 +196,7 @@ void TaskPool::abandon() {
         thread.state = PoolState::ThreadState::abandoned;
         pool.abandoned_keys.insert(thread.key);
     }
+    if (pool.abandoned_keys.empty()) pool.stuck.rest();
 }
 
 } // namespace gpuward::os

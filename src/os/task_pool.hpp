@@ -33,6 +33,8 @@ public:
     /// With `single_thread` the batch runs on one thread, which is kept for the next batch. That is slower, but takes
     /// less CPU time.
     void begin(bool single_thread = false);
+    /// For the batch's tasks to share with other commands. Null where none has been met.
+    std::shared_ptr<ReadTurns> turns() const;
     /// Does nothing while a task with this key is still running from an earlier batch or an earlier command.
     void submit(std::string key, std::function<void()> task);
     /// Returns when the batch has ended, or at the deadline, and says whether it has ended.

@@ -116,6 +116,7 @@ Tree lay_out(const SimNode& node, Seconds elapsed) {
     const NodeAtTime moment{node, elapsed, number_kfd_gpus(node)};
 
     lay_out_cpus(top, node);
+    top.folder("run"); // where root's commands take turns
     lay_out_system_files(top, moment);
     lay_out_product_names(top, node);
     lay_out_kernel_log(top, moment);

@@ -62,6 +62,7 @@ Round::Round(os::TaskPool& pool, os::Folder root, Request request)
     snapshot_.needs = request_.needs;
     if (request_.gpus.empty()) gpu_needs_.emplace(request_.needs);
     pool_.begin(request_.single_thread);
+    turns_ = pool_.turns();
 }
 
 void Round::run(std::string key, Task task, Edit if_late) {
@@ -84,6 +85,14 @@ void Round::while_starting(const std::function<void()>& start) {
         --starting_;
         if (Clock::now() > quick) deadline_after_starts_ = deadline_after(request_.timeout);
     });
+}
+
+os::ReadTurns::Turn Round::take_turn(const std::string& name) const {
+    return turns_ ? turns_->take(name) : nullptr;
+}
+
+os::ReadTurns::Turn Round::take_turn(const Gpu& gpu, Needs needs) const {
+    return turns_ && gpu.pci && needs != GpuNeeds::for_listing(request_) ? take_turn(gpu.device_id()) : nullptr;
 }
 
 void Round::read_device(std::vector<Gpu> announced, DeviceRead read, std::string key) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "os/read_turns.hpp"
 #include "sources/request.hpp"
 
 namespace gpuward::os {
@@ -40,6 +41,12 @@ public:
     /// Within a task, calls `start`, for which the round waits until the request's start_timeout. The reads that
     /// follow it have the whole of their usual time.
     void while_starting(const std::function<void()>& start);
+
+    /// Within a task, waits while another command's read of `name` has no answer. Keep the result while reading. The
+    /// name must mean the same in every container.
+    [[nodiscard]] os::ReadTurns::Turn take_turn(const std::string& name) const;
+    /// Likewise for a device, unless `needs` only list it.
+    [[nodiscard]] os::ReadTurns::Turn take_turn(const Gpu& gpu, Needs needs) const;
 
     /// Lists one device's GPUs now and reads them in a task. If that hangs they stay listed, as unresponsive.
     /// The task's key is the device's id unless another is given. Where the request has selectors, `read` is called
@@ -76,6 +83,7 @@ private:
     void wait_for_tasks();
 
     os::TaskPool& pool_;
+    std::shared_ptr<os::ReadTurns> turns_;
     os::Folder root_;
     Request request_;
     Deadline deadline_;

@@ -36,7 +36,8 @@ class Hang:
 
 
 @contextlib.contextmanager
-def hanging_file(path):
+def hanging_file(path, within=None):
+    """`within` is another Hang, whose file hangs here too."""
     need_namespaces()
     need_programs("nsenter")
     if not os.access("/dev/fuse", os.R_OK | os.W_OK):
@@ -46,7 +47,8 @@ def hanging_file(path):
     program = build_rig("hanging_file.c", "-I/usr/include/fuse3", "-lfuse3")
     with tempfile.NamedTemporaryFile() as output:
         log = Path(output.name)
-        command = ["unshare", "--mount", "--propagation=private", program, Path(path).resolve()]
+        command = [*(within.prefix if within else []), "unshare", "--mount", "--propagation=private", program,
+                   Path(path).resolve()]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output) as server:
             try:
                 wait_for(lambda: "ready" in log.read_text() or server.poll() is not None, "the FUSE mount")

@@ -81,6 +81,7 @@ void read_device(Round& round, const Inventory& inventory, const AmdDevice& devi
         for (Gpu& gpu : gpus) gpu.name = name;
         publish();
     }
+    const auto turn = round.take_turn(gpus.front(), needs);
     read_gpus(sample, gpu_needs, gpus);
     if (sample.files.firmware_is_dead()) mark_firmware_dead(round, gpus);
 }
@@ -134,7 +135,9 @@ bool AmdgpuSource::read(Round& round, Listed listed) {
     const amdgpu::Inventory bound = amdgpu::list_bound_devices(round.root());
     const auto has_answered = std::make_shared<std::atomic<bool>>(false);
     const auto list = [bound, has_answered, names = names_, then = std::move(listed)](Round& running) {
+        auto turn = bound.devices.empty() ? nullptr : running.take_turn("KFD's topology");
         const auto inventory = std::make_shared<const amdgpu::Inventory>(amdgpu::take_inventory(running.root(), bound));
+        turn.reset();
         *has_answered = true;
         const std::vector<GpuIdentity> gpus = amdgpu::start_reads(running, inventory, names);
         then(running, gpus);

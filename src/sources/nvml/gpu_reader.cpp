@@ -147,6 +147,8 @@ void read_gpu(Round& round, Session& session, Needs needs, std::vector<Gpu>& gpu
     gpus = mig.devices.empty() ? std::vector{whole} : mig.identities;
     publish();
 
+    // Starting a GPU has a longer deadline than those who wait for a turn, so it comes first.
+    const auto turn = round.take_turn(whole, needs);
     read_pci_facts(round.root(), needs, whole);
     read_readings(device, needs, whole);
     read_links(round, session, device, needs, whole);
