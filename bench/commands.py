@@ -34,6 +34,10 @@ def on_node(node: Path, command: list[str]) -> None:
             "/proc",
             "/dev/.proc",
             *binds,
+            # `check` would otherwise record the simulated boards in the machine's history.
+            "--setenv",
+            "GPUWARD_STATE_DIR",
+            f"{node}-state",
             *command,
         ],
         stdout=subprocess.DEVNULL,

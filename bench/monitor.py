@@ -66,7 +66,9 @@ def serve(node: Path, command: list[str]) -> Iterator[Server]:
     """`command` ends with the option that takes the address."""
     port = free_port()
     mounts = ["--dev-bind", "/", "/", "--ro-bind", f"{node}/sys", "/sys", "--ro-bind", f"{node}/proc", "/proc"]
-    with subprocess.Popen(["bwrap", "--die-with-parent", *mounts, *command, f"127.0.0.1:{port}"],
+    # Only one monitor records in a folder, and none may record a simulated node in the machine's.
+    state = ["--setenv", "GPUWARD_STATE_DIR", str(node.with_name(f"state-{port}"))]
+    with subprocess.Popen(["bwrap", "--die-with-parent", *mounts, *state, *command, f"127.0.0.1:{port}"],
                           stderr=subprocess.DEVNULL) as wrapper:
         try:
             while wrapper.poll() is None:
@@ -111,14 +113,14 @@ def scrapes(node: Path, monitor: list[str]) -> None:
               f"ratio {medians[0] / medians[1]:.2f}")
 
 
-def replace_process(node: Path, old: int, new: int) -> None:
-    """One process leaves, and another comes, in a job of its own."""
+def replace_process(node: Path, old: int, new: int, job: int) -> None:
+    """One process leaves, and another comes."""
     records, process = node / "sys/class/kfd/kfd/proc", node / f"proc/{new}"
     (records / str(old)).rename(node / "between")
     (node / f"proc/{old}").rename(process)
     for name in ("stat", "status"):
         (process / name).write_text(re.sub(rf"\b{old}\b", str(new), (process / name).read_text()))
-    (process / "cgroup").write_text(f"0::/system.slice/slurmstepd.scope/job_{new}/step_0/user/task_0\n")
+    (process / "cgroup").write_text(f"0::/system.slice/slurmstepd.scope/job_{job}/step_0/user/task_0\n")
     (node / "between").rename(records / str(new))
 
 
@@ -131,7 +133,7 @@ def soak(node: Path, monitor: list[str], samples: int) -> None:
             while server.samples() < mark:
                 for _ in range(10):
                     pids.append(100_000 + replaced)
-                    replace_process(node, pids.pop(0), pids[-1])
+                    replace_process(node, pids.pop(0), pids[-1], job=pids[-1])
                     replaced += 1
                     time.sleep(0.05)
             print(f"after {mark} samples and {replaced} new processes: {server.resident_mb():.2f} MB resident, "

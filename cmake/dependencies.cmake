@@ -20,11 +20,13 @@ gpuward_require_header(boost/beast.hpp libboost-dev)
 gpuward_require_header(protozero/pbf_writer.hpp libprotozero-dev)
 gpuward_require_header(curl/curl.h libcurl4-openssl-dev)
 gpuward_require_header(utf8proc.h libutf8proc-dev)
+gpuward_require_header(sqlite3.h libsqlite3-dev)
 gpuward_require_header(zlib.h zlib1g-dev)
 gpuward_require_header(curses.h libncurses-dev)
 
 # Static where possible: each shared library costs a tenth of a millisecond at every start.
 find_library(GPUWARD_UTF8PROC NAMES libutf8proc.a utf8proc REQUIRED)
+find_library(GPUWARD_SQLITE NAMES libsqlite3.a sqlite3 REQUIRED)
 find_library(GPUWARD_ZLIB NAMES libz.a z REQUIRED)
 find_library(GPUWARD_NCURSES NAMES libncursesw.a ncursesw REQUIRED)
 find_library(GPUWARD_TINFO NAMES libtinfow.a libtinfo.a tinfow tinfo REQUIRED)

@@ -1,6 +1,6 @@
 # One static library per folder of src/. A folder includes only those before it; scripts/check_layers.py holds us to it.
-set(GPUWARD_LAYERS base args os kernel visibility model config sources checks health timeline render actions slurm
-                   fleet collectives export tui compat sim cli)
+set(GPUWARD_LAYERS base args os kernel visibility model config store sources checks health timeline history render
+                   actions slurm fleet collectives export tui compat sim cli)
 
 # Files with these lines' headers or macros must not share a unit with others.
 set(GPUWARD_COMPILED_ALONE "FMT_HEADER_ONLY|<nlohmann/|<toml\\+\\+/|<boost/|curses\\.h>")
@@ -52,6 +52,7 @@ foreach(layer IN LISTS GPUWARD_LAYERS)
     set(below gpuward_${layer})
 endforeach()
 target_link_libraries(gpuward_base INTERFACE ${GPUWARD_UTF8PROC} ${GPUWARD_ZLIB})
+target_link_libraries(gpuward_store INTERFACE ${GPUWARD_SQLITE})
 target_link_libraries(gpuward_tui INTERFACE ${GPUWARD_NCURSES} ${GPUWARD_TINFO})
 if(GPUWARD_SANITIZE STREQUAL "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # Asio uses fences, which TSan does not follow and g++ warns of.

@@ -9,10 +9,10 @@ TOP = Path(__file__).resolve().parent.parent
 PURE_FOLDERS = ("visibility", "model", "checks", "render")
 # Calling into these reads or writes something, whichever folder the caller is in.
 INPUT_OUTPUT = re.compile(
-    r'#include "(os|sources|health|timeline)/'
+    r'#include "(os|store|sources|health|timeline|history)/'
     r"|#include <(sys/.*|linux/.*|unistd.h|fcntl.h|dirent.h|dlfcn.h|pwd.h|grp.h|poll.h|c?signal.*|c?stdio.*"
     r"|fstream|iostream|filesystem|thread)>"
-    r"|\b(os|sources)::"
+    r"|\b(os|store|sources)::"
     r"|(?<![\w>])::[a-z_]\w*\("
     r"|\b(own_variable|own_environment|getenv|load_settings|load_gres|hosts_from_file|hosts_from_argument|fmt::print"
     r"|f?printf|f?puts|fopen|deadline_after|[cC]lock::now)\(")

@@ -94,6 +94,23 @@ gpuward_status gpuward_visible_json(gpuward_handle* handle, int pid, char** json
 /* `checks` (comma-separated) and `selectors` may be NULL, for the default set and every GPU. */
 gpuward_status gpuward_check_json(gpuward_handle* handle, const char* checks, const char* selectors, unsigned flags,
                                   char** json);
+
+/* The options of `gpuward history`, as they would be typed. NULL leaves one out. */
+typedef struct gpuward_history_query {
+    const char* at;
+    const char* since;
+    const char* until;
+    const char* gpus;
+    const char* user;
+    const char* job;
+    const char* totals_by; /* "user" or "job" */
+    int faults;
+} gpuward_history_query;
+
+/* These give what `history --json` and `job --json` print. `kind` is "job", "pod", "container" or "pid". */
+gpuward_status gpuward_history_json(gpuward_handle* handle, const gpuward_history_query* query, char** json);
+gpuward_status gpuward_job_json(gpuward_handle* handle, const char* kind, const char* name, char** json);
+
 void gpuward_free(char* json);
 
 #pragma GCC visibility pop

@@ -8,13 +8,13 @@ from __future__ import annotations
 from typing import Any
 
 from ._library import Error
-from ._node import GpuNames, Node, default_node
+from ._node import GpuNames, Node, Time, default_node
 from ._peak import PeakMemory, peak_memory
 from ._records import Finding, Gpu, GpuUse, Lease, Process, Report, Snapshot
 
 __version__ = "0.1.0"  # as in CMakeLists.txt
 __all__ = ["Error", "Finding", "Gpu", "GpuUse", "Lease", "Node", "PeakMemory", "Process", "Report", "Snapshot",
-           "check", "gpu_for_hip_index", "gpus", "peak_memory", "processes", "snapshot", "visible"]
+           "check", "gpu_for_hip_index", "gpus", "history", "job", "peak_memory", "processes", "snapshot", "visible"]
 
 
 def gpus(*fields: str) -> list[Gpu]:
@@ -45,3 +45,16 @@ def visible(pid: int | None = None) -> dict[str, Any]:
 def check(*names: str, gpus: GpuNames | None = None, idle: bool = False) -> Report:
     """Run the named health checks, or the default set; `idle` adds those for GPUs that should be empty."""
     return default_node().check(*names, gpus=gpus, idle=idle)
+
+
+def history(*, at: Time | None = None, since: Time | None = None, until: Time | None = None,
+            gpus: GpuNames | None = None, user: str | None = None, job: int | str | None = None,
+            by: str | None = None, faults: bool = False) -> dict[str, Any]:
+    """What `gpuward history --json` says. A time is a datetime, or text such as "yesterday 02:00"."""
+    return default_node().history(at=at, since=since, until=until, gpus=gpus, user=user, job=job, by=by, faults=faults)
+
+
+def job(job: int | str | None = None, *, pod: str | None = None, container: str | None = None,
+        pid: int | None = None) -> dict[str, Any]:
+    """What `gpuward job --json` says. One that is not known is an `Error`."""
+    return default_node().job(job, pod=pod, container=container, pid=pid)

@@ -13,6 +13,13 @@ PROCESSES, GRAPHICS_CLIENTS = 1, 2
 CHECK_IDLE = 1
 _BAD_ARGUMENT = 2
 _NAME = "libgpuward.so.1"
+
+
+class HistoryQuery(ctypes.Structure):
+    _fields_ = [*((name, c_char_p) for name in ("at", "since", "until", "gpus", "user", "job", "totals_by")),
+                ("faults", c_int)]
+
+
 _OUT = POINTER(c_void_p)
 _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
     "last_error": (c_char_p, []),
@@ -26,6 +33,8 @@ _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
     "snapshot_json": (c_int, [c_void_p, _OUT]),
     "visible_json": (c_int, [c_void_p, c_int, _OUT]),
     "check_json": (c_int, [c_void_p, c_char_p, c_char_p, c_uint, _OUT]),
+    "history_json": (c_int, [c_void_p, POINTER(HistoryQuery), _OUT]),
+    "job_json": (c_int, [c_void_p, c_char_p, c_char_p, _OUT]),
     "free": (None, [c_void_p]),
 }
 

@@ -6,6 +6,7 @@ import functools
 import os
 import warnings
 import weakref
+from datetime import datetime
 from typing import Any, Iterable, Sequence, Union
 
 from . import _library
@@ -13,6 +14,13 @@ from ._records import Gpu, Lease, Process, Report, Snapshot
 
 GpuName = Union[int, str, Gpu]
 GpuNames = Union[GpuName, Iterable[GpuName]]
+Time = Union[str, datetime]
+
+
+def _typed(value: object) -> bytes | None:
+    if value is None:
+        return None
+    return (value.astimezone().isoformat() if isinstance(value, datetime) else str(value)).encode()
 
 
 def selector_of(gpus: GpuNames | None) -> str | None:
@@ -86,6 +94,20 @@ class Node:
         return Report(_library.call_for_json("check_json", self._handle, ",".join(names).encode(),
                                              None if selector is None else selector.encode(),
                                              _library.CHECK_IDLE if idle else 0))
+
+    def history(self, *, at: Time | None = None, since: Time | None = None, until: Time | None = None,
+                gpus: GpuNames | None = None, user: str | None = None, job: int | str | None = None,
+                by: str | None = None, faults: bool = False) -> dict[str, Any]:
+        query = _library.HistoryQuery(*map(_typed, (at, since, until, selector_of(gpus), user, job, by)), faults)
+        return _library.call_for_json("history_json", self._handle, ctypes.byref(query))
+
+    def job(self, job: int | str | None = None, *, pod: str | None = None, container: str | None = None,
+            pid: int | None = None) -> dict[str, Any]:
+        named = [(kind, name) for kind, name in dict(job=job, pod=pod, container=container, pid=pid).items()
+                 if name is not None]
+        if len(named) != 1:
+            raise _library.BadArgument("name one job, pod, container or pid")
+        return _library.call_for_json("job_json", self._handle, *map(_typed, named[0]))
 
 
 @functools.lru_cache(maxsize=8)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <vector>
 
@@ -12,6 +13,14 @@ auto mapped(const Items& items, Convert convert) {
     results.reserve(std::size(items));
     for (const auto& item : items) results.push_back(std::invoke(convert, item));
     return results;
+}
+
+/// Ascending, each once.
+template <class T>
+std::vector<T> sorted_set(std::vector<T> items) {
+    std::ranges::sort(items);
+    items.erase(std::unique(items.begin(), items.end()), items.end());
+    return items;
 }
 
 } // namespace gpuward

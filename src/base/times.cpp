@@ -85,7 +85,7 @@ private:
         int hour = take_number(1, 2).value_or(0);
         std::optional<int> minute, second;
         const auto take_part = [&](std::optional<int>& part) {
-            if (!take(":") && !(is_iso && digits_ahead() > 0)) return true;
+            if (!take(":") && (!is_iso || digits_ahead() == 0)) return true;
             part = take_number(2, 2);
             return part && *part < 60;
         };
@@ -169,6 +169,23 @@ std::optional<WallTime> first_occurrence(const TypedTime& typed, chrono::sys_day
     return std::nullopt;
 }
 
+/// Our tables write "Sat 26 Dec 11:30", which is the last such day. Any other text is returned as it is.
+std::string with_iso_date(const std::string& text, WallTime now) {
+    const std::tm today = local_parts(chrono::floor<chrono::seconds>(now));
+    for (const char* pattern : {"%a %d %b", "%d %b"}) {
+        std::tm day{};
+        const char* end = ::strptime(text.c_str(), pattern, &day);
+        if (end == nullptr) continue;
+        std::string_view rest = end, after_year = rest;
+        const std::string_view word = take_word(after_year);
+        const auto year = word.size() == 4 ? parse_signed(word) : std::nullopt;
+        const bool is_ahead = std::pair(day.tm_mon, day.tm_mday) > std::pair(today.tm_mon, today.tm_mday);
+        return fmt::format("{}-{}-{}{}", year.value_or(1900 + today.tm_year - (is_ahead ? 1 : 0)), day.tm_mon + 1,
+                           day.tm_mday, year ? after_year : rest);
+    }
+    return text;
+}
+
 Failure not_a_time(std::string_view text, std::string_view why) {
     return fail_usage("'{}' {}; write one like 02:00, 'yesterday 02:00', '2026-12-30 02:00' or 90m", printable(text),
                       why);
@@ -186,7 +203,7 @@ Result<WallTime> parse_time(std::string_view text, WallTime now) {
     if (parse_decimal(length)) return not_a_time(text, "is not a time, since it has no unit");
     if (const auto ago = parse_duration(length)) return now - chrono::round<chrono::microseconds>(*ago);
 
-    const auto typed = TimeScanner(lower).scan();
+    const auto typed = TimeScanner(with_iso_date(lower, now)).scan();
     if (!typed) return not_a_time(text, "is not a time");
     if (typed->date && !typed->date->ok()) return not_a_time(text, "is not a time, since there is no such day");
     if (typed->date && (typed->date->year() < first_year || typed->date->year() > last_year)) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/rounding.hpp"
 #include "base/text.hpp"
 
 namespace gpuward {
@@ -29,6 +30,19 @@ std::optional<double> seconds_per(std::string_view unit) {
 Deadline deadline_after(Seconds wait) {
     constexpr Seconds longest = std::chrono::years(100);
     return Clock::now() + std::chrono::duration_cast<Clock::duration>(std::min(wait, longest));
+}
+
+std::int64_t unix_milliseconds(WallTime time) {
+    return std::chrono::floor<std::chrono::milliseconds>(time.time_since_epoch()).count();
+}
+
+WallTime from_unix_milliseconds(std::int64_t milliseconds) {
+    constexpr std::int64_t latest = 8'000'000'000'000; // in the year 2223
+    return WallTime(std::chrono::milliseconds(std::clamp<std::int64_t>(milliseconds, 0, latest)));
+}
+
+WallTime shifted(WallTime time, Seconds by) {
+    return from_unix_milliseconds(unix_milliseconds(time) + nearest_integer(by.count() * 1000));
 }
 
 std::string format_bytes(std::uint64_t bytes) {
@@ -80,6 +94,11 @@ Result<Seconds> parse_duration(std::string_view text) {
         return fail_usage("'{}' is not a duration; write one like 30, 500ms, 5m or 1h30m", text);
     }
     return Seconds(*total);
+}
+
+std::string format_energy(double joules) {
+    if (joules < 10'000) return fmt::format("{:.0f} J", joules);
+    return joules < 3.6e6 ? fmt::format("{:.1f} kJ", joules / 1e3) : fmt::format("{:.2f} kWh", joules / 3.6e6);
 }
 
 std::string format_time(WallTime time) {

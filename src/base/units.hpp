@@ -23,6 +23,11 @@ using WallTime = std::chrono::system_clock::time_point;
 
 Deadline deadline_after(Seconds wait);
 
+std::int64_t unix_milliseconds(WallTime time);
+/// Kept within what a WallTime can hold.
+WallTime from_unix_milliseconds(std::int64_t milliseconds);
+WallTime shifted(WallTime time, Seconds by);
+
 /// "512 B", "300 MiB", "45.0 GiB".
 std::string format_bytes(std::uint64_t bytes);
 /// "20G", "1.5GiB", "512 MB", "4096". Every suffix counts in powers of 1024.
@@ -32,6 +37,9 @@ Result<std::uint64_t> parse_size(std::string_view text);
 std::string format_duration(Seconds duration);
 /// "1.5" (seconds), "250ms", "90s", "5m", "1h30m", "2d", "1w", "3 hours"; up to ten years.
 Result<Seconds> parse_duration(std::string_view text);
+
+/// "850 J", "12.5 kJ", "3.20 kWh".
+std::string format_energy(double joules);
 
 /// "2026-12-25T03:00:00.000Z".
 std::string format_time(WallTime time);

@@ -96,11 +96,11 @@ private:
         bool has_value = result.has_value();
         carry(has_value);
         if (!has_value && out_ == nullptr) result = tl::unexpected(E{});
-        if (has_value) return carry(*result);
-        carry(result.error());
+        if (!has_value) return carry(result.error());
+        if constexpr (!std::is_void_v<T>) carry(*result);
     }
 
-    void carry(Error& error) { (*this)(error.message, error.system_code); }
+    void carry(Error& error) { (*this)(error.message, error.system_code, error.is_usage); }
 
     template <class T>
     void carry(std::map<std::string, T, std::less<>>& map) {

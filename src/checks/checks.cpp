@@ -10,15 +10,15 @@
 namespace gpuward::checks {
 
 extern const Check gpu_count_check, responsive_check, temperature_check, clocks_check, throttle_check, ecc_check,
-    retired_pages_check, pcie_check, links_check, fabric_check, firmware_check, kernel_log_check, processes_check,
-    memory_check, contexts_check;
+    retired_pages_check, pcie_check, links_check, fabric_check, firmware_check, kernel_log_check, recurrence_check,
+    processes_check, memory_check, contexts_check;
 
 namespace {
 
 constexpr std::array listed_checks{
-    &gpu_count_check, &responsive_check,    &temperature_check, &clocks_check, &throttle_check,
-    &ecc_check,       &retired_pages_check, &pcie_check,        &links_check,  &fabric_check,
-    &firmware_check,  &kernel_log_check,    &processes_check,   &memory_check, &contexts_check,
+    &gpu_count_check,     &responsive_check, &temperature_check, &clocks_check,   &throttle_check, &ecc_check,
+    &retired_pages_check, &pcie_check,       &links_check,       &fabric_check,   &firmware_check, &kernel_log_check,
+    &recurrence_check,    &processes_check,  &memory_check,      &contexts_check,
 };
 
 /// For the node, or for some model.

@@ -50,12 +50,12 @@ Result<CheckList> find_checks(std::span<const std::string> names);
 Needs needs_of(const CheckList& checks, const config::Settings& settings);
 
 /// Reads nothing. There is a finding for each device or GPU and each `rule` of a check, passes included:
-///   gpu-count: bus, expected, acknowledged, compute     responsive: state, recovery
+///   gpu-count: bus, expected, acknowledged, lost, compute     responsive: state, recovery
 ///   temperature: edge, junction, memory, max     clocks: core, twins, memory, level
 ///   throttle: reasons, residency                 ecc: uncorrectable, correctable, deferred
 ///   retired-pages: count, pending, failed, remap-pending, remap-failed, repair-pending, unrepairable, sram
 ///   pcie: width, speed, replays, errors, corrected     links: down, peers, count, errors
-///   fabric: state, health
+///   fabric: state, health                        recurrence: failures, hangs, store
 ///   firmware: vbios, driver, blocks              kernel-log: the kind of event
 ///   processes: processes    memory: used         contexts: stray, count
 /// A finding with no rule stands for all of them: the check is disabled, or the GPU does not answer.

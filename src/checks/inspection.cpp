@@ -5,6 +5,8 @@
 
 namespace gpuward::checks {
 
+constexpr std::string_view ack_placeholder = "gpuward check --ack";
+
 Inspection::Inspection(const Check& check, bool is_named, const Snapshot& snapshot, const std::vector<int>& gpus,
                        const config::Settings& settings, const std::vector<config::CheckSettings>& limits,
                        std::vector<Finding>& findings)
@@ -44,6 +46,10 @@ void Inspection::visit(std::vector<int> gpus, const std::function<void(Subject&)
 Finding& Inspection::add(Finding finding) {
     finding.check = check_.name;
     for (const int index : finding.gpus) finding.ids.push_back(snapshot().gpus[index].id());
+    if (const std::size_t at = finding.action.find(ack_placeholder); at != std::string::npos) {
+        const std::string device = finding.gpus.empty() ? "" : snapshot().gpus[finding.gpus.front()].device_id();
+        finding.action.replace(at, ack_placeholder.size(), ack_command(check_.name, device));
+    }
     return findings_.emplace_back(std::move(finding));
 }
 

@@ -34,7 +34,8 @@ public:
     void each_device(const std::function<void(Subject&)>& judge_one, bool even_unresponsive = false);
     void each_gpu(const std::function<void(Subject&)>& judge_one);
 
-    /// Fills in the check's name, and the ids of `finding.gpus`.
+    /// Fills in the check's name, and the ids of `finding.gpus`. Advice to run "gpuward check --ack" gets the check's
+    /// name and the GPU, so that following it accepts nothing else.
     Finding& add(Finding finding);
     /// The caller may not look. That is `unknown` for a check asked for by name; any other is skipped.
     Verdict verdict_without_privilege() const;

@@ -107,7 +107,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     const auto log = create(arguments.text("log"));
     if (!log) return pass_on(log);
 
-    const auto outcome = audit::follow(*request, context.origin.root, sampler, at_start->snapshot(), *log);
+    const auto outcome = audit::follow(*request, collector, sampler, at_start->snapshot(), *log);
     if (!outcome && outcome.error().system_code == 0) return pass_on(outcome);
     if (!outcome) {
         os::tell(outcome.error().message);
@@ -128,7 +128,8 @@ extern const Command definition{
      .operand_usage = "-- COMMAND...",
      .operands = args::Operands::command_line,
      .description = "Follows the command's whole process tree, ten times a second, and ends with a report on standard "
-                    "error. The exit code is the command's; after one that succeeded, it is 120 for a broken assertion "
+                    "error, which says what the GPUs show of a failure, as `gpuward job` does. The exit code is the "
+                    "command's; after one that succeeded, it is 120 for a broken assertion "
                     "and 121 for one that could not be decided.",
      .options = options,
      .examples = examples},

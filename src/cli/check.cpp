@@ -6,12 +6,16 @@
 #include "cli/settings.hpp"
 #include "cli/sink_options.hpp"
 #include "cli/viewing.hpp"
+#include "health/acknowledge.hpp"
 #include "health/checker.hpp"
+#include "health/findings_record.hpp"
 #include "os/files.hpp"
 #include "render/check_views.hpp"
 #include "sources/kernel_log/log_reader.hpp"
 
 namespace gpuward::cli::check_cli {
+
+constexpr std::size_t longest_note = 1000;
 
 constexpr args::Option options[] = {
     gpus_option,
@@ -24,7 +28,10 @@ constexpr args::Option options[] = {
     textfile_option,
     otlp_option,
     otlp_endpoint_option,
-    {"ack", 0, "", "accept today's inventory, counters and log, so that only new faults count"},
+    {"ack", 0, "", "accept today's counters and log, so that only new faults count; what is still bad needs its NAME"},
+    {"note", 0, "TEXT", "with --ack, what was done; the history keeps it"},
+    {"dry-run", 'n', "", "with --ack, only list what it would accept"},
+    {"unack", 0, "", "take back every acknowledgement"},
     {"list", 0, "", "list the checks"},
     {"explain", 0, "NAME", "say what a check does, and show its settings"},
 };
@@ -39,7 +46,7 @@ constexpr args::Example examples[] = {
     {"gpuward check --idle --gpus 0-3", "before a job: these must also be empty"},
     {"gpuward check ecc temperature --format nagios", "two checks, as a Nagios plugin"},
     {"gpuward check kernel-log --kernel-log dmesg.txt", "judge a saved log"},
-    {"gpuward check --ack", "after a repair"},
+    {"gpuward check --ack ecc --gpus 5 --note 'reset'", "after a repair"},
     {"gpuward demo --fault ecc check", "see what a fault looks like"},
 };
 
@@ -73,12 +80,38 @@ Result<int> explain(const Context& context, const std::string& name, const confi
     return 0;
 }
 
-Result<int> acknowledge(const Context& context, const Result<std::string>& done) {
-    if (!done) return pass_on(done);
-    JsonWriter json;
-    json.begin_object().member("schema", 1).member("acknowledged", true).member("message", *done).end_object();
-    os::print(context.json ? json.finish() : *done + "\n");
+Result<int> acknowledge(const Context& context, const args::Arguments& arguments, const config::Settings& settings,
+                        health::AckRequest request) {
+    for (const std::string& operand : arguments.operands) {
+        for (const std::string_view name : split(operand, ','))
+            request.names.emplace_back(checks::find_checks(std::array{std::string(name)})->front()->name);
+    }
+    sources::Collector collector(context.origin);
+    const auto outcome = health::acknowledge(collector, settings, request);
+    if (!outcome) return pass_on(outcome);
+    const render::AckView view{outcome->summary, outcome->accepted, outcome->left, request.dry_run};
+    os::print(context.json ? render::acknowledgement_json(view)
+                           : render::acknowledgement_text(view, output_display(context)));
     return 0;
+}
+
+Result<int> take_back(const Context& context, const args::Arguments& arguments, const std::string& note) {
+    if (arguments.has("ack") || arguments.has("gpus") || arguments.has("dry-run") || !arguments.operands.empty())
+        return fail_usage("--unack takes back everything, so it goes only with --note");
+    if (const auto done = health::take_back_acknowledgements(context.origin, note); !done) return pass_on(done);
+    const std::string message = "Took back every acknowledgement.";
+    JsonWriter json;
+    json.begin_object().member("schema", 1).member("acknowledged", false).member("message", message).end_object();
+    os::print(context.json ? json.finish() : message + "\n");
+    return 0;
+}
+
+void record_findings(const Context& context, const checks::Report& report) {
+    const store::FindingChanges changes = health::finding_changes(report);
+    if (changes.empty() || !report.snapshot.past.is_writable) return;
+    const auto written = health::write_to_store(
+        context.origin, [&](store::Database& database) { store::record_findings(database, changes); });
+    if (!written) os::tell("these findings are not in the history: " + written.error().message);
 }
 
 Result<int> check(Context& context, const args::Arguments& arguments) {
@@ -95,12 +128,17 @@ Result<int> check(Context& context, const args::Arguments& arguments) {
     request->with_inventory = context.json;
     const auto selectors = selectors_of(arguments);
     if (!selectors) return pass_on(selectors);
-    if (arguments.has("ack") && !arguments.operands.empty())
-        return fail_usage("--ack covers every check, so it takes no names");
-
+    const std::string note = arguments.text("note").value_or("");
+    if (note.size() > longest_note) return fail_usage("--note may have up to {} bytes", longest_note);
+    if (arguments.has("unack")) return take_back(context, arguments, note);
+    if (arguments.has("ack")) {
+        return acknowledge(context, arguments, *settings,
+                           {*selectors, {}, request->saved_log, note, arguments.has("dry-run")});
+    }
+    if (arguments.has("note") || arguments.has("dry-run")) return fail_usage("--note and --dry-run go with --ack");
+    request->remembers = true;
     sources::Collector collector(context.origin);
-    health::Checker checker(*settings, std::move(*request));
-    if (arguments.has("ack")) return acknowledge(context, checker.acknowledge(collector, *selectors));
+    const health::Checker checker(*settings, std::move(*request));
     const auto report = checker.run(collector, *selectors);
     if (!report) return pass_on(report);
     if (arguments.text("format") == "nagios") {
@@ -109,6 +147,7 @@ Result<int> check(Context& context, const args::Arguments& arguments) {
         os::print(context.json ? render::report_json(*report) : render::report_text(*report, output_display(context)));
     }
     if (report->snapshot.gpus_complete) tell_problems(report->snapshot); // otherwise a finding has them
+    record_findings(context, *report);
     send_report(*report, *settings, arguments);
     return exit_code_of(report->verdict());
 }

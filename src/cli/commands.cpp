@@ -23,6 +23,8 @@ namespace slurm_cli { extern const Command definition; }
 namespace collectives_cli { extern const Command definition; }
 namespace fleet_cli { extern const Command definition; }
 namespace monitor_cli { extern const Command definition; }
+namespace history_cli { extern const Command definition; }
+namespace job_cli { extern const Command definition; }
 namespace demo_cli { extern const Command definition; }
 namespace capture_cli { extern const Command definition; }
 namespace generate_cli { extern const Command definition; }
@@ -48,6 +50,8 @@ std::span<const Command* const> all_commands() {
         &collectives_cli::definition,
         &fleet_cli::definition,
         &monitor_cli::definition,
+        &history_cli::definition,
+        &job_cli::definition,
         &demo_cli::definition,
         &capture_cli::definition,
         &generate_cli::definition,

@@ -10,7 +10,9 @@
 #include "sim/faults.hpp"
 #include "sim/kinds.hpp"
 #include "sim/layout.hpp"
+#include "sim/week.hpp"
 #include "sim/workloads.hpp"
+#include "store/store.hpp"
 
 namespace gpuward::cli::demo_cli {
 
@@ -24,6 +26,7 @@ constexpr args::Option options[] = {
     {"processes", 0, "N", "this many GPU processes in place of the node's usual work"},
     {"bystanders", 0, "M", "this many more processes that use no GPU"},
     {"write", 0, "DIR", "leave the node's files in a new folder, for --root"},
+    {"with-history", 0, "", "with --write, also leave the simulated week there, for history and job"},
     {"list", 0, "", "list the nodes, the drivers, and the faults with the GPU that each strikes"},
     gpus_option,
 };
@@ -32,6 +35,7 @@ constexpr args::Example examples[] = {
     {"gpuward demo", "eight busy GPUs and who is on them"},
     {"gpuward demo --node mi300x-cpx top", "64 partitions, live"},
     {"gpuward demo --fault ecc check", "see a check fail"},
+    {"gpuward demo job 41207", "why a job of the simulated week died"},
     {"gpuward demo --write node", "then try: gpuward --root node ps"},
 };
 
@@ -118,9 +122,15 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
         os::print(context.json ? list_as_json(*node) : list_as_tables(*node, output_display(context)));
         return 0;
     }
+    if (arguments.has("with-history") && !arguments.has("write")) return fail_usage("--with-history goes with --write");
     if (const auto populated = populate(*node, arguments); !populated) return pass_on(populated);
     if (const auto folder = arguments.text("write")) {
         if (const auto written = sim::write_tree(sim::lay_out(*node), *folder); !written) return pass_on(written);
+        if (arguments.has("with-history")) {
+            store::Store store(*folder + sources::usual_state_folder, store::Store::Access::write);
+            const auto written = store.write([&](store::Database& database) { sim::simulate_week(*node, database); });
+            if (!written) return pass_on(written);
+        }
         os::tell(fmt::format("wrote a simulated node; read it with: gpuward --root {}", shell_word(*folder)));
         if (arguments.operands.empty()) return 0;
     }

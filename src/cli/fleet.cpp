@@ -1,5 +1,3 @@
-#include "base/command_words.hpp"
-#include "base/safe_text.hpp"
 #include "cli/command.hpp"
 #include "cli/host_options.hpp"
 #include "cli/viewing.hpp"
@@ -15,14 +13,14 @@ using namespace fleet;
 constexpr args::Option options[] = {
     hosts_option,
     host_file_option,
-    {"via", 0, "ssh|srun", "default: srun for the hosts of our Slurm allocation, ssh for others"},
+    via_option,
     {"check-args", 0, "WORDS", "for `gpuward check` on each node, such as '--idle --expect-gpus 8'"},
-    {"remote-path", 0, "FILE", "gpuward on the nodes (default: the path of this one)"},
-    {"ssh", 0, "WORDS", "the ssh command, such as 'ssh -l root'"},
-    {"parallel", 0, "N", "nodes at a time (default 64)"},
-    {"timeout", 0, "DURATION", "give up on a node after this long (default 60s)", "run-timeout"},
+    remote_path_option,
+    ssh_option,
+    parallel_option,
+    host_timeout_option,
     {"max-age", 0, "DURATION", "a report that is read and is older than this is unknown (default 24h)"},
-    {"dry-run", 'n', "", "print the commands, and run nothing"},
+    print_commands_option,
 };
 
 constexpr args::Example examples[] = {
@@ -31,46 +29,30 @@ constexpr args::Example examples[] = {
     {"pdsh -a gpuward check --json | gpuward fleet -", "digest reports that were gathered some other way"},
 };
 
-Result<RemoteChecks> checks_of(const args::Arguments& arguments, const std::optional<Hosts>& named) {
-    RemoteChecks checks{.caller = own_environment()};
-    const auto allocation = config::allocation_of(checks.caller);
+Result<RemoteQuestion> checks_of(const args::Arguments& arguments, const std::optional<Hosts>& named) {
+    const Environment caller = own_environment();
+    const auto allocation = config::allocation_of(caller);
     if (!named && !allocation)
         return fail_usage("name the nodes with --hosts, or give - to read their reports from standard input");
     const auto hosts = named ? *named : config::hosts_from_list(*allocation);
     if (!hosts) return pass_on(hosts);
-    const auto check_arguments = words_of_option(arguments, "check-args");
-    if (!check_arguments) return pass_on(check_arguments);
-    const auto ssh = words_of_option(arguments, "ssh");
-    if (!ssh) return pass_on(ssh);
-    const auto parallel = arguments.integer("parallel", 1, 65'536);
-    if (!parallel) return pass_on(parallel);
-    const auto time_limit = arguments.duration("timeout");
-    if (!time_limit) return pass_on(time_limit);
-    if (*time_limit == Seconds{0}) return fail_usage("--timeout must be more than 0");
-
-    checks.hosts = *hosts;
-    if (const auto via = arguments.text("via")) checks.via = via == "srun" ? Via::srun : Via::ssh;
-    checks.program =
-        arguments.text("remote-path").value_or(os::Folder::machine().read_link("proc/self/exe").value_or("gpuward"));
-    if (checks.program.starts_with('-')) return fail_usage("--remote-path cannot start with '-'");
-    checks.check_arguments = *check_arguments;
-    if (!ssh->empty()) checks.ssh_command = *ssh;
-    checks.parallel = static_cast<std::size_t>(parallel->value_or(checks.parallel));
-    checks.time_limit = time_limit->value_or(checks.time_limit);
-    return checks;
+    auto words = words_of_option(arguments, "check-args");
+    if (!words) return pass_on(words);
+    words->insert(words->begin(), {"check", "--json"});
+    return remote_question(arguments, *hosts, std::move(*words));
 }
 
-Result<int> print_commands(const Context& context, const RemoteChecks& checks) {
-    const auto commands = remote_commands(checks);
-    if (!commands) return pass_on(commands);
-    if (context.json) {
-        JsonWriter json;
-        json.begin_object().member("schema", 1).member("dry_run", true).member("commands", *commands);
-        os::print(json.end_object().finish());
-    } else {
-        for (const auto& command : *commands) os::print(printable(command_line_of(command)) + "\n");
-    }
-    return 0;
+Result<> run_remote_checks(const RemoteQuestion& checks, Fleet& fleet) {
+    const auto take_report = [&](const std::string& host, const Json& document) {
+        auto report = read_node_report(document);
+        if (!report) return false;
+        report->host = host; // the name that the caller, and Slurm, know it by
+        fleet.add(std::move(*report));
+        return true;
+    };
+    return ask_hosts(checks, take_report, [&](const std::string& host, std::string reason, const os::ChildOutcome*) {
+        fleet.add_silent(host, std::move(reason));
+    });
 }
 
 Result<int> run(Context& context, const args::Arguments& arguments) {

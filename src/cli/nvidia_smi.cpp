@@ -22,11 +22,11 @@ constexpr args::Example examples[] = {
     {"nvidia-smi -L", "one line for each GPU"},
 };
 
-using Rows = std::span<const NvidiaRow>;
+using SmiRows = std::span<const NvidiaRow>;
 
 /// Prints what `lines` makes of the GPUs that --id and --gpus name, once or in a loop.
 Result<int> print_rows(const Context& context, const args::Arguments& arguments, Needs needs,
-                       const std::function<std::string(Rows)>& lines) {
+                       const std::function<std::string(SmiRows)>& lines) {
     const auto repetition = repetition_of(arguments);
     if (!repetition) return pass_on(repetition);
     const std::string_view selector = arguments.has("id") ? "id" : "gpus";
@@ -76,7 +76,7 @@ Result<int> answer(Context& context, const args::Arguments& arguments) {
     if (arguments.has("list-gpus")) return print_rows(context, arguments, Needs::name | Needs::board, nvidia_gpu_list);
     if (arguments.has("format")) return fail_usage("ERROR: --format needs --query-gpu or --query-compute-apps.");
     // People and scripts run it bare to learn whether there is a GPU.
-    return print_rows(context, arguments, render::status_view_needs, [&](Rows rows) {
+    return print_rows(context, arguments, render::status_view_needs, [&](SmiRows rows) {
         return render::status_view(*rows.front().snapshot, gpus_of(rows), output_display(context));
     });
 }

@@ -94,6 +94,16 @@ constexpr std::array check_rows{
     Key{"checks.kernel-log.ignore", in_check<&All::kernel_log, &KernelLogSettings::ignore>,
         "Leave out messages that contain any of these."},
 
+    enabled_key<&All::recurrence>("checks.recurrence.enabled"),
+    Key{"checks.recurrence.max_failures", in_check<&All::recurrence, &RecurrenceSettings::max_failures>,
+        "Fail above this many incidents of uncorrectable errors or loss of one board within failure_window."},
+    Key{"checks.recurrence.failure_window", in_check<&All::recurrence, &RecurrenceSettings::failure_window>,
+        "How close together those incidents must be."},
+    Key{"checks.recurrence.max_hangs", in_check<&All::recurrence, &RecurrenceSettings::max_hangs>,
+        "Fail above this many hangs of one board within hang_window, unless all were one user's."},
+    Key{"checks.recurrence.hang_window", in_check<&All::recurrence, &RecurrenceSettings::hang_window>,
+        "How close together those hangs must be."},
+
     enabled_key<&All::processes>("checks.processes.enabled"),
     Key{"checks.processes.ignore", in_check<&All::processes, &ProcessSettings::ignore>,
         "Names of processes that may stay on an idle GPU, unless they are in a Slurm job or hold more than "

@@ -76,6 +76,13 @@ struct KernelLogSettings : Switch {
     std::vector<std::string> ignore;
 };
 
+struct RecurrenceSettings : Switch {
+    std::int64_t max_failures = 2;
+    Seconds failure_window = std::chrono::days(30);
+    std::int64_t max_hangs = 2;
+    Seconds hang_window = std::chrono::days(1);
+};
+
 struct ProcessSettings : Switch {
     std::vector<std::string> ignore = system_daemons();
     std::uint64_t ignore_up_to = most_daemon_bytes;
@@ -103,6 +110,7 @@ struct CheckSettings {
     Switch fabric;
     FirmwareSettings firmware;
     KernelLogSettings kernel_log;
+    RecurrenceSettings recurrence;
     ProcessSettings processes;
     MemorySettings memory;
     ContextSettings contexts;

@@ -46,6 +46,8 @@ constexpr std::array slurm_rows{
     Key{"slurm.max_resumes_per_day", in_slurm<&SlurmSettings::max_resumes_per_day>,
         "A node that was resumed this often within a day stays drained."},
     Key{"slurm.log_file", in_slurm<&SlurmSettings::log_file>, "A file that the hooks append their log to."},
+    Key{"slurm.summary_file", in_slurm<&SlurmSettings::summary_file>,
+        "A file that the epilog appends a short summary of each job to. %j in its name stands for the job's id."},
     Key{"slurm.gres_conf", in_slurm<&SlurmSettings::gres_conf>,
         "Slurm's gres.conf. Unset, it is looked for beside SLURM_CONF and in Slurm's usual folders."},
     Key{"slurm.scontrol", in_slurm<&SlurmSettings::scontrol>,
@@ -81,11 +83,26 @@ constexpr std::array monitor_rows{
         "The longest pause before a failed sink is tried again."},
 };
 
+template <auto member>
+constexpr auto in_history = slot_at<&Settings::history, member>;
+
+constexpr std::array history_rows{
+    Key{"history.enabled", in_history<&HistorySettings::enabled>,
+        "With false, no samples, jobs or faults are recorded. Acknowledgements and drain records still are."},
+    Key{"history.keep_samples", in_history<&HistorySettings::keep_samples>, "How long every sample is kept."},
+    Key{"history.keep_minutes", in_history<&HistorySettings::keep_minutes>,
+        "How long one reading for each minute is kept."},
+    Key{"history.keep_records", in_history<&HistorySettings::keep_records>, "How long jobs and faults are kept."},
+    Key{"history.max_size", in_history<&HistorySettings::max_size>,
+        "At this size the oldest samples, minutes and jobs make room, whatever their age."},
+};
+
 } // namespace
 
 std::vector<const Key*> all_keys() {
     std::vector<const Key*> keys;
-    const std::span<const Key> tables[] = {general_rows, check_keys(), reap_rows, slurm_rows, monitor_rows};
+    const std::span<const Key> tables[] = {general_rows, check_keys(), reap_rows,
+                                           slurm_rows,   monitor_rows, history_rows};
     for (const auto table : tables) {
         for (const Key& key : table) keys.push_back(&key);
     }

@@ -32,6 +32,7 @@ struct SlurmSettings {
     bool resume = false;
     std::int64_t max_resumes_per_day = 2;
     std::string log_file;
+    std::string summary_file;
     std::string gres_conf;
     std::string scontrol;
 };
@@ -56,6 +57,15 @@ struct MonitorSettings {
     Seconds longest_retry{15};
 };
 
+/// The [history] table. keys.cpp says what each member means.
+struct HistorySettings {
+    bool enabled = true;
+    Seconds keep_samples = std::chrono::days(2);
+    Seconds keep_minutes = std::chrono::days(30);
+    Seconds keep_records = std::chrono::days(731);
+    std::uint64_t max_size = 1 * GiB;
+};
+
 /// One [models."NAME".CHECK] entry: a key of `checks`, set for one model.
 struct ModelOverride {
     std::string model;
@@ -73,6 +83,7 @@ struct Settings {
     ReapSettings reap;
     SlurmSettings slurm;
     MonitorSettings monitor;
+    HistorySettings history;
 
     std::vector<ModelOverride> models; // the most specific last
     std::string file;                  // where they were read from; empty for the defaults

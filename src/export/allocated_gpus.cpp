@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/safe_text.hpp"
+#include "checks/occupants.hpp"
 
 namespace gpuward::exporter {
 namespace {
@@ -34,9 +35,10 @@ Presence presence_in(const Process& process, const Allocation& allocation) {
 }
 
 Presence presence_on(const Snapshot& snapshot, int gpu, const Allocation& allocation) {
-    if (!snapshot.processes_complete) return Presence::unknown;
     const GpuState state = snapshot.gpus[gpu].state;
-    Presence presence = state == GpuState::active || state == GpuState::asleep ? Presence::absent : Presence::unknown;
+    const bool sees_all = (state == GpuState::active || state == GpuState::asleep) &&
+                          checks::lists_all_that_matter(snapshot, snapshot.gpus[gpu], {});
+    Presence presence = sees_all ? Presence::absent : Presence::unknown;
     for (const Process& process : snapshot.processes) {
         if (process.alive != false && process.use_of(gpu) != nullptr)
             presence = std::max(presence, presence_in(process, allocation));

@@ -2,6 +2,7 @@
 
 #include "base/lists.hpp"
 #include "base/rounding.hpp"
+#include "base/text.hpp"
 #include "model/finding_json.hpp"
 #include "model/workload.hpp"
 
@@ -26,51 +27,15 @@ EventRecord record_of(const timeline::VerdictChanged& change) {
     return record;
 }
 
-AttributeValue text_or_null(const std::string& text) {
-    return text.empty() ? AttributeValue() : text;
-}
-
-AttributeValue thousandths_or_null(const Reading<double>& number) {
-    return number ? rounded(*number * 1000) / 1000 : AttributeValue();
-}
-
-EventRecord record_of(const timeline::AccountClosed& closed) {
-    const timeline::Account& account = closed.account;
-    const Ownership& owner = account.owner;
-    const Workload work = Workload::of(owner);
-    const bool is_job = work.is_trusted_job(), is_pod = work.kind == WorkloadKind::pod;
-    const std::string noun = is_job ? "job" : is_pod ? "pod" : "container";
-    const std::string name = is_pod && !owner.pod_name.empty() ? owner.pod_namespace + "/" + owner.pod_name : work.id;
-    const auto ids = mapped(account.loads, [](const auto& load) { return load.first; });
-    const timeline::Mean load = account.busy_percent();
-    const auto& memory = account.peak_memory_bytes;
-    Attributes attributes{
-        {"kind", is_job ? "slurm_job" : noun},
-        {"slurm_job", text_or_null(owner.slurm_job)},
-        {"slurm_sluid", text_or_null(owner.slurm_sluid)},
-        {"pod_uid", text_or_null(owner.pod_uid)},
-        {"pod_name", text_or_null(owner.pod_name)},
-        {"pod_namespace", text_or_null(owner.pod_namespace)},
-        {"container_id", is_job || is_pod ? AttributeValue() : owner.container_id},
-        {"users", std::vector(account.users.begin(), account.users.end())},
-        {"ids", ids},
-        {"start", format_time(account.start)},
-        {"end", format_time(account.end)},
-        {"duration_s", thousandths_or_null(account.duration.count())},
-        {"gpu_seconds", thousandths_or_null(account.gpu_seconds)},
-        {"mean_busy_percent", thousandths_or_null(load.value())},
-        {"peak_busy_percent", thousandths_or_null(load.peak)},
-        {"peak_memory_bytes", memory ? static_cast<std::int64_t>(*memory) : AttributeValue()},
-        {"energy_j", thousandths_or_null(account.energy_j())},
-        {"shared", account.sharing == timeline::Sharing::unsure ? AttributeValue()
-                                                                : account.sharing == timeline::Sharing::shared},
-        {"seen_from_start", account.seen_from_start},
-        {"finished", closed.finished}};
-    return {.time = account.end,
-            .event = "job",
-            .body = fmt::format("{} {} {} {:.0f} GPU-seconds", noun, name,
-                                closed.finished ? "left the GPUs after" : "has so far used", account.gpu_seconds),
-            .attributes = std::move(attributes)};
+template <class T>
+AttributeValue attribute_of(const T& value) {
+    if constexpr (std::is_same_v<T, std::uint64_t>) {
+        return static_cast<std::int64_t>(value);
+    } else if constexpr (requires { *value; }) {
+        return value ? attribute_of(*value) : AttributeValue();
+    } else {
+        return value;
+    }
 }
 
 } // namespace
@@ -81,10 +46,26 @@ std::vector<EventRecord> check_records(const checks::Report& report) {
     });
 }
 
-std::vector<EventRecord> event_records(const std::vector<timeline::Event>& events) {
-    return mapped(events, [](const timeline::Event& event) {
-        return std::visit([](const auto& typed) { return record_of(typed); }, event);
+std::vector<EventRecord> check_records(const std::vector<timeline::VerdictChanged>& changes) {
+    return mapped(changes, record_of);
+}
+
+EventRecord job_record(const Stretch& stretch, std::string_view host) {
+    const Ownership& owner = stretch.owner;
+    const Holder holder = stretch.holder();
+    const bool is_named_pod = holder.kind == WorkloadKind::pod && !owner.pod_name.empty();
+    const std::string who = fmt::format("{} {}", holder.kind == WorkloadKind::slurm_job ? "job" : name_of(holder.kind),
+                                        is_named_pod ? owner.pod_namespace + "/" + owner.pod_name : holder.name);
+    EventRecord record{.time = stretch.end, .event = "job", .attributes = {{"id", record_id(stretch, host)}}};
+    record.body =
+        stretch.is_allocation
+            ? fmt::format("{} was allocated {}, and was seen on none", who, counted(stretch.holds.size(), "GPU"))
+            : fmt::format("{} {} {:.0f} GPU-seconds", who, stretch.finished ? "left the GPUs after" : "has so far used",
+                          stretch.gpu_seconds);
+    visit_members(stretch, [&](std::string_view key, const auto& value) {
+        record.attributes.push_back({std::string(key), attribute_of(value)});
     });
+    return record;
 }
 
 } // namespace gpuward::exporter

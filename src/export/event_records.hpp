@@ -4,11 +4,14 @@
 
 #include "checks/report.hpp"
 #include "export/record.hpp"
+#include "model/stretch.hpp"
 #include "timeline/events.hpp"
 
 namespace gpuward::exporter {
 
-std::vector<EventRecord> event_records(const std::vector<timeline::Event>& events);
+EventRecord job_record(const Stretch& stretch, std::string_view host);
+
+std::vector<EventRecord> check_records(const std::vector<timeline::VerdictChanged>& changes);
 
 /// One for each of the report's results.
 std::vector<EventRecord> check_records(const checks::Report& report);

@@ -4,21 +4,23 @@
 
 #include <algorithm>
 
+#include "export/courier.hpp"
 #include "export/event_records.hpp"
 #include "export/http/endpoint.hpp"
 #include "export/publisher.hpp"
 #include "health/checker.hpp"
+#include "history/recorder.hpp"
 #include "os/error_queue.hpp"
 #include "os/files.hpp"
 #include "os/interruption.hpp"
 #include "timeline/events.hpp"
-#include "timeline/ledger.hpp"
 #include "timeline/sampler.hpp"
 
 namespace gpuward::exporter {
 namespace {
 
 constexpr Seconds time_to_flush{5};
+constexpr Seconds time_for_the_store{2.5};
 constexpr Seconds time_for_a_slow_reader{24 * 3600}; // at the end of a counted run, such as `--once | less`
 
 Result<> validate(const config::MonitorSettings& settings) {
@@ -35,9 +37,10 @@ Result<> validate(const config::MonitorSettings& settings) {
 timeline::SamplingPlan plan_for(const config::Settings& settings, const health::Checker& checker) {
     const Seconds interval = settings.monitor.interval;
     auto plan = timeline::monitoring_plan(
-        all_gpu_needs | usual_process_needs | Needs::allocations | checker.request().needs, interval);
+        all_gpu_needs | usual_process_needs | Needs::allocations | Needs::past | checker.request().needs, interval);
     plan.request.gres_file = settings.slurm.gres_conf;
     plan.request.timeout = settings.read_timeout;
+    plan.request.remembers = settings.history.enabled;
     plan.slow_interval = settings.monitor.slow_interval.value_or(std::min(plan.slow_interval, 30 * interval));
     plan.trusts_containers = settings.trust_containers;
     return plan;
@@ -47,13 +50,18 @@ std::vector<std::string> problems_of(const Snapshot& snapshot) {
     if (snapshot.gpus.empty()) return {explain_no_gpus(snapshot)};
     std::vector<std::string> problems = snapshot.errors;
     problems.insert(problems.end(), snapshot.notes.begin(), snapshot.notes.end());
+    if (!snapshot.past.set_aside.empty())
+        problems.push_back("history: a damaged one was set aside as " + snapshot.past.set_aside);
     return problems;
 }
 
 class Monitor {
 public:
     explicit Monitor(const MonitorRequest& request)
-        : request_(request), collector_(request.origin), sampler_(collector_, {}, request.selectors) {}
+        : request_(request),
+          collector_(request.origin),
+          recorder_(request.origin, request.count != 1),
+          sampler_(collector_, {}, request.selectors) {}
 
     Result<int> run() {
         if (const auto loaded = load(); !loaded) return pass_on(loaded);
@@ -65,11 +73,20 @@ public:
 
 private:
     timeline::Wake wait_until(Deadline due) {
+        exchange_with_store(std::min(due, deadline_after(time_for_the_store)));
         const int signal = signals_.wait_until(due);
         if (signal == SIGHUP) reload();
         const bool has_no_reader = settings_.monitor.listen.empty() && publisher_.all_closed();
         if (signal == SIGTERM || signal == SIGINT || has_no_reader) return timeline::Wake::stop;
-        return signal == SIGHUP ? timeline::Wake::early : timeline::Wake::due;
+        return signal != 0 ? timeline::Wake::early : timeline::Wake::due;
+    }
+
+    /// The store learns which records have arrived, and says which are still owed.
+    void exchange_with_store(Deadline deadline) {
+        if (status_.samples == 0) return; // a record's id has the host's name, which only a sample gives
+        for (const history::Receipt& receipt : courier_.take_receipts()) recorder_.note_delivered(receipt);
+        courier_.send(recorder_.exchange(publisher_.job_sinks(), courier_.busy_sinks(), deadline), host_);
+        status_.history_working = recorder_.is_working();
     }
 
     bool has_enough() const {
@@ -92,6 +109,7 @@ private:
             return applied;
         }
         settings_ = std::move(*settings);
+        recorder_.configure(settings_.history, settings_.monitor.interval);
         checker_.emplace(settings_);
         sampler_.set_plan(plan_for(settings_, *checker_));
         return {};
@@ -109,7 +127,7 @@ private:
         if (!taken) {
             if (request_.count == 1) return pass_on(taken);
             ++status_.failed_samples;
-            ledger_.note_failed_sample();
+            recorder_.note_failed_sample();
             tell_new({taken.error().message});
             publish(nullptr, taken.error().message);
             return !has_enough();
@@ -130,8 +148,8 @@ private:
         status_.last_success = sample->taken;
         ++status_.samples;
         publish(sample, {});
-        publisher_.publish_records(event_records(verdict_watch_.observe(sample->report)), host_);
-        publisher_.publish_records(event_records(ledger_.observe(*sample)), host_);
+        publisher_.publish_records(check_records(verdict_watch_.observe(sample->report)), host_);
+        recorder_.add(*sample);
         return !has_enough();
     }
 
@@ -151,31 +169,32 @@ private:
     }
 
     int finish() {
-        if (request_.count != 1) publisher_.publish_records(event_records(ledger_.close_all()), host_);
-        if (!has_enough()) {
-            publisher_.finish(deadline_after(time_to_flush));
-            return 0;
-        }
-        signals_.release(); // a signal may end the wait for a slow reader
+        recorder_.stop();
+        exchange_with_store(deadline_after(time_for_the_store));
+        if (has_enough()) signals_.release(); // a signal may end the wait for a slow reader
         const bool only_stdout = status_.sinks.size() == 1 && status_.sinks.front().sink == "stdout";
-        const bool delivered = publisher_.finish(deadline_after(only_stdout ? time_for_a_slow_reader : time_to_flush));
-        return delivered && status_.samples > 0 ? 0 : 1;
+        const bool delivered =
+            publisher_.finish(deadline_after(has_enough() && only_stdout ? time_for_a_slow_reader : time_to_flush));
+        for (const history::Receipt& receipt : courier_.take_receipts()) recorder_.note_delivered(receipt);
+        if (status_.samples > 0) recorder_.exchange(publisher_.job_sinks(), {}, deadline_after(time_for_the_store));
+        return !has_enough() || (delivered && status_.samples > 0) ? 0 : 1;
     }
 
     const MonitorRequest& request_;
-    // These three come before any member that starts a thread.
+    // These four come before any member that starts a thread.
     os::HeldSignals muted_signals_{SIGPIPE}; // a log reader that leaves must not end the monitor
-    os::HeldSignals signals_{SIGTERM, SIGINT, SIGHUP};
+    os::HeldSignals signals_{SIGTERM, SIGINT, SIGHUP, receipt_signal};
     sources::Collector collector_;
+    history::Recorder recorder_;
     timeline::Sampler sampler_;
     config::Settings settings_;
     std::optional<health::Checker> checker_;
-    timeline::Ledger ledger_;
     timeline::VerdictWatch verdict_watch_;
     MonitorStatus status_;
     std::string host_;
     std::vector<std::string> told_;
     Publisher publisher_;
+    Courier courier_{publisher_};
     Endpoint endpoint_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "export/sinks/outbox.hpp"
@@ -11,7 +12,8 @@ struct MonitorStatus {
     std::uint64_t samples = 0;
     std::uint64_t failed_samples = 0;
     std::uint64_t skipped_samples = 0;
-    bool config_loaded = true; // false after a reload that failed
+    bool config_loaded = true;           // false after a reload that failed
+    std::optional<bool> history_working; // absent where this monitor is not meant to record
     Seconds interval{};
     Clock::time_point last_success = Clock::now();
     std::vector<SinkCounts> sinks;

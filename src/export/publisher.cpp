@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/lists.hpp"
+#include "base/text.hpp"
 #include "export/event_records.hpp"
 #include "export/json_lines.hpp"
 #include "export/otlp/collector.hpp"
@@ -40,38 +41,28 @@ bool names_a_sink(const config::MonitorSettings& settings) {
 
 std::vector<Publisher::OpenSink> Publisher::wanted_sinks(const config::MonitorSettings& settings,
                                                          const OtlpSettings& otlp) {
-    const std::string queue = fmt::format("{} {}", settings.queue_size, settings.longest_retry.count());
     std::vector<OpenSink> sinks;
     for (const std::string& path : settings.jsonl) {
         const std::string name = path == "-" ? "stdout" : "jsonl:" + path;
         if (std::ranges::count(sinks, name, &OpenSink::name) > 0) continue;
         sinks.push_back({SinkFormat::json_lines, name, path,
-                         fmt::format("{} {} {}", queue, settings.rotate_size, settings.rotate_keep)});
+                         path == "-" ? "" : fmt::format("{} {}", settings.rotate_size, settings.rotate_keep)});
     }
     if (!settings.textfile.empty()) sinks.push_back({SinkFormat::textfile, "textfile", settings.textfile, ""});
-    if (otlp.metrics) sinks.push_back({SinkFormat::otlp_metrics, "otlp-metrics", otlp.metrics->url, queue});
-    if (otlp.logs) sinks.push_back({SinkFormat::otlp_logs, "otlp-logs", otlp.logs->url, queue});
+    if (otlp.metrics) sinks.push_back({SinkFormat::otlp_metrics, "otlp-metrics", otlp.metrics->url, ""});
+    if (otlp.logs) sinks.push_back({SinkFormat::otlp_logs, "otlp-logs", otlp.logs->url, ""});
     return sinks;
 }
 
-Result<std::shared_ptr<Outbox>> Publisher::open(const OpenSink& sink, const config::MonitorSettings& settings,
-                                                const OtlpSettings& otlp) const {
-    for (const OpenSink& existing : sinks_) {
-        if (existing.format == sink.format && existing.target == sink.target && existing.options == sink.options)
-            return existing.outbox;
+Result<std::unique_ptr<Destination>> Publisher::open(const OpenSink& sink, const config::MonitorSettings& settings,
+                                                     const OtlpSettings& otlp) {
+    switch (sink.format) {
+    case SinkFormat::textfile: return open_replaced_file(sink.target);
+    case SinkFormat::otlp_metrics: return open_otlp_collector(*otlp.metrics);
+    case SinkFormat::otlp_logs: return open_otlp_collector(*otlp.logs);
+    case SinkFormat::json_lines: break;
     }
-    auto destination = [&] {
-        switch (sink.format) {
-        case SinkFormat::textfile: return open_replaced_file(sink.target);
-        case SinkFormat::otlp_metrics: return open_otlp_collector(*otlp.metrics);
-        case SinkFormat::otlp_logs: return open_otlp_collector(*otlp.logs);
-        case SinkFormat::json_lines: break;
-        }
-        return open_line_file(sink.target, {settings.rotate_size, static_cast<int>(settings.rotate_keep)});
-    }();
-    if (!destination) return pass_on(destination);
-    const OutboxLimits limits{settings.queue_size, settings.longest_retry, sink.format == SinkFormat::textfile};
-    return std::make_shared<Outbox>(sink.name, std::move(*destination), limits);
+    return open_line_file(sink.target, {settings.rotate_size, static_cast<int>(settings.rotate_keep)});
 }
 
 Result<> Publisher::configure(const config::MonitorSettings& settings, const Environment& environment) {
@@ -80,10 +71,23 @@ Result<> Publisher::configure(const config::MonitorSettings& settings, const Env
     auto otlp = wants_otlp(settings) ? read_otlp_settings(environment, settings.otlp_endpoint) : OtlpSettings{};
     if (!otlp) return pass_on(otlp);
     std::vector<OpenSink> sinks = wanted_sinks(settings, *otlp);
+    std::vector<std::unique_ptr<Destination>> destinations; // null where the one that is open stays
     for (OpenSink& sink : sinks) {
-        auto outbox = open(sink, settings, *otlp);
-        if (!outbox) return pass_on(outbox);
-        sink.outbox = std::move(*outbox);
+        const auto old = std::ranges::find(sinks_, sink.name, &OpenSink::name);
+        if (old != sinks_.end()) sink.outbox = old->outbox;
+        const bool stays = sink.outbox && old->target == sink.target && old->options == sink.options;
+        auto destination = stays ? nullptr : open(sink, settings, *otlp);
+        if (!destination) return pass_on(destination);
+        destinations.push_back(std::move(*destination));
+    }
+    for (std::size_t at = 0; at < sinks.size(); ++at) {
+        OpenSink& sink = sinks[at];
+        const OutboxLimits limits{settings.queue_size, settings.longest_retry, sink.format == SinkFormat::textfile};
+        if (sink.outbox) {
+            sink.outbox->reconfigure(std::move(destinations[at]), limits);
+        } else {
+            sink.outbox = std::make_shared<Outbox>(sink.name, std::move(destinations[at]), limits);
+        }
     }
     for (const OpenSink& old : sinks_) {
         if (std::ranges::count(sinks, old.outbox, &OpenSink::outbox) > 0) continue;
@@ -114,7 +118,27 @@ void Publisher::publish_records(std::span<const EventRecord> records, const std:
     for (const EventRecord& record : records) {
         if (wants_line(record.event)) post(SinkFormat::json_lines, record_line(record, host), Priority::important);
     }
-    if (has(SinkFormat::otlp_logs) && !records.empty()) push_logs(records, host);
+    if (has(SinkFormat::otlp_logs) && !records.empty()) post(SinkFormat::otlp_logs, encode_records(records, host));
+}
+
+std::vector<std::string> Publisher::job_sinks() const {
+    std::vector<std::string> names;
+    for (const OpenSink& sink : sinks_) {
+        if (sink.format == SinkFormat::otlp_logs || (sink.format == SinkFormat::json_lines && wants_line("job")))
+            names.push_back(sink.name);
+    }
+    return names;
+}
+
+void Publisher::publish_jobs(const std::string& sink, std::span<const Stretch> stretches, const std::string& host,
+                             Tracking tracking) {
+    const auto found = std::ranges::find(sinks_, sink, &OpenSink::name);
+    if (found == sinks_.end()) return tracking.done(false);
+    const auto records = mapped(stretches, [&](const Stretch& stretch) { return job_record(stretch, host); });
+    const auto line_of = [&](const EventRecord& record) { return record_line(record, host); };
+    std::string message =
+        found->format == SinkFormat::otlp_logs ? encode_records(records, host) : join(mapped(records, line_of), "");
+    found->outbox->post(std::move(message), Priority::important, std::move(tracking));
 }
 
 void Publisher::publish_report(const checks::Report& report) {
@@ -129,13 +153,13 @@ void Publisher::push_metrics(std::span<const Metric> metrics, const Snapshot& sn
          encode_metrics(source_of(otlp_, snapshot.host), metrics, *first_push_, snapshot.time));
 }
 
-void Publisher::push_logs(std::span<const EventRecord> records, const std::string& host) {
+std::string Publisher::encode_records(std::span<const EventRecord> records, const std::string& host) const {
     std::vector<EventRecord> named(records.begin(), records.end());
     for (EventRecord& record : named) {
         record.attributes.push_back({"type", record.event}); // older collectors drop the event's name
         record.event.insert(0, "gpuward.");
     }
-    post(SinkFormat::otlp_logs, encode_logs(source_of(otlp_, host), named));
+    return encode_logs(source_of(otlp_, host), named);
 }
 
 bool Publisher::has(SinkFormat format) const {

@@ -7,6 +7,7 @@
 #include "config/settings.hpp"
 #include "export/monitor_status.hpp"
 #include "export/otlp/settings.hpp"
+#include "model/stretch.hpp"
 #include "timeline/sample.hpp"
 
 namespace gpuward::exporter {
@@ -14,12 +15,18 @@ namespace gpuward::exporter {
 /// Formats samples and records for each configured sink. Only `finish` waits for any of them.
 class Publisher {
 public:
-    /// Opens the sinks that the settings name. One that is already open keeps its queue. On failure nothing changes.
+    /// Opens the sinks that the settings name. One that is already open keeps its queue, even if it moves. On failure
+    /// nothing changes.
     Result<> configure(const config::MonitorSettings& settings, const Environment& environment);
 
     /// `sample` is null where none could be taken.
     void publish_sample(const timeline::Sample* sample, const MonitorStatus& status);
     void publish_records(std::span<const EventRecord> records, const std::string& host);
+    /// The names of the sinks that take job records.
+    std::vector<std::string> job_sinks() const;
+    /// As one message.
+    void publish_jobs(const std::string& sink, std::span<const Stretch> stretches, const std::string& host,
+                      Tracking tracking);
     /// Sends all of a report's results to every sink.
     void publish_report(const checks::Report& report);
 
@@ -35,7 +42,7 @@ private:
         SinkFormat format;
         std::string name;
         std::string target;  // a path or a URL
-        std::string options; // a reload that changes these opens the sink anew
+        std::string options; // a reload that changes these, or the target, opens the destination anew
         std::shared_ptr<Outbox> outbox{};
     };
     struct ClosingSink {
@@ -43,14 +50,14 @@ private:
         Deadline deadline;
     };
 
-    Result<std::shared_ptr<Outbox>> open(const OpenSink& sink, const config::MonitorSettings& settings,
-                                         const OtlpSettings& otlp) const;
+    static Result<std::unique_ptr<Destination>> open(const OpenSink& sink, const config::MonitorSettings& settings,
+                                                     const OtlpSettings& otlp);
     static std::vector<OpenSink> wanted_sinks(const config::MonitorSettings& settings, const OtlpSettings& otlp);
     bool has(SinkFormat format) const;
     bool wants_line(std::string_view type) const;
     void post(SinkFormat format, std::string message, Priority priority = Priority::routine);
     void push_metrics(std::span<const Metric> metrics, const Snapshot& snapshot);
-    void push_logs(std::span<const EventRecord> records, const std::string& host);
+    std::string encode_records(std::span<const EventRecord> records, const std::string& host) const;
 
     config::MonitorSettings settings_;
     OtlpSettings otlp_;

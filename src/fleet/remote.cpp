@@ -1,10 +1,12 @@
 #include "fleet/remote.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "base/command_words.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
+#include "config/host_file.hpp"
 #include "os/launch_pool.hpp"
 #include "os/progress_line.hpp"
 #include "slurm/srun.hpp"
@@ -12,15 +14,15 @@
 namespace gpuward::fleet {
 namespace {
 
-CommandWords through_ssh(const RemoteChecks& checks, const std::string& host, const CommandWords& check) {
+CommandWords through_ssh(const RemoteQuestion& question, const std::string& host, const CommandWords& command) {
     // ssh keeps the first value of an option, so the user's own come before ours.
-    CommandWords words = checks.ssh_command;
+    CommandWords words = question.ssh_command;
     words.insert(words.end(), {"-o", "BatchMode=yes", "-o", "ConnectTimeout=15", host});
-    for (const std::string& word : check) words.push_back(shell_word(word)); // the node's shell splits them again
+    for (const std::string& word : command) words.push_back(shell_word(word)); // the node's shell splits them again
     return words;
 }
 
-CommandWords through_srun(const RemoteChecks& checks, const std::string& host, const CommandWords& check) {
+CommandWords through_srun(const RemoteQuestion& question, const std::string& host, const CommandWords& command) {
     CommandWords words{"srun",
                        "--nodelist=" + host,
                        "--nodes=1",
@@ -28,9 +30,9 @@ CommandWords through_srun(const RemoteChecks& checks, const std::string& host, c
                        "--ntasks-per-node=1",
                        "--mpi=none",
                        "--job-name=gpuward-fleet",
-                       slurm::srun_time_option(checks.time_limit),
-                       config::allocation_of(checks.caller) ? "--overlap" : "--immediate=20"};
-    words.insert(words.end(), check.begin(), check.end());
+                       slurm::srun_time_option(question.time_limit),
+                       config::allocation_of(question.caller) ? "--overlap" : "--immediate=20"};
+    words.insert(words.end(), command.begin(), command.end());
     return words;
 }
 
@@ -55,61 +57,58 @@ std::string reason_for_silence(const os::ChildOutcome& outcome, const std::strin
     if (outcome.end == End::timed_out) return fmt::format("no answer within {}", format_duration(time_limit));
     if (outcome.end == End::cancelled) return "interrupted";
     if (outcome.end == End::too_much_output) return "its answer was longer than 64 MiB";
-    if (contains(outcome.output, "{")) return "its report was garbled";
+    if (contains(outcome.output, "{\"")) return "its report was garbled";
     const std::string line = most_relevant_line(outcome.errors, host);
     return !line.empty() ? line : "no report, and " + os::describe_end(outcome);
 }
 
 /// Login scripts and banners can print around the report.
-std::optional<NodeReport> report_in(std::string_view output) {
+bool offer_documents(std::string_view output, const std::string& host, const TakeAnswer& take_answer) {
     while (!output.empty()) {
         const std::string_view line = take_line(output);
         std::string_view rest;
-        const auto document = parse_json(line.substr(std::min(line.find('{'), line.size())), &rest);
-        if (auto report = document.and_then(read_node_report)) return std::move(*report);
+        auto document = parse_json(line.substr(std::min(line.find('{'), line.size())), &rest);
+        if (document && take_answer(host, std::move(*document))) return true;
     }
-    return std::nullopt;
-}
-
-void take_answer(const os::LaunchResult& result, const std::string& host, const RemoteChecks& checks, Fleet& fleet) {
-    if (!result) return fleet.add_silent(host, result.error().message);
-    auto report = report_in(result->output);
-    if (!report) return fleet.add_silent(host, reason_for_silence(*result, host, checks.time_limit));
-    report->host = host; // the name that the caller, and Slurm, know it by
-    fleet.add(std::move(*report));
+    return false;
 }
 
 } // namespace
 
-Result<std::vector<CommandWords>> remote_commands(const RemoteChecks& checks) {
+Result<std::vector<CommandWords>> remote_commands(const RemoteQuestion& question) {
     std::set<std::string> allocated;
-    if (const auto list = config::allocation_of(checks.caller); list && !checks.via) {
+    if (const auto list = config::allocation_of(question.caller); list && !question.via) {
         const auto hosts = config::hosts_from_list(*list);
         if (!hosts) return pass_on(hosts);
         allocated.insert(hosts->begin(), hosts->end());
     }
-    CommandWords check{checks.program, "check", "--json"};
-    check.insert(check.end(), checks.check_arguments.begin(), checks.check_arguments.end());
+    CommandWords command{question.program};
+    command.insert(command.end(), question.arguments.begin(), question.arguments.end());
     std::vector<CommandWords> commands;
-    commands.reserve(checks.hosts.size());
-    for (const std::string& host : checks.hosts) {
-        const bool srun = checks.via == Via::srun || allocated.contains(host);
-        commands.push_back(srun ? through_srun(checks, host, check) : through_ssh(checks, host, check));
+    commands.reserve(question.hosts.size());
+    for (const std::string& host : question.hosts) {
+        const bool srun = question.via == Via::srun || allocated.contains(host);
+        commands.push_back(srun ? through_srun(question, host, command) : through_ssh(question, host, command));
     }
     return commands;
 }
 
-Result<> run_remote_checks(const RemoteChecks& checks, Fleet& fleet) {
-    const auto commands = remote_commands(checks);
+Result<> ask_hosts(const RemoteQuestion& question, const TakeAnswer& take_answer, const TakeSilence& take_silence) {
+    const auto commands = remote_commands(question);
     if (!commands) return pass_on(commands);
-    const std::size_t total = checks.hosts.size();
+    const std::size_t total = question.hosts.size();
     std::vector<bool> finished(total);
     std::size_t done = 0;
-    os::LaunchPool pool(checks.parallel);
+    os::LaunchPool pool(question.parallel);
     for (std::size_t i = 0; i < total; ++i) {
-        pool.add([&, i] { return os::Launch{(*commands)[i], checks.time_limit, checks.caller, false}; },
+        pool.add([&, i] { return os::Launch{(*commands)[i], question.time_limit, question.caller, false}; },
                  [&, i](const os::LaunchResult& result, Seconds) {
-                     take_answer(result, checks.hosts[i], checks, fleet);
+                     const std::string& host = question.hosts[i];
+                     if (!result) {
+                         take_silence(host, result.error().message, nullptr);
+                     } else if (!offer_documents(result->output, host, take_answer)) {
+                         take_silence(host, reason_for_silence(*result, host, question.time_limit), &*result);
+                     }
                      finished[i] = true;
                      ++done;
                  });
@@ -118,11 +117,11 @@ Result<> run_remote_checks(const RemoteChecks& checks, Fleet& fleet) {
     const Deadline started = Clock::now();
     pool.run([&] {
         const Seconds each = (Clock::now() - started) / static_cast<double>(std::max<std::size_t>(done, 1));
-        progress.show(fmt::format("{} of {} checked", done, counted(total, "node")),
+        progress.show(fmt::format("{} of {} done", done, counted(total, "node")),
                       done == 0 ? std::nullopt : std::optional(each * static_cast<double>(total - done)));
     });
     for (std::size_t i = 0; i < total; ++i) {
-        if (!finished[i]) fleet.add_silent(checks.hosts[i], "interrupted");
+        if (!finished[i]) take_silence(question.hosts[i], "interrupted", nullptr);
     }
     return {};
 }

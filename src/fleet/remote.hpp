@@ -1,19 +1,22 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
-#include "fleet/fleet.hpp"
+#include "base/host_list.hpp"
+#include "base/json.hpp"
 #include "os/launch.hpp"
 
 namespace gpuward::fleet {
 
 enum class Via : std::uint8_t { ssh, srun };
 
-struct RemoteChecks {
+/// One gpuward command line, to be run on many hosts.
+struct RemoteQuestion {
     Hosts hosts;
-    std::optional<Via> via{}; // by default srun for the allocation's hosts, and ssh for the rest
-    std::string program{};    // gpuward's path on the nodes
-    std::vector<std::string> check_arguments{};
+    std::optional<Via> via{};             // by default srun for the allocation's hosts, and ssh for the rest
+    std::string program{};                // gpuward's path on the nodes
+    std::vector<std::string> arguments{}; // the command's name and what follows it
     std::vector<std::string> ssh_command{"ssh"};
     Environment caller{};
     std::size_t parallel = 64;
@@ -21,9 +24,14 @@ struct RemoteChecks {
 };
 
 /// Returns one command for each host, in order.
-Result<std::vector<std::vector<std::string>>> remote_commands(const RemoteChecks& checks);
+Result<std::vector<std::vector<std::string>>> remote_commands(const RemoteQuestion& question);
 
-/// Afterwards every host is in `fleet`, with a report or as silent. Shows its progress on standard error.
-Result<> run_remote_checks(const RemoteChecks& checks, Fleet& fleet);
+/// Is offered each JSON document that a host printed, until it returns true for the one that is the answer.
+using TakeAnswer = std::function<bool(const std::string& host, Json document)>;
+/// `outcome` is null where nothing was run for the host.
+using TakeSilence = std::function<void(const std::string& host, std::string reason, const os::ChildOutcome* outcome)>;
+
+/// Every host ends with an answer or as silent. Shows its progress on standard error.
+Result<> ask_hosts(const RemoteQuestion& question, const TakeAnswer& take_answer, const TakeSilence& take_silence);
 
 } // namespace gpuward::fleet

@@ -3,10 +3,8 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "checks/acknowledged.hpp"
 #include "model/selector.hpp"
 #include "os/files.hpp"
-#include "sources/acknowledged_file.hpp"
 
 namespace gpuward::health {
 namespace {
@@ -27,10 +25,13 @@ Snapshot snapshot_without_gpus(sources::Collector& collector, sources::Request r
 } // namespace
 
 sources::Request Checker::request(Needs more) const {
-    const Needs needs = checks::needs_of(request_.checks, settings_) | more;
+    const bool remembers = request_.remembers && settings_.history.enabled;
+    const Needs needs =
+        checks::needs_of(request_.checks, settings_) | more | (remembers ? Needs::past : Needs::nothing);
     return {.needs = request_.saved_log ? without(needs, Needs::kernel_events) : needs,
             .timeout = settings_.read_timeout,
-            .gres_file = settings_.slurm.gres_conf};
+            .gres_file = settings_.slurm.gres_conf,
+            .remembers = remembers};
 }
 
 Result<std::pair<Snapshot, std::vector<int>>> Checker::look(sources::Collector& collector, std::string_view selectors,
@@ -55,34 +56,6 @@ Result<checks::Report> Checker::run(sources::Collector& collector, std::string_v
     auto seen = look(collector, selectors, request_.with_inventory ? checks::inventory_needs : Needs::nothing);
     if (!seen) return pass_on(seen);
     return judge(std::move(seen->first), std::move(seen->second));
-}
-
-Result<std::string> Checker::acknowledge(sources::Collector& collector, std::string_view selectors) const {
-    const auto folder = sources::state_folder_for(collector.origin());
-    if (!folder) {
-        return fail(
-            "under --root and demo the machine's acknowledgements are left alone; set GPUWARD_STATE_DIR to a folder");
-    }
-    const auto seen = look(collector, selectors, Needs::acknowledgements | Needs::kernel_log);
-    if (!seen) return pass_on(seen);
-    const auto& [snapshot, gpus] = *seen;
-    if (!snapshot.gpus_complete) return fail("nothing was acknowledged: {}", join(snapshot.errors, "; "));
-    if (snapshot.gpus.empty()) return fail("nothing was acknowledged: {}", explain_no_gpus(snapshot));
-    if (selectors.empty() && snapshot.gpus_hidden.value_or(false))
-        return fail("nothing was acknowledged: some GPUs are hidden from this process; run it as root, on the host");
-    if (snapshot.kernel_log.missing == Missing::invalid)
-        return fail("nothing was acknowledged: {}", snapshot.kernel_log.problem);
-    for (const int index : gpus) {
-        const Gpu& gpu = snapshot.gpus[index];
-        if (gpu.state == GpuState::unresponsive || gpu.state == GpuState::resetting) {
-            return fail("nothing was acknowledged: GPU {} ({}) is {}", index, gpu.id(), name_of(gpu.state));
-        }
-    }
-    const auto saved = sources::save_acknowledged(*folder, checks::acknowledge(snapshot, gpus, selectors.empty()));
-    if (!saved) return pass_on(saved);
-    return fmt::format("Acknowledged the {}counters of {}{} in {}", selectors.empty() ? "inventory and " : "",
-                       counted(gpus.size(), "GPU"), snapshot.kernel_log.missing ? "" : ", and the kernel log so far,",
-                       sources::acknowledged_path(*folder));
 }
 
 } // namespace gpuward::health

@@ -16,6 +16,7 @@ struct CheckRequest {
     checks::CheckList named{};
     std::optional<KernelLog> saved_log{}; // a saved dmesg or journal, in place of the node's log
     bool with_inventory = true;           // `run` also reads what the JSON report's inventory holds
+    bool remembers = false;               // the faults that a snapshot shows are written to the history
 };
 
 /// A set of checks with their settings. It knows what snapshot they need, and judges one.
@@ -34,15 +35,11 @@ public:
     /// It fails only on a bad selector: where no snapshot can be had, the report says so.
     Result<checks::Report> run(sources::Collector& collector, std::string_view selectors = {}) const;
 
-    /// Records the inventory, counters and log position of these GPUs (empty for the node) in the state folder.
-    /// Returns a line that says what was recorded.
-    Result<std::string> acknowledge(sources::Collector& collector, std::string_view selectors = {}) const;
-
-private:
     /// A snapshot, and the indexes of the GPUs that the selectors name in it.
     Result<std::pair<Snapshot, std::vector<int>>> look(sources::Collector& collector, std::string_view selectors,
                                                        Needs more) const;
 
+private:
     config::Settings settings_;
     CheckRequest request_;
 };

@@ -81,7 +81,9 @@ std::optional<PciAddress> take_device_prefix(std::string_view& text, std::string
 }
 
 std::optional<DriverMessage> parse_driver_message(const LogRecord& record) {
-    if (!record.from_kernel) return std::nullopt;
+    // Where another message breaks an OOM report, a cpuset's name begins a record. NVIDIA's own are all marked as
+    // fragments too, so only the text after the name tells it.
+    if (!record.from_kernel || contains(record.text, ",mems_allowed=")) return std::nullopt;
     auto message = parse_amdgpu_message(record);
     return message ? message : parse_nvidia_message(record);
 }

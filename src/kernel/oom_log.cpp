@@ -44,11 +44,14 @@ bool lies_within(std::string_view path, std::string_view top) {
 }
 
 /// "cpuset=NAME,mems_allowed=0,oom_memcg=PATH,task_memcg=PATH,task=NAME,pid=7,uid=0", or with "global_oom" in place
-/// of the first path. A cpuset's name has no slash, so the first slash begins a real path.
+/// of the first path. Only the root cpuset's name has a slash, so the first after that begins a real path.
 std::optional<OomMessage> parse_oom_summary(std::string_view text) {
     OomMessage message;
     message.uid = oom_id<std::uint32_t>(take_tail(text, ",uid="));
     message.pid = oom_id<int>(take_tail(text, ",pid="));
+    if (const std::string_view start = text_before(text, "/");
+        start.ends_with(",cpuset=") && start.size() < text.size())
+        text.remove_prefix(start.size() + 1);
     const std::string_view head = text_before(text, "/");
     const std::string_view paths = text.substr(head.size());
     if (!message.uid || !message.pid) {

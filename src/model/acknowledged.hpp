@@ -3,8 +3,12 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "model/gpu.hpp"
 
 // What `check --ack` recorded, so that only what happens afterwards counts.
 namespace gpuward {
@@ -32,5 +36,23 @@ struct Acknowledged {
     std::vector<std::string> without_driver;                        // PCI addresses
     LogMark log;
 };
+
+using CountMember = GpuNumbers::Count GpuNumbers::*;
+
+/// A reading that an acknowledgement records, and the rule that it then changes.
+struct RecordedNumber {
+    enum class Lifetime : std::uint8_t {
+        boot,    // a counter that restarts when the driver loads
+        lasting, // a counter kept on the board, of something that stays wrong
+        state,   // no counter: how the board is wired
+    };
+
+    std::string_view name;
+    CountMember member;
+    Lifetime lifetime;
+    std::string_view check, rule;
+};
+
+std::span<const RecordedNumber> recorded_numbers();
 
 } // namespace gpuward

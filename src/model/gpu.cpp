@@ -37,6 +37,10 @@ Gpu::Count Gpu::memory_free_bytes() const {
     });
 }
 
+std::string_view device_of(std::string_view gpu_id) {
+    return gpu_id.substr(0, gpu_id.find('/'));
+}
+
 bool leads_device(const std::vector<Gpu>& gpus, std::size_t position) {
     const Gpu& gpu = gpus[position];
     if (position == 0 || !gpu.partition) return true;

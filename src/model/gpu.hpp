@@ -125,6 +125,9 @@ struct Gpu : GpuIdentity, GpuNumbers {
     Count memory_free_bytes() const;
 };
 
+/// The device id within a GPU's id.
+std::string_view device_of(std::string_view gpu_id);
+
 /// True for a whole device and for the first listed partition of one, so that totals count each device once.
 bool leads_device(const std::vector<Gpu>& gpus, std::size_t position);
 std::size_t device_count(const std::vector<Gpu>& gpus);

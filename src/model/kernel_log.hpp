@@ -20,6 +20,8 @@ struct KernelEvent : kernel::DriverMessage {
     std::optional<double> uptime_s;
     bool cured = false;     // by a reset later in the log
     bool confirmed = false; // the driver said so in words, and no later failure takes it back
+    bool is_new = false;    // no earlier look has recorded it
+    std::string job{};      // the Slurm job that it befell, where that is on record
 
     kernel::Severity severity() const {
         return cured ? std::min(fault->severity, kernel::Severity::warning) : fault->severity;

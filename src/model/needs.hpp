@@ -45,8 +45,8 @@ enum class Needs : std::uint64_t {
     boot = 1ULL << 48,
     kernel_events = 1ULL << 49,
     kernel_log = boot | kernel_events, // the events' times and numbers count from the boot
-    acknowledged_file = 1ULL << 50,
-    acknowledgements = boot | acknowledged_file, // some end with the boot
+    stored = 1ULL << 50,               // opens the history store
+    past = boot | stored,              // acknowledgements and remembered faults, some of which end with the boot
     gres = 1ULL << 51,
     leases = 1ULL << 52,
     host_memory = 1ULL << 53,

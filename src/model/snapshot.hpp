@@ -10,6 +10,7 @@
 #include "model/gres.hpp"
 #include "model/kernel_log.hpp"
 #include "model/needs.hpp"
+#include "model/past.hpp"
 #include "model/process.hpp"
 
 namespace gpuward {
@@ -81,6 +82,7 @@ struct Snapshot {
     Reading<double> ram_used_share; // of the host's, from 0 to 1
     KernelLog kernel_log = KernelLog::none(Missing::invalid, "the kernel's log could not be read");
     Result<Acknowledged> acknowledged;
+    Past past;
     Result<std::optional<Gres>> gres;
 
     /// Whether the caller is not root, or is in a container or a job, so that things can be hidden from it.

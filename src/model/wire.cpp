@@ -63,6 +63,49 @@ static void carry_members(Wire& wire, Acknowledged& all) {
     wire(all.time, all.boot, all.whole_node, all.devices, all.without_driver, all.log);
 }
 
+static void carry_members(Wire& wire, Incident& incident) {
+    wire(incident.kind, incident.time, incident.boot, incident.uptime_s, incident.user, incident.process, incident.line,
+         incident.xid);
+}
+
+static void carry_members(Wire& wire, Board& board) {
+    wire(board.number, board.uuid, board.serial, board.slot, board.is_expected, board.is_lost, board.is_in_trouble,
+         board.uncorrectable, board.incidents, board.lost_in_boot);
+}
+
+void carry_members(Wire& wire, PastEvent& event) {
+    wire(event.kind, event.since, event.time, event.check, event.rule, event.verdict, event.message, event.device,
+         event.ids, event.board, event.holder.kind, event.holder.name, event.holder.user, event.pid, event.count,
+         event.is_incident, event.source);
+}
+
+static void carry_members(Wire& wire, Past& past) {
+    wire(past.keeping, past.problem, past.is_writable, past.boards, past.set_aside, past.problems, past.unsaved);
+}
+
+static void carry_members(Wire& wire, GpuHold& hold) {
+    wire(hold.id, hold.start, hold.end, hold.peak_memory_bytes);
+}
+
+void carry_members(Wire& wire, Stretch& one) {
+    wire(one.id, one.is_allocation, one.owner, one.users, one.start, one.end, one.gone_by, one.is_open,
+         one.seen_from_start, one.finished, one.holds, one.pids, one.duration_s, one.gpu_seconds, one.mean_busy_percent,
+         one.peak_busy_percent, one.idle_percent, one.energy_j, one.peak_memory_bytes, one.shared, one.allocated_ids,
+         one.faults);
+}
+
+static void carry_members(Wire& wire, RecordedGpu& gpu) {
+    wire(gpu.id, gpu.index, gpu.memory_total_bytes, gpu.sees_all);
+}
+
+void carry_members(Wire& wire, Recording& recording) {
+    wire(recording.id, recording.start, recording.end, recording.next_within, recording.gpus);
+}
+
+void carry_members(Wire& wire, Frame& frame) {
+    wire(frame.recording, frame.first, frame.last, frame.length, frame.gpus, frame.shares);
+}
+
 static void carry_members(Wire& wire, GresGpu& gpu) {
     wire(gpu.files, gpu.type, gpu.resource);
 }
@@ -75,7 +118,7 @@ static void carry_members(Wire& wire, Gres& gres) {
 static void carry_members(Wire& wire, KernelEvent& event) {
     wire(event.from_nvidia, event.pci, event.fault, event.xid, event.cause_xid, event.culprit, event.scope, event.echo,
          event.resets_quietly, event.quote, event.line, event.origin, event.number, event.sequence, event.uptime_s,
-         event.cured, event.confirmed);
+         event.cured, event.confirmed, event.is_new, event.job);
 }
 
 static void carry_members(Wire& wire, OomKill& kill) {
@@ -92,8 +135,8 @@ static void carry_members(Wire& wire, Snapshot& snapshot) {
          snapshot.host_pids_visible, snapshot.own_namespace_complete, snapshot.gpus, snapshot.unclaimed,
          snapshot.processes, snapshot.read_as_root, snapshot.compute_processes_complete,
          snapshot.graphics_clients_complete, snapshot.leases, snapshot.boot.id, snapshot.boot.uptime_s,
-         snapshot.kernel_log, snapshot.acknowledged, snapshot.gres, snapshot.ram_used_share, snapshot.gpus_listed,
-         snapshot.allocations, snapshot.allocations_complete);
+         snapshot.kernel_log, snapshot.acknowledged, snapshot.past, snapshot.gres, snapshot.ram_used_share,
+         snapshot.gpus_listed, snapshot.allocations, snapshot.allocations_complete);
 }
 
 std::string encode_snapshot(const Snapshot& snapshot) {

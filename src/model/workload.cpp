@@ -22,6 +22,27 @@ Ownership ownership_of(const kernel::CgroupOwner& cgroup) {
             .container_is_claim = cgroup.container_is_claim};
 }
 
+std::string_view name_of(WorkloadKind kind) {
+    constexpr std::string_view names[] = {"user", "slurm_job", "pod", "container"};
+    return names[static_cast<int>(kind)];
+}
+
+Holder Holder::of(const Ownership& owner, const std::string& user) {
+    const Workload work = Workload::of(owner);
+    const bool is_only_a_claim = work.kind == WorkloadKind::slurm_job && !work.trusted;
+    if (work.kind == WorkloadKind::none || is_only_a_claim) return {WorkloadKind::none, user, user};
+    if (work.kind == WorkloadKind::pod) return {work.kind, work.id, user, owner.pod_namespace, owner.pod_name};
+    return {work.kind, work.id, user};
+}
+
+std::string Holder::describe() const {
+    if (kind == WorkloadKind::none) return name;
+    if (kind == WorkloadKind::pod)
+        return "pod " + (pod_name.empty() ? name.substr(0, 8) : pod_namespace + "/" + pod_name);
+    const std::string what = kind == WorkloadKind::slurm_job ? "job " + name : "container " + name.substr(0, 12);
+    return user.empty() ? what : what + " of " + user;
+}
+
 std::string user_of(const Process& process) {
     if (process.user) return *process.user;
     return process.uid ? std::to_string(*process.uid) : std::string();

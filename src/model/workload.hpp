@@ -35,6 +35,25 @@ struct Workload {
 /// What a cgroup says by itself, which leaves out a pod's name.
 Ownership ownership_of(const kernel::CgroupOwner& cgroup);
 
+/// "slurm_job", "pod" or "container"; "user" for work that is in none of them.
+std::string_view name_of(WorkloadKind kind);
+
+/// Whom time on a GPU is accounted to: a workload, or else a user.
+struct Holder {
+    WorkloadKind kind = WorkloadKind::none;
+    std::string name{}; // Workload::id, or the user; empty for nobody
+    std::string user{};
+    std::string pod_namespace{}, pod_name{}; // where they are known
+
+    static Holder of(const Ownership& owner, const std::string& user);
+
+    bool is(const Holder& other) const { return kind == other.kind && name == other.name; }
+    /// Who answers for the work. Pods mostly run as root, so theirs is their namespace.
+    std::string tenant() const { return pod_namespace.empty() ? user : "namespace " + pod_namespace; }
+    /// "job 41207 of alice", "pod 6f1c2a9e", "carol". Not yet made printable.
+    std::string describe() const;
+};
+
 /// The user's name, or else their number; empty where neither is known.
 std::string user_of(const Process& process);
 

@@ -130,19 +130,19 @@ void close_all_but(std::vector<int> kept) {
     if (null > STDERR_FILENO) ::close(null);
 }
 
-Result<Worker> Worker::start(const Responder& answer, std::vector<int> kept) {
+Result<Worker> Worker::start(const Responder& answer, std::vector<int> kept, std::string task) {
     int ends[2];
     if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return fail_system(errno, "cannot start a reader");
+        return fail_system(errno, "cannot start the process that " + task);
     Fd ours(ends[0]);
     const Fd theirs(ends[1]);
     const int pid = ::fork();
-    if (pid < 0) return fail_system(errno, "cannot start a reader");
+    if (pid < 0) return fail_system(errno, "cannot start the process that " + task);
     if (pid == 0) {
         ours = Fd();
         serve(theirs.get(), answer, std::move(kept));
     }
-    return Worker(pid, std::move(ours));
+    return Worker(pid, std::move(ours), std::move(task));
 }
 
 Worker::~Worker() {
@@ -159,17 +159,31 @@ Worker::~Worker() {
     }
 }
 
-Result<std::string> Worker::ask(std::string_view question, Deadline deadline, bool last) {
+Failure Worker::silence(int error) const {
+    const char* what = error == ETIMEDOUT ? "did not answer in time" : "ended without an answer";
+    return Failure(Error{fmt::format("the process that {} {}", task_, what), error});
+}
+
+Result<> Worker::send(std::string_view question, bool last) {
     busy_ = true;
-    const bool sent = send_message(channel_.get(), question);
+    if (!send_message(channel_.get(), question)) return silence(EPIPE);
     if (last) ::shutdown(channel_.get(), SHUT_WR);
-    auto answer = sent ? receive_message(channel_.get(), deadline) : Io<std::string>(tl::unexpected(EPIPE));
-    if (!answer) {
-        const char* what = answer.error() == ETIMEDOUT ? "did not answer in time" : "ended without an answer";
-        return Failure(Error{fmt::format("the process that reads the GPUs {}", what), answer.error()});
-    }
+    return {};
+}
+
+bool Worker::has_answered(Deadline deadline) const {
+    return becomes_readable(channel_.get(), deadline);
+}
+
+Result<std::string> Worker::receive(Deadline deadline) {
+    auto answer = receive_message(channel_.get(), deadline);
+    if (!answer) return silence(answer.error());
     busy_ = false;
     return std::move(*answer);
+}
+
+Result<std::string> Worker::ask(std::string_view question, Deadline deadline, bool last) {
+    return send(question, last).and_then([&] { return receive(deadline); });
 }
 
 } // namespace gpuward::os

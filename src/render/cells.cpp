@@ -1,6 +1,7 @@
 #include "render/cells.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "base/rounding.hpp"
 #include "model/attribution.hpp"
@@ -68,6 +69,17 @@ Line bar(std::optional<double> fraction, std::size_t width, Tone tone, const Dis
     const auto filled = static_cast<std::size_t>(nearest_integer(std::clamp(*fraction, 0.0, 1.0) * width));
     return Line(repeated(display.glyph("■", "#"), filled), tone)
         .add(repeated(display.glyph("·", "."), width - filled), Tone::dim);
+}
+
+const char* level_glyph(std::optional<double> fraction, const Display& display, std::size_t row, std::size_t height) {
+    static constexpr std::array fine{" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    static constexpr std::array ascii{" ", "_", ".", ".", ":", ":", "|", "|", "#"};
+    constexpr long eighths = 8;
+    // The top eighth stays empty, so that charts above one another do not run together.
+    const auto most = static_cast<double>(eighths * height - 1);
+    const long filled = fraction ? std::max(1L, nearest_integer(std::clamp(*fraction, 0.0, 1.0) * most)) : 0;
+    const auto level = static_cast<std::size_t>(std::clamp(filled - eighths * static_cast<long>(row), 0L, eighths));
+    return display.glyph(fine[level], ascii[level]);
 }
 
 std::optional<double> fraction_of(const Gpu::Count& used, const Gpu::Count& total) {

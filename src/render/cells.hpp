@@ -25,6 +25,9 @@ Tone verdict_tone(Verdict verdict);
 
 /// An empty line where the fraction is not known, so that it cannot be taken for zero.
 Line bar(std::optional<double> fraction, std::size_t width, Tone tone, const Display& display);
+/// One cell of a column that is `height` cells high, counted from the bottom. It is blank only for no reading.
+const char* level_glyph(std::optional<double> fraction, const Display& display, std::size_t row = 0,
+                        std::size_t height = 1);
 std::optional<double> fraction_of(const Gpu::Count& used, const Gpu::Count& total);
 Tone fullness_tone(std::optional<double> fraction);
 

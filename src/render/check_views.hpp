@@ -39,4 +39,13 @@ void write_check_members(JsonWriter& json, const std::vector<Finding>& findings,
 /// A paragraph for each: the verdict and hosts, the message, and what to do.
 std::string findings_text(std::span<const Finding> findings, const Display& display);
 
+struct AckView {
+    std::string summary;
+    std::vector<Finding> accepted, left;
+    bool dry_run = false;
+};
+
+std::string acknowledgement_text(const AckView& view, const Display& display);
+std::string acknowledgement_json(const AckView& view);
+
 } // namespace gpuward::render

@@ -9,14 +9,14 @@
 namespace gpuward::render {
 namespace {
 
-struct Totals {
+struct DeviceTotals {
     std::size_t gpus = 0, with_memory = 0, with_power = 0;
     std::uint64_t used = 0, capacity = 0;
     double watts = 0;
 };
 
-Totals totals_of(std::span<const Device> devices) {
-    Totals totals;
+DeviceTotals totals_of(std::span<const Device> devices) {
+    DeviceTotals totals;
     for (const Device& device : devices) {
         totals.gpus += device.gpus.size();
         if (device.memory_used() && device.memory_total()) {
@@ -84,7 +84,7 @@ std::vector<Device> devices_of(const Snapshot& snapshot, std::span<const int> gp
 }
 
 Line headline(const Snapshot& snapshot, std::span<const Device> devices, const Display& display) {
-    const Totals totals = totals_of(devices);
+    const DeviceTotals totals = totals_of(devices);
     const auto coverage = [&](std::size_t known) {
         return Line(known < devices.size() ? fmt::format(" ({} of {})", known, devices.size()) : "", Tone::dim);
     };

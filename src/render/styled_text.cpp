@@ -106,4 +106,8 @@ std::vector<Line> wrapped(const Line& lead, std::string_view text, Tone tone, co
     return lines;
 }
 
+std::vector<Line> message_lines(const Line& lead, std::string_view text, const Display& display) {
+    return display.terminal ? wrapped(lead, text, Tone::plain, display) : std::vector{Line(lead).add(text)};
+}
+
 } // namespace gpuward::render

@@ -50,4 +50,7 @@ std::string text_of(const std::vector<Line>& lines, const Display& display);
 /// A sentence broken at spaces to fit the display. `lead` starts the first line, and the others are indented as far.
 std::vector<Line> wrapped(const Line& lead, std::string_view text, Tone tone, const Display& display);
 
+/// Likewise on a terminal, and elsewhere one line, so that grep finds whole messages.
+std::vector<Line> message_lines(const Line& lead, std::string_view text, const Display& display);
+
 } // namespace gpuward::render

@@ -124,6 +124,32 @@ void log_failed_reset(SimNode& node, Place gpu) {
     node.log.push_back({6, when + 4.2, prefix + "GPU reset end with ret = -110"});
 }
 
+/// Each hang is cured, so no single look at the node finds a failure.
+void log_three_hangs(SimNode& node, Place gpu) {
+    const SimDevice& device = node.devices[gpu.device];
+    const std::string address = device.pci.text();
+    double when = uptime_at_start_s - 20 * 3600.0;
+    for (int pid = 18100; const std::string_view name : {"python3", "gmx", "lmp"}) {
+        if (device.model->vendor == Vendor::nvidia) {
+            node.log.push_back({4, when,
+                                fmt::format("NVRM: Xid (PCI:{}): 109, pid={}, name={}, Ch 00000010, errorString "
+                                            "CTX SWITCH TIMEOUT, Info 0x8c01a",
+                                            address.substr(0, address.find('.')), pid, name)});
+        } else {
+            const std::string prefix = log_prefix(node, device);
+            node.log.push_back({3, when, prefix + "ring sdma0 timeout, signaled seq=412, emitted seq=414"});
+            node.log.push_back(
+                {3, when,
+                 prefix + fmt::format("Process information: process {0} pid {1} thread {0} pid {1}", name, pid)});
+            node.log.push_back({6, when + 0.002, prefix + "GPU reset begin!"});
+            node.log.push_back({6, when + 3.1, prefix + "GPU reset(1) succeeded!"});
+        }
+        when += 6 * 3600;
+        pid += 517;
+    }
+    std::ranges::stable_sort(node.log, {}, &SimLogLine::uptime_s);
+}
+
 void leave_process(SimNode& node, Place gpu) {
     make_room(node, gpu);
     SimProcess& task = add_single_gpu_job(node, 41190, users()[2].uid, gpu, 31, 0);
@@ -190,6 +216,7 @@ std::span<const Fault> faults() {
         Fault{"fabric", "the fabric manager has not registered it", 2, nvswitch, turn_on<&Condition::outside_fabric>},
         Fault{"firmware", "older firmware than the other GPUs", 4, alike, turn_on<&Condition::old_firmware>},
         Fault{"kernel-log", "the kernel logged a hang that a reset did not cure", 3, any_gpu, log_failed_reset},
+        Fault{"recurrence", "it hung under three programs in one day", 2, any_gpu, log_three_hangs},
         Fault{"processes", "a process left over from an earlier job", 7, any_gpu, leave_process},
         Fault{"memory", "much of its memory is in use, and no process owns it", 6, own_memory, leak_memory},
         Fault{"contexts", "other GPUs' ranks each keep a context on it", 0, neighbours, open_stray_contexts},

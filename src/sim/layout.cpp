@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/layout_parts.hpp"
+#include "sim/week.hpp"
 #include "sim/workloads.hpp"
 
 namespace gpuward::sim {
@@ -138,6 +139,7 @@ sources::Origin origin_of(SimNode node) {
         return os::Folder::top_of(sources::with_failures(tree.files, std::move(tree.manifest.failures)));
     };
     sources::Origin origin{.root = root_at(node, Seconds{0}), .simulated = true, .host = node.host};
+    origin.simulate_past = [node](store::Database& database) { simulate_week(node, database); };
     origin.next_root = [node = std::move(node), root_at, first = origin.root, start = Clock::now(),
                         sampled = false]() mutable {
         return std::exchange(sampled, true) ? root_at(node, Clock::now() - start) : first;

@@ -92,4 +92,26 @@ std::optional<std::string> obstacle_to_resuming(const DrainRecord& record, const
     return std::nullopt;
 }
 
+std::optional<std::string> lack_of_evidence(const DrainRecord& record, const Snapshot& snapshot) {
+    const Acknowledged acknowledged = snapshot.acknowledged.value_or(Acknowledged{});
+    const bool has_rebooted = !record.boot.empty() && !snapshot.boot.id.empty() && record.boot != snapshot.boot.id;
+    for (const DrainCause& cause : record.causes) {
+        const std::string device(device_of(cause.id));
+        const auto own = acknowledged.devices.find(device);
+        const auto covers = [&](const std::string& boot, const LogMark& mark) {
+            return boot == snapshot.boot.id && mark.sequence;
+        };
+        const bool has_mark = covers(acknowledged.boot, acknowledged.log) ||
+                              (own != acknowledged.devices.end() && covers(own->second.boot, own->second.log));
+        const bool was_acknowledged_since = acknowledged.time > record.time;
+        if (cause.check == "kernel-log" && !has_rebooted && !(has_mark && was_acknowledged_since))
+            return "the logged fault was neither acknowledged nor ended by a reboot";
+        const auto is_it = [&](const Gpu& gpu) { return gpu.device_id() == device; };
+        if (!device.empty() && cause.rule.find("sxid") != 0 && std::ranges::none_of(snapshot.gpus, is_it) &&
+            !was_acknowledged_since)
+            return fmt::format("{} is not among the GPUs, and that was not acknowledged", device);
+    }
+    return std::nullopt;
+}
+
 } // namespace gpuward::slurm

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "model/snapshot.hpp"
 #include "slurm/drain_record.hpp"
 #include "slurm/scontrol.hpp"
 
@@ -25,6 +26,9 @@ bool is_still_our_drain(const DrainRecord& record, const NodeState& state);
 std::optional<std::string> obstacle_to_resuming(const DrainRecord& record, const NodeState& state,
                                                 const std::vector<Finding>& findings, std::int64_t most_per_day,
                                                 std::uint64_t now);
+
+/// A check can pass because its evidence has gone. Says what is lacking to show that the causes were dealt with.
+std::optional<std::string> lack_of_evidence(const DrainRecord& record, const Snapshot& snapshot);
 
 /// Returns the times of the resumes in the last day.
 std::vector<std::uint64_t> recent_resumes(const DrainRecord& record, std::uint64_t now);

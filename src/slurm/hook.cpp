@@ -3,6 +3,8 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "checks/acknowledged.hpp"
+#include "slurm/hook_record.hpp"
 #include "slurm/job_gpus.hpp"
 #include "slurm/node_checks.hpp"
 
@@ -10,6 +12,16 @@ namespace gpuward::slurm {
 namespace {
 
 constexpr std::array<std::string_view, 3> hook_names{"prolog", "epilog", "health"};
+
+/// Without the acknowledgements, a fault that was dealt with long ago would drain the node again.
+void doubt_what_may_be_acknowledged(checks::Report& report) {
+    for (Finding& finding : report.findings) {
+        if (report.snapshot.acknowledged || finding.verdict != Verdict::fail || !checks::could_be_acknowledged(finding))
+            continue;
+        finding.verdict = Verdict::unknown;
+        finding.message += ", unless that was acknowledged";
+    }
+}
 
 void log_report(const checks::Report& report, const HookLog& log) {
     for (const Finding& finding : checks::condensed(report.findings)) {
@@ -62,13 +74,15 @@ checks::Report run_hook(const HookRequest& request, const HookLog& log) {
     }
     NodeChecks checks(request, log);
     checks::Report report = request.hook == Hook::health ? checks.check_node() : checks.check_job(*grant);
+    doubt_what_may_be_acknowledged(report);
     log_report(report, log);
     log.note(fmt::format("{} on {}", name_of(report.verdict()), counted(report.judged_gpus, "GPU")));
     if (report.verdict() == Verdict::fail) {
-        drain_node(request, report.findings, log);
+        drain_node(request, report, log);
     } else if (request.hook == Hook::health && request.settings.slurm.resume) {
-        resume_node_if_healthy(request, report.findings, checks, log);
+        resume_node_if_healthy(request, report, checks, log);
     }
+    record_hook(request, report, checks.job_gpus(), log);
     return report;
 }
 

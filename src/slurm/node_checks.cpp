@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "model/workload.hpp"
 #include "os/back_off.hpp"
+#include "slurm/hook_record.hpp"
 #include "slurm/scontrol.hpp"
 
 namespace gpuward::slurm {
@@ -39,6 +40,15 @@ bool may_be_starting_up(const Finding& finding, const Boot& boot) {
     return finding.check == "fabric" && boot.uptime_s.value_or(0) < start_up_s;
 }
 
+/// A program's fault stays in the log for good, and must not be told of again under every later job.
+void keep_only_the_jobs_own_faults(KernelLog& log, const HookRequest& request) {
+    std::erase_if(log.events, [&](const KernelEvent& event) {
+        const bool is_its_own =
+            request.hook == Hook::epilog && (event.job.empty() ? event.is_new : event.job == request.job());
+        return event.severity() == kernel::Severity::application && !is_its_own;
+    });
+}
+
 Finding unknown_if_idle(std::string why) {
     return {.check = "processes", .verdict = Verdict::unknown, .message = std::move(why)};
 }
@@ -49,12 +59,14 @@ NodeChecks::NodeChecks(const HookRequest& request, const HookLog& log)
     : request_(request),
       log_(log),
       collector_(request.origin),
-      standard_(request.settings),
+      standard_(request.settings, {.remembers = true}),
       idle_(request.settings, {.checks = checks::idle_checks()}) {}
 
 Result<Snapshot> NodeChecks::look(Needs needs) {
-    auto snapshot = collector_.collect(
-        {.needs = needs, .timeout = request_.settings.read_timeout, .gres_file = request_.settings.slurm.gres_conf});
+    sources::Request request = standard_.request();
+    request.needs = needs;
+    auto snapshot = collector_.collect(request);
+    if (snapshot) keep_only_the_jobs_own_faults(snapshot->kernel_log, request_);
     if (snapshot && request_.settings.trust_containers) trust_containers(snapshot->processes);
     return snapshot;
 }
@@ -107,19 +119,35 @@ checks::Report NodeChecks::outlast_changes(checks::Report report, const std::vec
     return report;
 }
 
-checks::Report NodeChecks::check_job(const GpuGrant& grant) {
-    auto first = look(standard_.request().needs | idle_.request().needs | job_gpu_needs | Needs::boot);
-    if (!first) return check_node();
+Result<std::vector<std::string>> NodeChecks::gpus_of(const GpuGrant& grant, const Snapshot& snapshot) const {
     // A saved or simulated node has no Slurm, and nothing is drained or killed there.
-    const auto job =
-        find_job_gpus(grant, *first, request_.origin, request_.settings,
-                      request_.origin.root.is_machine() ? WithoutGres::doubt : WithoutGres::assume_pci_order);
+    return find_job_gpus(grant, snapshot, request_.origin, request_.settings,
+                         request_.origin.root.is_machine() ? WithoutGres::doubt : WithoutGres::assume_pci_order);
+}
+
+/// It comes before the look for faults, so that those are put to the job even where no prolog has run.
+void NodeChecks::ensure_allocation(const GpuGrant& grant) {
+    if (!standard_.request().remembers || !sources::state_folder_for(request_.origin)) return;
+    const auto snapshot = look(job_gpu_needs | Needs::allocations | Needs::past);
+    if (!snapshot || !lacks_allocation(request_, *snapshot)) return;
+    const auto gpus = gpus_of(grant, *snapshot);
+    const auto recorded = gpus ? record_late_allocation(request_, *gpus) : Result<>();
+    if (!recorded) log_.problem("the history was not written: " + recorded.error().message);
+}
+
+checks::Report NodeChecks::check_job(const GpuGrant& grant) {
+    if (request_.hook == Hook::epilog) ensure_allocation(grant);
+    auto first =
+        look(standard_.request().needs | idle_.request().needs | job_gpu_needs | Needs::allocations | Needs::past);
+    if (!first) return check_node();
+    const auto job = gpus_of(grant, *first);
     if (!job) {
         log_.problem(
             fmt::format("cannot tell the job's GPUs from {}={}: {}; running only the default checks, on all GPUs",
                         grant.variable, grant.value, job.error().message));
         return outlast_changes(standard_.judge(*first), ids_of(*first, all_indexes(*first)));
     }
+    job_gpus_ = *job;
     checks::Report report = outlast_changes(standard_.judge(*first, indexes_of(*first, *job)), *job);
     const Snapshot& snapshot = report.snapshot;
     const std::vector<int> gpus = indexes_of(snapshot, *job);

@@ -19,8 +19,13 @@ public:
     /// The idle checks, at once. A GPU that has gone is unknown.
     std::vector<Finding> check_idle(const std::vector<std::string>& ids);
 
+    /// The ids that check_job found; empty where it could not tell.
+    const std::vector<std::string>& job_gpus() const { return job_gpus_; }
+
 private:
     Result<Snapshot> look(Needs needs);
+    Result<std::vector<std::string>> gpus_of(const GpuGrant& grant, const Snapshot& snapshot) const;
+    void ensure_allocation(const GpuGrant& grant);
     Deadline settle_deadline() const;
     checks::Report outlast_changes(checks::Report report, const std::vector<std::string>& ids);
     std::vector<std::string> without_shared(std::vector<std::string> ids, const Snapshot& snapshot) const;
@@ -32,13 +37,14 @@ private:
     sources::Collector collector_;
     health::Checker standard_;
     health::Checker idle_;
+    std::vector<std::string> job_gpus_;
 };
 
 // These two are the only code that takes a node out of service, or puts it back.
-void drain_node(const HookRequest& request, const std::vector<Finding>& findings, const HookLog& log);
+void drain_node(const HookRequest& request, const checks::Report& report, const HookLog& log);
 
-/// `findings` must be fresh results of the default checks.
-void resume_node_if_healthy(const HookRequest& request, std::vector<Finding> findings, NodeChecks& checks,
+/// `report` must be a fresh one of the default checks.
+void resume_node_if_healthy(const HookRequest& request, const checks::Report& report, NodeChecks& checks,
                             const HookLog& log);
 
 } // namespace gpuward::slurm

@@ -6,19 +6,21 @@
 namespace gpuward::slurm {
 namespace {
 
-Result<DrainRecordFile> record_file_of(const HookRequest& request) {
+Result<KeptDrainRecord> kept_record_of(const HookRequest& request) {
     const auto folder = sources::state_folder_for(request.origin);
     if (!folder) return fail("there is no state folder");
-    return DrainRecordFile::open(*folder, request.node);
+    return KeptDrainRecord::open(*folder, request.node);
 }
 
-Result<> remember_drain(const Result<DrainRecordFile>& file, const std::string& reason, bool is_new,
-                        const std::vector<Finding>& findings) {
+Result<> remember_drain(Result<KeptDrainRecord>& file, const std::string& reason, bool is_new,
+                        const checks::Report& report) {
     if (!file) return pass_on(file);
     DrainRecord record = file->load().value_or(DrainRecord{});
     if (!is_new && record.reason != reason) return {};
     if (is_new) record = {reason, {}, std::move(record.resumed_at)};
-    record.add_causes(findings);
+    record.add_causes(report.findings);
+    record.boot = report.snapshot.boot.id;
+    record.time = format_time(report.snapshot.time);
     return file->store(record);
 }
 
@@ -33,13 +35,14 @@ std::vector<std::string> gpus_that_must_be_idle(const DrainRecord& record) {
     return ids;
 }
 
-Result<> try_to_resume(const HookRequest& request, std::vector<Finding> findings, NodeChecks& checks,
+Result<> try_to_resume(const HookRequest& request, const checks::Report& report, NodeChecks& checks,
                        const HookLog& log) {
-    const auto file = record_file_of(request);
+    auto file = kept_record_of(request);
     if (!file) return pass_on(file);
     auto record = file->load();
     if (!record) return pass_on(record);
     if (record->reason.empty()) return {};
+    std::vector<Finding> findings = report.findings;
     if (const auto ids = gpus_that_must_be_idle(*record); !ids.empty()) {
         for (Finding& finding : checks.check_idle(ids)) findings.push_back(std::move(finding));
     }
@@ -53,6 +56,7 @@ Result<> try_to_resume(const HookRequest& request, std::vector<Finding> findings
             obstacle_to_resuming(*record, *state, findings, request.settings.slurm.max_resumes_per_day, now)) {
         return fail("{}", *obstacle);
     }
+    if (const auto lack = lack_of_evidence(*record, report.snapshot)) return fail("{}", *lack);
     if (request.acts()) {
         // The resume is recorded before it is made. Otherwise a failure to record it would defeat the daily limit.
         record->resumed_at.push_back(now);
@@ -66,10 +70,11 @@ Result<> try_to_resume(const HookRequest& request, std::vector<Finding> findings
 
 } // namespace
 
-void drain_node(const HookRequest& request, const std::vector<Finding>& findings, const HookLog& log) {
-    const std::string ours = drain_reason(findings, request.job());
+void drain_node(const HookRequest& request, const checks::Report& report, const HookLog& log) {
+    const std::string ours = drain_reason(report.findings, request.job());
     if (!request.acts()) return log.problem(fmt::format("would drain the node: {}", ours));
-    const auto file = record_file_of(request);
+    auto file = report.snapshot.past.keeping == Past::Keeping::broken ? fail("{}", report.snapshot.past.problem)
+                                                                      : kept_record_of(request);
     const Scontrol scontrol(request.settings.slurm.scontrol, request.node);
     const auto state = scontrol.state();
     if (!state) return log.problem(fmt::format("cannot drain the node: {}", state.error().message));
@@ -82,15 +87,15 @@ void drain_node(const HookRequest& request, const std::vector<Finding>& findings
 
     const std::string& standing = reason ? *reason : state->reason;
     if (!is_our_reason(standing)) return;
-    if (const auto kept = remember_drain(file, standing, reason.has_value(), findings); !kept) {
+    if (const auto kept = remember_drain(file, standing, reason.has_value(), report); !kept) {
         log.problem(fmt::format("the node will not be resumed by itself: {}", kept.error().message));
     }
 }
 
-void resume_node_if_healthy(const HookRequest& request, std::vector<Finding> findings, NodeChecks& checks,
+void resume_node_if_healthy(const HookRequest& request, const checks::Report& report, NodeChecks& checks,
                             const HookLog& log) {
-    if (!request.origin.root.is_machine()) return;
-    if (const auto tried = try_to_resume(request, std::move(findings), checks, log); !tried) {
+    if (!request.origin.root.is_machine() || report.snapshot.past.keeping == Past::Keeping::broken) return;
+    if (const auto tried = try_to_resume(request, report, checks, log); !tried) {
         log.problem(fmt::format("not resuming the node: {}", tried.error().message));
     }
 }

@@ -23,7 +23,7 @@ Result<Snapshot> within_limits(Snapshot snapshot) {
 
 static void carry_members(Wire& wire, Request& request) {
     wire(request.needs, request.timeout, request.cache_lifetime, request.single_thread, request.gpus,
-         request.needs_of_others, request.gres_file, request.lists_gpus);
+         request.needs_of_others, request.gres_file, request.lists_gpus, request.remembers);
 }
 
 struct Collector::State {

@@ -3,8 +3,8 @@
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "config/gres.hpp"
-#include "sources/acknowledged_file.hpp"
 #include "sources/processes/proc_view.hpp"
+#include "store/acknowledgements.hpp"
 
 namespace gpuward::sources {
 namespace {
@@ -41,13 +41,14 @@ void read_uptime(Round& round) {
     if (uptime_s) round.update([&](Snapshot& snapshot) { snapshot.boot.uptime_s = *uptime_s; });
 }
 
-/// Acknowledgements wait for the boot's id, without which those of an earlier boot would count.
+/// Acknowledgements wait for the boot's id, without which those of an earlier boot would count. These are the
+/// copy beside the store, which stands in if the store itself cannot be read.
 void read_boot_and_acknowledgements(Round& round, const std::optional<std::string>& folder) {
-    if (folder) publish(round, &Snapshot::acknowledged, fail("reading {} took too long", acknowledged_path(*folder)));
+    if (folder) publish(round, &Snapshot::acknowledged, fail("reading {} took too long", *folder));
     round.run("state", [folder](Round& running) {
         const std::string id = read_boot_id(running.root());
         running.update([&](Snapshot& snapshot) { snapshot.boot.id = id; });
-        if (folder) publish(running, &Snapshot::acknowledged, load_acknowledged(*folder));
+        if (folder) publish(running, &Snapshot::acknowledged, store::load_acknowledged(nullptr, *folder));
         if (!running.wants(Needs::kernel_events)) read_uptime(running);
     });
 }
@@ -56,8 +57,7 @@ void read_boot_and_acknowledgements(Round& round, const std::optional<std::strin
 
 void read_node_state(Round& round, const Origin& origin, const std::shared_ptr<KernelLogReader>& log_reader) {
     if (round.wants(Needs::boot)) {
-        read_boot_and_acknowledgements(round,
-                                       round.wants(Needs::acknowledged_file) ? state_folder_for(origin) : std::nullopt);
+        read_boot_and_acknowledgements(round, round.wants(Needs::stored) ? state_folder_for(origin) : std::nullopt);
     }
     if (round.wants(Needs::host_memory)) {
         round.run("meminfo", [](Round& running) {
@@ -78,6 +78,11 @@ void read_node_state(Round& round, const Origin& origin, const std::shared_ptr<K
             read_uptime(running);
         });
     }
+}
+
+bool has_left_the_bus(const os::Folder& root, const std::string& slot) {
+    const auto status = root.status("sys/bus/pci/devices/" + slot, false);
+    return !status && status.error() == ENOENT && root.exists("sys/bus/pci/devices");
 }
 
 } // namespace gpuward::sources

@@ -12,4 +12,7 @@ namespace gpuward::sources {
 /// Each is a task of its own, since these files can hang too, as on a network file system.
 void read_node_state(Round& round, const Origin& origin, const std::shared_ptr<KernelLogReader>& log_reader);
 
+/// True only where the bus can be read, and has nothing at this address.
+bool has_left_the_bus(const os::Folder& root, const std::string& slot);
+
 } // namespace gpuward::sources

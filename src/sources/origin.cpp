@@ -38,7 +38,7 @@ std::string Origin::host_name() const {
 std::optional<std::string> state_folder_for(const Origin& origin) {
     const std::string_view moved = own_variable("GPUWARD_STATE_DIR").value_or("");
     if (!moved.empty()) return std::string(moved);
-    return origin.root.is_machine() ? std::optional<std::string>("/var/lib/gpuward") : std::nullopt;
+    return origin.root.is_machine() ? std::optional<std::string>(usual_state_folder) : std::nullopt;
 }
 
 Result<Origin> open_origin(const std::string& path) {

@@ -6,6 +6,10 @@
 
 #include "os/folder.hpp"
 
+namespace gpuward::store {
+class Database;
+}
+
 namespace gpuward::sources {
 
 enum class SourceChoice : std::uint8_t { automatic, sysfs, amd_smi, rocm_smi, hy_smi, nvidia_smi };
@@ -15,15 +19,18 @@ struct Origin {
     os::Folder root = os::Folder::machine();
     SourceChoice source = SourceChoice::automatic;
     bool simulated = false;
-    std::string host{};                      // a capture's or simulation's; empty for ours
-    std::optional<WallTime> time{};          // when a capture was taken
-    std::string folder{};                    // the path given to --root, where that is a folder
-    std::function<os::Folder()> next_root{}; // for a simulated node that moves: its tree as of now
+    std::string host{};                                    // a capture's or simulation's; empty for ours
+    std::optional<WallTime> time{};                        // when a capture was taken
+    std::string folder{};                                  // the path given to --root, where that is a folder
+    std::function<os::Folder()> next_root{};               // for a simulated node that moves: its tree as of now
+    std::function<void(store::Database&)> simulate_past{}; // and its history, for where it has none of its own
 
     std::string host_name() const;
 };
 
-/// Where acknowledgements are kept: GPUWARD_STATE_DIR; else the machine's own folder, or none under a root.
+constexpr const char* usual_state_folder = "/var/lib/gpuward";
+
+/// Where the history store is: GPUWARD_STATE_DIR; else the machine's own folder, or none under a root.
 std::optional<std::string> state_folder_for(const Origin& origin);
 
 /// A folder or a capture archive.

@@ -17,11 +17,19 @@
 #include "sources/processes/names.hpp"
 #include "sources/processes/process_reader.hpp"
 #include "sources/smi/smi_source.hpp"
+#include "store/logged_faults.hpp"
+#include "store/recall.hpp"
+#include "store/store.hpp"
 
 namespace gpuward::sources {
 namespace {
 
 constexpr Seconds lease_timeout{1};
+constexpr Seconds store_timeout{3};
+
+bool is_unresponsive(const Gpu& gpu) {
+    return gpu.state == GpuState::unresponsive;
+}
 
 /// A process's total, its stray uses and the clients that it shares depend on every GPU. The memory in use on a
 /// partition depends only on that partition's file in each process's record.
@@ -98,6 +106,7 @@ struct Reader::Sources {
     SmiSource programs;
     std::shared_ptr<ProcessReader> processes = std::make_shared<ProcessReader>();
     std::shared_ptr<KernelLogReader> kernel_log = std::make_shared<KernelLogReader>();
+    std::shared_ptr<store::Recall> recall = std::make_shared<store::Recall>();
     std::shared_ptr<UserNames> lease_users = std::make_shared<UserNames>();
 
     void discover(Round& round) {
@@ -123,7 +132,33 @@ Reader::Reader(Origin origin, os::StuckReaders stuck, std::shared_ptr<nvml::Tran
     sources_->nvml = std::make_shared<NvmlSource>(std::move(record));
 }
 
+void Reader::add_past(Snapshot& snapshot, const Request& request, const os::Folder& root, Clock::time_point began) {
+    store::RecallRequest recall{state_folder_for(origin_), request.remembers, began, snapshot.processes};
+    // Whose hang it was decides whether it counts against the board.
+    const auto is_hang = [](const KernelEvent& event) { return store::kind_of(event) == EventKind::hang; };
+    if (!wants_any(request.needs, Needs::process_identity) && request.lists_gpus &&
+        std::ranges::any_of(snapshot.kernel_log.events, is_hang) &&
+        std::ranges::none_of(snapshot.gpus, is_unresponsive)) {
+        os::ask_for_more_time();
+        Snapshot with_processes = read({.needs = compute_process_needs, .timeout = request.timeout});
+        if (with_processes.gpus.size() == snapshot.gpus.size()) recall.processes = std::move(with_processes.processes);
+    }
+    recall.has_left_the_bus = [root](const std::string& slot) { return has_left_the_bus(root, slot); };
+    auto recalled =
+        read_in_time(pool_, request, "history", std::min(request.timeout + 1.5 * store::usual_patience, store_timeout),
+                     [state = sources_->recall, recall, copy = snapshot]() mutable {
+                         state->complete(copy, recall);
+                         return std::move(copy);
+                     });
+    if (recalled) {
+        snapshot = std::move(*recalled);
+    } else {
+        snapshot.past.problem = fmt::format("the history in {} does not answer", recall.folder.value_or("memory"));
+    }
+}
+
 Snapshot Reader::read(const Request& request) {
+    const Clock::time_point began = Clock::now();
     const WallTime started = std::chrono::system_clock::now();
     const auto round = std::make_shared<Round>(pool_, origin_.next_root ? origin_.next_root() : origin_.root, request);
     if (round->wants(all_process_needs | Needs::partition_use)) sources_->processes->begin(*round);
@@ -156,6 +191,7 @@ Snapshot Reader::read(const Request& request) {
     snapshot.host = origin_.host_name();
     snapshot.time = origin_.time.value_or(started);
     snapshot.simulated = origin_.simulated;
+    if (round->wants(Needs::stored)) add_past(snapshot, request, round->root(), began);
     return snapshot;
 }
 

@@ -23,6 +23,8 @@ public:
 private:
     struct Sources;
 
+    void add_past(Snapshot& snapshot, const Request& request, const os::Folder& root, Clock::time_point began);
+
     Origin origin_;
     os::TaskPool pool_;
     std::shared_ptr<Sources> sources_; // shared with tasks that may outlive us

@@ -30,6 +30,9 @@ struct Request {
     /// False leaves every driver alone, and reads only what is about the node as a whole.
     bool lists_gpus = true;
 
+    /// With Needs::past, whether what the snapshot newly shows is also written to the store, if the caller may.
+    bool remembers = false;
+
     /// For a driver that first has to start its GPUs. By default it is 40 s, which fits within a Slurm hook's minute.
     Seconds start_timeout() const { return 8 * timeout; }
 };

@@ -1,9 +1,13 @@
 #include "timeline/account.hpp"
 
+#include "model/process_key.hpp"
+#include "model/recording.hpp"
 #include "model/workload.hpp"
 
 namespace gpuward::timeline {
 namespace {
+
+constexpr std::size_t most_pids = 256;
 
 /// A name can be missing from one process or one sample, so each is taken from the first that has it.
 void learn_names(Ownership& known, const Ownership& seen) {
@@ -24,23 +28,41 @@ void interrupt_all_but(std::map<std::string, Meter>& meters, const std::set<std:
 
 } // namespace
 
+Reading<std::uint64_t> WorkloadUse::memory_bytes() const {
+    std::uint64_t sum = 0;
+    for (const auto& [gpu, bytes] : memory_by_gpu) {
+        if (!bytes) return bytes;
+        sum += *bytes;
+    }
+    return sum;
+}
+
 void Account::add(const WorkloadUse& use, WallTime time, Seconds at) {
     const auto held_before = std::exchange(held_gpus, {});
     std::set<std::string> devices;
     for (const auto& [index, gpu] : use.gpus) {
-        const std::string& id = *held_gpus.insert(gpu->id()).first;
-        if (held_before.contains(id)) gpu_seconds += (at - duration).count();
-        loads[id].add(gpu->partition_busy_percent.or_else(gpu->busy_percent), at);
+        const std::string& gpu_id = *held_gpus.insert(gpu->id()).first;
+        if (held_before.contains(gpu_id)) gpu_seconds += (at - duration).count();
+        if (!held_before.contains(gpu_id)) holds.push_back({gpu_id, time});
+        GpuHold& hold = *std::ranges::find(holds.rbegin(), holds.rend(), gpu_id, &GpuHold::id);
+        hold.end = time;
+        hold.peak_memory_bytes = peak_of(hold.peak_memory_bytes, use.memory_by_gpu.at(index));
+        const Reading<double> load = gpu->partition_busy_percent.or_else(gpu->busy_percent);
+        loads[gpu_id].add(load, at);
+        idle_shares[gpu_id].add(load.map([](double percent) { return percent < idle_below_percent ? 100.0 : 0.0; }),
+                                at);
         const auto [device, is_first_of_device] = devices.insert(gpu->device_id());
         if (is_first_of_device) meters[*device].add(gpu->energy_j, gpu->power_w, at, gpu->power_cap_w);
     }
     interrupt_all_but(loads, held_gpus);
+    interrupt_all_but(idle_shares, held_gpus);
     interrupt_all_but(meters, devices);
     for (const Process* process : use.processes) {
         learn_names(owner, process->owner);
+        if (pids.size() < most_pids) pids.insert(ProcessKey::of(*process).pid);
         if (std::string user = user_of(*process); !user.empty()) users.insert(std::move(user));
     }
-    peak_memory_bytes = peak_of(peak_memory_bytes, use.memory_bytes);
+    peak_memory_bytes = peak_of(peak_memory_bytes, use.memory_bytes());
     sharing = std::max(sharing, use.sharing);
     end = time;
     duration = at;
@@ -49,7 +71,7 @@ void Account::add(const WorkloadUse& use, WallTime time, Seconds at) {
 Mean Account::busy_percent() const {
     Mean pooled;
     if (sharing == Sharing::shared) return pooled;
-    for (const auto& [id, load] : loads) pooled += load;
+    for (const auto& [gpu_id, load] : loads) pooled += load;
     return pooled;
 }
 
@@ -58,6 +80,30 @@ Reading<double> Account::energy_j() const {
     Energy pooled;
     for (const auto& [device, meter] : meters) pooled += meter.total();
     return pooled.joules();
+}
+
+Stretch Account::stretch() const {
+    const Mean load = busy_percent();
+    Mean idle;
+    for (const auto& [gpu, share] : idle_shares) idle += share;
+    return {.id = id,
+            .owner = owner,
+            .users = {users.begin(), users.end()},
+            .start = start,
+            .end = end,
+            .gone_by = end,
+            .is_open = true,
+            .seen_from_start = seen_from_start,
+            .holds = holds,
+            .pids = {pids.begin(), pids.end()},
+            .duration_s = duration.count(),
+            .gpu_seconds = gpu_seconds,
+            .mean_busy_percent = load.value(),
+            .peak_busy_percent = load.peak,
+            .idle_percent = sharing == Sharing::shared ? Missing::unsupported : idle.value(),
+            .energy_j = energy_j(),
+            .peak_memory_bytes = peak_memory_bytes,
+            .shared = sharing == Sharing::unsure ? std::nullopt : std::optional(sharing == Sharing::shared)};
 }
 
 } // namespace gpuward::timeline

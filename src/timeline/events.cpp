@@ -4,7 +4,7 @@
 
 namespace gpuward::timeline {
 
-std::vector<Event> VerdictWatch::observe(const checks::Report& report) {
+std::vector<VerdictChanged> VerdictWatch::observe(const checks::Report& report) {
     auto before = std::exchange(problems_, {});
     for (const Finding& finding : report.findings) {
         if (finding.verdict <= Verdict::pass) continue;
@@ -12,12 +12,12 @@ std::vector<Event> VerdictWatch::observe(const checks::Report& report) {
         problems_[finding.check].insert(
             fmt::format("{} {} {}", finding.rule, name_of(finding.verdict), join(finding.ids, ",")));
     }
-    std::vector<Event> events;
+    std::vector<VerdictChanged> events;
     if (before == problems_) return events;
     auto now = problems_;
     for (Finding& finding : checks::condensed(report.findings)) {
         if (now[finding.check] == before[finding.check]) continue;
-        events.emplace_back(VerdictChanged{report.snapshot.time, std::move(finding)});
+        events.push_back({report.snapshot.time, std::move(finding)});
     }
     return events;
 }

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <variant>
+#include <set>
 
 #include "checks/report.hpp"
 #include "model/finding.hpp"
-#include "timeline/account.hpp"
 
 // What a run of samples shows to have happened. Events are plain data, which each consumer formats as it needs.
 namespace gpuward::timeline {
@@ -15,18 +14,11 @@ struct VerdictChanged {
     Finding finding;
 };
 
-struct AccountClosed {
-    Account account;
-    bool finished = false; // false where the workload was not seen to leave
-};
-
-using Event = std::variant<VerdictChanged, AccountClosed>;
-
 /// Tells what changed from one report to the next, so that a lasting fault is one event.
 class VerdictWatch {
 public:
     /// Before the first report there are taken to be no problems.
-    std::vector<Event> observe(const checks::Report& report);
+    std::vector<VerdictChanged> observe(const checks::Report& report);
 
 private:
     std::map<std::string, std::set<std::string>> problems_; // by check

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/lists.hpp"
 #include "checks/occupants.hpp"
 #include "model/workload.hpp"
 
@@ -24,7 +25,20 @@ std::string account_key(const Process& process) {
         // Users name their rootless containers themselves, and could take the name of another's.
         return "container " + work.id + (work.trusted ? "" : " of " + user_of(process));
     }
-    return {};
+    return process.uid ? fmt::format("user {}", *process.uid) : "";
+}
+
+/// An account that lasts for months, and moves from GPU to GPU, goes on under a new record.
+bool has_grown_long(const Account& account) {
+    return account.holds.size() > 64 + 4 * account.loads.size();
+}
+
+Stretch closed_stretch(const Account& account, bool finished, Seconds gone_after) {
+    Stretch stretch = account.stretch();
+    stretch.is_open = false;
+    stretch.finished = finished;
+    stretch.gone_by = shifted(stretch.end, gone_after);
+    return stretch;
 }
 
 /// The driver can go on listing a process that has ended.
@@ -92,47 +106,69 @@ Ledger::Occupancy Ledger::occupancy_of(const Sample& sample) {
             WorkloadUse& work = occupancy.workloads[*account];
             work.processes.push_back(&process);
             work.gpus[use.gpu] = &gpu;
-            work.memory_bytes = use.memory_bytes
-                                    ? work.memory_bytes.map([&](auto sum) { return sum + use.own_bytes(); })
-                                    : use.memory_bytes;
+            auto& memory = work.memory_by_gpu.try_emplace(use.gpu, 0).first->second;
+            memory = use.memory_bytes ? memory.map([&](auto sum) { return sum + use.own_bytes(); }) : use.memory_bytes;
         }
     }
     std::erase_if(billed_, [&](const auto& billed) { return billed.second.seen != sample.taken; });
     return occupancy;
 }
 
-std::vector<Event> Ledger::observe(const Sample& sample) {
+std::vector<Stretch> Ledger::observe(const Sample& sample) {
     const Snapshot& snapshot = sample.snapshot();
     const SampleCoverage coverage{snapshot.processes_complete && snapshot.gpus_complete, snapshot.errors.size()};
     const bool newcomers_are_new = last_coverage_ && !last_coverage_->is_worse_than(coverage);
     last_coverage_ = coverage;
 
     Occupancy occupancy = occupancy_of(sample);
+    std::vector<Stretch> closed;
+    shares_.clear();
     for (auto& [key, work] : occupancy.workloads) {
         work.sharing = occupancy.sharing_of(work, snapshot);
-        if (!open_.contains(key))
-            open_[key] = {{.start = snapshot.time, .seen_from_start = newcomers_are_new}, sample.taken};
-        OpenAccount& open = open_[key];
-        open.account.add(work, snapshot.time, sample.taken - open.opened);
+        auto found = open_.find(key);
+        const bool goes_on_anew =
+            found != open_.end() && (sample.clock_was_set || has_grown_long(found->second.account));
+        if (goes_on_anew) {
+            // The old record ends by the old clock, at the very sample with which the new one begins.
+            Account& old = found->second.account;
+            const Seconds at = sample.taken - found->second.opened;
+            old.add(work, shifted(old.start, at), at);
+            closed.push_back(closed_stretch(old, false, {}));
+        }
+        if (found == open_.end() || goes_on_anew) {
+            const Account fresh{.id = new_stretch_id(sample.time),
+                                .start = sample.time,
+                                .seen_from_start = newcomers_are_new && !goes_on_anew};
+            found = open_.insert_or_assign(key, OpenAccount{fresh, sample.taken}).first;
+        }
+        OpenAccount& open = found->second;
+        open.account.add(work, sample.time, sample.taken - open.opened);
         open.coverage = coverage;
+        for (const auto& [gpu, bytes] : work.memory_by_gpu) {
+            shares_.push_back({open.account.id, static_cast<std::size_t>(gpu)});
+            if (bytes) shares_.back().memory_bytes = *bytes;
+        }
     }
 
-    std::vector<Event> closed;
     std::erase_if(open_, [&](const auto& keyed) {
         const auto& [key, open] = keyed;
         if (occupancy.workloads.contains(key)) return false;
+        const Seconds unseen_for = sample.taken - open.opened - open.account.duration;
         const bool in_doubt = coverage.is_worse_than(open.coverage) || occupancy.could_hide(open.account, snapshot);
-        if (in_doubt && sample.taken - open.opened - open.account.duration < longest_doubt) return false;
-        closed.emplace_back(AccountClosed{open.account, !in_doubt});
+        if (in_doubt && unseen_for < longest_doubt && !sample.clock_was_set) return false;
+        closed.push_back(closed_stretch(open.account, !in_doubt, unseen_for));
         return true;
     });
     return closed;
 }
 
-std::vector<Event> Ledger::close_all() {
-    std::vector<Event> closed;
-    for (auto& [key, open] : std::exchange(open_, {})) closed.emplace_back(AccountClosed{std::move(open.account)});
-    return closed;
+std::vector<Stretch> Ledger::close_all() {
+    return mapped(std::exchange(open_, {}),
+                  [](const auto& keyed) { return closed_stretch(keyed.second.account, false, {}); });
+}
+
+std::vector<Stretch> Ledger::open_stretches() const {
+    return mapped(open_, [](const auto& keyed) { return keyed.second.account.stretch(); });
 }
 
 } // namespace gpuward::timeline

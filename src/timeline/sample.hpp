@@ -14,6 +14,8 @@ struct Sample {
     std::vector<int> gpus{};                // the indexes of the selected GPUs, in order
     std::optional<Error> selection_error{}; // why the selectors match no GPU
     Clock::time_point taken{};              // when the reading began
+    WallTime time{};                        // the same moment; it keeps step with `taken` unless `clock_was_set`
+    bool clock_was_set = false;             // since the sample before, or the node was suspended
     Clock::time_point slow_taken{};         // when the slow readings were last taken
     Seconds duration{};
     bool is_full = true; // the slow readings were taken for this very sample

@@ -2,7 +2,18 @@
 
 #include <algorithm>
 
+#include "base/lists.hpp"
+#include "model/workload.hpp"
+
 namespace gpuward::timeline {
+namespace {
+
+std::vector<std::string> holder_names(const Snapshot& snapshot) {
+    return sorted_set(
+        mapped(snapshot.processes, [](const Process& one) { return Holder::of(one.owner, user_of(one)).name; }));
+}
+
+} // namespace
 
 SamplingPlan monitoring_plan(Needs needs, Seconds interval) {
     return {.request = {.needs = needs, .cache_lifetime = Seconds{60}, .single_thread = true},
@@ -41,6 +52,7 @@ Result<> Sampler::run(const Wait& wait_until, const Consume& consume) {
 
 Result<Sample> Sampler::take() {
     const Clock::time_point began = now_();
+    const Seconds wall_offset = std::chrono::system_clock::now().time_since_epoch() - began.time_since_epoch();
     // Half an interval is allowed for, or a sample that came a moment early would put off the slow readings by one.
     const bool is_slow_due = !slow_taken_ || began - *slow_taken_ >= plan_.slow_interval - plan_.interval / 2;
     may_catch_up_ = may_catch_up_ || is_slow_due;
@@ -48,9 +60,13 @@ Result<Sample> Sampler::take() {
     if (!sample) return sample;
     Snapshot& snapshot = sample->report.snapshot;
     if (plan_.trusts_containers) trust_containers(snapshot.processes);
+    if (plan_.request.remembers) holders_ = holder_names(snapshot);
     if (const auto followed = filter_.follow(snapshot.gpus); !followed) sample->selection_error = followed.error();
     sample->gpus = filter_.apply(snapshot.gpus);
     sample->taken = began;
+    sample->clock_was_set = wall_offset_ && std::chrono::abs(wall_offset - *wall_offset_) > Seconds(1);
+    if (!wall_offset_ || sample->clock_was_set) wall_offset_ = wall_offset;
+    sample->time = shifted({}, *wall_offset_ + began.time_since_epoch());
     sample->slow_taken = slow_taken_.value_or(began);
     sample->duration = now_() - began;
     return sample;
@@ -66,6 +82,7 @@ Result<Sample> Sampler::read_full() {
 }
 
 /// A GPU that is new, or has been reset, asleep or silent, has nothing to carry over, so it gets a full read at once.
+/// So does the end of a job, whose record must have the ECC error that it may have died of.
 Result<Sample> Sampler::read_quick() {
     sources::Request request = plan_.request;
     request.needs = without(request.needs, plan_.slow_needs);
@@ -73,7 +90,9 @@ Result<Sample> Sampler::read_quick() {
     if (!snapshot) return pass_on(snapshot);
     const Needs left_out = without(plan_.request.needs, request.needs);
     const bool is_complete = slow_readings_.carry_over(*snapshot, left_out);
-    if (!is_complete && may_catch_up_) {
+    if (plan_.trusts_containers) trust_containers(snapshot->processes);
+    const bool has_work_ended = plan_.request.remembers && !std::ranges::includes(holder_names(*snapshot), holders_);
+    if ((!is_complete || has_work_ended) && may_catch_up_) {
         auto full = read_full();
         // A GPU that stalls only on the slow readings would otherwise be stalled again each time it came back.
         may_catch_up_ = full && std::ranges::count_if(full->snapshot().gpus, is_silent) <=

@@ -69,6 +69,8 @@ private:
     GpuFilter filter_;
     SlowReadings slow_readings_;
     std::optional<Clock::time_point> last_due_, slow_taken_;
+    std::optional<Seconds> wall_offset_; // from the steady clock to the time of day
+    std::vector<std::string> holders_;   // in the sample before, sorted
     bool may_catch_up_ = true;
     std::uint64_t skipped_ = 0;
 };

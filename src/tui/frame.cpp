@@ -106,12 +106,12 @@ ScreenLines leading_problems(const LiveData& live, std::size_t most) {
 }
 
 /// GPUs and problems come first. Charts take what the list can spare.
-Frame overview(const LiveData& live, const ViewState& state, std::size_t height, const Display& display) {
+ScreenFrame overview(const LiveData& live, const ViewState& state, std::size_t height, const Display& display) {
     const std::vector<render::Device> devices = shown_devices(live, state);
     const ProcessListing list = list_processes(live, state);
     const ScreenLines problems = leading_problems(live, std::max<std::size_t>(2, height / 7));
     const std::size_t for_gpus = std::max<std::size_t>(2, room_left(height, problems.size() + least_list_height));
-    Frame frame{gpu_rows(live, devices, false, for_gpus, display)};
+    ScreenFrame frame{gpu_rows(live, devices, false, for_gpus, display)};
 
     const std::size_t left = room_left(height, frame.lines.size() + problems.size());
     // A fixed share, so that the charts keep their size as processes come and go.
@@ -121,20 +121,20 @@ Frame overview(const LiveData& live, const ViewState& state, std::size_t height,
     std::ranges::move(charts, std::back_inserter(frame.lines));
     std::ranges::copy(problems, std::back_inserter(frame.lines));
 
-    Frame panel = process_panel(live, state, list, room_left(height, frame.lines.size()), display);
+    ScreenFrame panel = process_panel(live, state, list, room_left(height, frame.lines.size()), display);
     if (panel.highlighted) frame.highlighted = frame.lines.size() + *panel.highlighted;
     std::ranges::move(panel.lines, std::back_inserter(frame.lines));
     return frame;
 }
 
-void cover_bottom(Frame& frame, ScreenLines lines) {
+void cover_bottom(ScreenFrame& frame, ScreenLines lines) {
     lines.resize(std::min(lines.size(), frame.lines.size()));
     const std::size_t first = frame.lines.size() - lines.size();
     std::ranges::move(lines, frame.lines.begin() + static_cast<std::ptrdiff_t>(first));
     if (frame.highlighted >= first) frame.highlighted.reset();
 }
 
-Frame page(const LiveData& live, const ViewState& state, std::size_t height, const Display& display) {
+ScreenFrame page(const LiveData& live, const ViewState& state, std::size_t height, const Display& display) {
     ScreenLines lines = page_lines(live, state, display);
     const auto scroll = static_cast<std::ptrdiff_t>(std::min(state.page_scroll, room_left(lines.size(), height)));
     lines.erase(lines.begin(), lines.begin() + scroll);
@@ -149,10 +149,10 @@ render::Line ruled(render::Line title, const Display& display) {
     return title.add(rule, render::Tone::dim);
 }
 
-Frame compose(const LiveData& live, const ViewState& state, const Screen& screen) {
+ScreenFrame compose(const LiveData& live, const ViewState& state, const Screen& screen) {
     const Display& display = screen.display;
     const std::size_t body_height = room_left(screen.height, 2);
-    Frame frame;
+    ScreenFrame frame;
     if (is_page(state.mode)) {
         frame = page(live, state, body_height, display);
     } else if (live.snapshot) {

@@ -4,13 +4,13 @@
 
 namespace gpuward::tui {
 
-struct Frame {
+struct ScreenFrame {
     ScreenLines lines;
     std::optional<std::size_t> highlighted;
 };
 
 /// Exactly as many lines as the screen has, none wider than it.
-Frame compose(const LiveData& live, const ViewState& state, const Screen& screen);
+ScreenFrame compose(const LiveData& live, const ViewState& state, const Screen& screen);
 
 /// A title with a rule from its end to the edge.
 render::Line ruled(render::Line title, const Display& display);

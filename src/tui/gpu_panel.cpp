@@ -28,7 +28,7 @@ Line partition_strip(const Device& device, const Display& display) {
     for (const Gpu* gpu : device.gpus) {
         const auto fraction = render::fraction_of(gpu->memory_used_bytes, gpu->memory_total_bytes);
         if (fraction.value_or(0) > 0) {
-            strip.add(level_glyph(fraction, display), render::fullness_tone(fraction));
+            strip.add(render::level_glyph(fraction, display), render::fullness_tone(fraction));
         } else {
             strip.add(fraction ? display.glyph("·", "-") : "?", Tone::dim);
         }

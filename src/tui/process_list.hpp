@@ -25,7 +25,7 @@ struct ProcessListing {
 ProcessListing list_processes(const LiveData& live, const ViewState& state);
 
 /// A title, a heading, and the part of the list around the cursor, in at most `height` lines.
-Frame process_panel(const LiveData& live, const ViewState& state, const ProcessListing& list, std::size_t height,
-                    const Display& display);
+ScreenFrame process_panel(const LiveData& live, const ViewState& state, const ProcessListing& list, std::size_t height,
+                          const Display& display);
 
 } // namespace gpuward::tui

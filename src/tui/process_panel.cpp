@@ -65,9 +65,9 @@ std::vector<render::Cell> process_cells(const ProcessRow& row, const LiveData& l
 
 } // namespace
 
-Frame process_panel(const LiveData& live, const ViewState& state, const ProcessListing& list, std::size_t height,
-                    const Display& display) {
-    Frame panel{{list_title(live, state, list, display)}};
+ScreenFrame process_panel(const LiveData& live, const ViewState& state, const ProcessListing& list, std::size_t height,
+                          const Display& display) {
+    ScreenFrame panel{{list_title(live, state, list, display)}};
     if (list.rows.empty()) {
         panel.lines.emplace_back(state.filter.empty() ? "none" : "none match; Esc clears the filter",
                                  render::Tone::dim);

@@ -155,7 +155,7 @@ Screen Terminal::screen() const {
     return {{static_cast<std::size_t>(COLS), color_, unicode_, true}, static_cast<std::size_t>(LINES)};
 }
 
-void Terminal::draw(const Frame& frame) const {
+void Terminal::draw(const ScreenFrame& frame) const {
     ::erase();
     for (std::size_t row = 0; row < frame.lines.size(); ++row) {
         ::move(static_cast<int>(row), 0);

@@ -18,7 +18,7 @@ public:
     ~Terminal();
 
     Screen screen() const;
-    void draw(const Frame& frame) const;
+    void draw(const ScreenFrame& frame) const;
     /// Never waits.
     std::optional<KeyPress> next_key() const;
     void follow_resize() const;

@@ -21,7 +21,7 @@ JSON_COMMANDS = [
 NODES = {"amd": ["--node=mi210", "--fault=ecc"], "nvidia": ["--node=nvidia-mig"]}
 
 
-def run(build, *words, state="/nonexistent"):
+def run(build, *words, state=""):
     environment = {"PATH": os.environ["PATH"], "GPUWARD_STATE_DIR": str(state)}
     return subprocess.run([build / "gpuward", *map(str, words)], env=environment, capture_output=True, text=True)
 

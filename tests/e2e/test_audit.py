@@ -243,6 +243,123 @@ def test_many_environments_that_hang_share_one_deadline(gpuward, node):
         assert len(json.loads(auditor.communicate()[1])["processes"]) == 40
 
 
+class TestConclusions:
+    """Under --root, where the command's processes are the records that appear after the start."""
+    OWN_PID = 4242
+    SAMPLES = 'until=$(($(wc -l <log) + 40)); while [ $(wc -l <log) -lt $until ]; do sleep 0.01; done'
+    ARRIVE = f'mv own "$RECORDS/{OWN_PID}"; {SAMPLES}'
+
+    @pytest.fixture
+    def run(self, gpuward, node, tmp_path):
+        def audited(script, *words, uses=None, code=0, prefix=(), **env):
+            if uses:
+                node.record(self.OWN_PID, uses).rename(tmp_path / "own")
+                script = f"{self.ARRIVE}; {script}"
+            done = gpuward("--root", node.root, "audit", "--interval=20ms", "--log=log", *words, "--", "sh", "-c",
+                           f"{script}; exit {code}", env={"RECORDS": str(node.records), **env}, cwd=tmp_path,
+                           code=code, prefix=prefix)
+            return json.loads(done.stderr) if "--json" in words else done.stderr
+        return audited
+
+    @staticmethod
+    def device_file(node, gpu, name):
+        return node.root / "sys/bus/pci/devices" / node.gpus[gpu]["pci"] / name
+
+    def change(self, node, gpu, name, text):
+        path = self.device_file(node, gpu, name)
+        return f"printf '{text}\\n' >{path}.new; mv {path}.new {path}"
+
+    @staticmethod
+    def log(node, *messages):
+        path = node.root / "dev/kmsg"
+        first = len(path.read_text().splitlines()) + 10_000
+        time = int(float((node.root / "proc/uptime").read_text().split()[0])) * 10**6
+        return "; ".join(f"echo '3,{first + at},{time},-;{message}' >>{path}" for at, message in enumerate(messages))
+
+    @staticmethod
+    def fill(node, gpu, **task):
+        node.record(900, {gpu: 63 * GIB})
+        node.task(900, "hog", **task)
+        node.set_used(gpu, 63 * GIB)
+
+    @staticmethod
+    def found(report, node):
+        ids = [gpu["id"] for gpu in node.gpus]
+        return [(one["kind"], [*map(ids.index, one["ids"])], one["suspected"]) for one in report["conclusions"]]
+
+    @pytest.mark.parametrize("task, name", [
+        ({}, "hog (PID 900) of "),
+        ({"cgroup": "/system.slice/slurmstepd.scope/job_77/step_0/user/task_0"}, "job 77 of ")])
+    def test_a_neighbour_that_filled_its_gpu_is_named(self, run, node, task, name):
+        self.fill(node, 3, **task)
+        text = run("true", code=134, HIP_VISIBLE_DEVICES=node.gpus[3]["uuid"])
+        assert "> GPU 3 was full" in text and name in text and "held 63.0 GiB" in text and "GPU 3 as hip:0" in text
+
+    @pytest.mark.parametrize("uses, visible, code, expected", [
+        (None, None, 1, [("memory_full", [5], True)]),
+        (None, [4, 5], 1, [("memory_full", [5], False)]),
+        ({5: MIB}, None, 1, [("memory_full", [5], False)]),
+        ({0: GIB}, [0, 5], 1, [("memory_full", [5], True)]),
+        ({0: GIB}, None, 1, []), (None, [0, 1], 1, []), (None, [], 1, []), ({5: MIB}, None, 0, []), (None, [5], 0, [])])
+    def test_a_full_gpu_counts_only_if_a_failed_command_may_have_tried_it(self, run, node, uses, visible, code,
+                                                                          expected):
+        self.fill(node, 5)
+        env = {} if visible is None else {"ROCR_VISIBLE_DEVICES": ",".join(node.gpus[gpu]["uuid"] for gpu in visible)}
+        assert self.found(run("true", "--json", uses=uses, code=code, **env), node) == expected
+
+    def test_its_own_memory_that_is_freed_late_is_no_neighbours(self, run, node):
+        script = "; ".join([self.change(node, 0, "mem_info_vram_used", 60 * GIB), self.SAMPLES,
+                            f'mv "$RECORDS/{self.OWN_PID}" gone', self.SAMPLES])
+        assert "The GPUs give no cause for the failure.\n" in run(script, uses={0: 60 * GIB}, code=1)
+
+    @pytest.mark.parametrize("granted, unused", [(None, None), ("0,1,2,3,4,5,6,7", [1, 2, 3, 4, 6, 7]), ("0", None)])
+    def test_only_an_allocated_gpu_that_nobody_was_on_is_unused(self, run, node, granted, unused):
+        self.fill(node, 5)
+        report = run("true", "--json", uses={0: GIB}, **({"SLURM_JOB_GPUS": granted} if granted else {}))
+        assert [one[:2] for one in self.found(report, node)] == ([("unused_gpus", unused)] if unused else [])
+
+    def test_a_leased_gpu_can_be_unused(self, gpuward, run, node):
+        report = run("true", "--json", uses={0: GIB},
+                     prefix=[gpuward.path, "--root", node.root, "run", "--gpus", "0,1", "--"])
+        assert [one[:2] for one in self.found(report, node)] == [("unused_gpus", [1])]
+
+    @pytest.mark.parametrize("gpu, count, expected", [(0, 3, [("ecc_error", [0], False)]), (0, 2, []), (5, 3, [])])
+    def test_an_ecc_error_counts_if_it_is_new_and_on_its_gpu(self, run, node, tmp_path, gpu, count, expected):
+        self.device_file(node, gpu, "ras/umc_err_count").write_text("ue: 2\nce: 0\n")
+        script = self.change(node, gpu, "ras/umc_err_count", f"ue: {count}\\nce: 0")
+        assert self.found(run(script, "--json", uses={0: GIB}, code=1), node) == expected
+        assert not list((tmp_path / "state").iterdir())
+
+    @pytest.mark.parametrize("pid, kinds", [(OWN_PID, ["oom_kill", "page_fault"]), (900, [])])
+    def test_only_its_own_processes_faults_count(self, run, node, pid, kinds):
+        gpu = f"amdgpu {node.gpus[0]['pci']}: amdgpu: "
+        script = self.log(node, gpu + "[gfxhub] page fault (src_id:0 ring:24)",
+                          gpu + f" in process train pid {pid} thread train pid {pid}",
+                          f"Out of memory: Killed process {pid} (train) total-vm:4kB")
+        assert [one["kind"] for one in run(script, "--json", uses={0: GIB}, code=1)["conclusions"]] == kinds
+
+    def test_a_reset_counts_once(self, run, node):
+        script = self.log(node, f"amdgpu {node.gpus[0]['pci']}: amdgpu: GPU reset begin!")
+        assert self.found(run(script, "--json", uses={0: GIB}, code=1), node) == [("gpu_reset", [0], False)]
+        assert run("true", "--json", code=1)["conclusions"] == []
+
+    def test_no_cause_is_said_only_of_a_failure_and_with_what_was_not_seen(self, run, node):
+        (node.root / "dev/kmsg").unlink()
+        assert "no cause for the failure, but the kernel's log was not read" in run("true", code=1)
+        assert "no cause" not in run("true")
+
+    def test_a_gpu_has_both_numbers_and_its_idle_time_apart(self, run, node):
+        self.device_file(node, 3, "gpu_busy_percent").write_text("0\n")
+        script = f"{self.change(node, 3, 'gpu_busy_percent', 100)}; {self.SAMPLES}"
+        [gpu] = run(script, "--json", uses={3: GIB}, ROCR_VISIBLE_DEVICES=node.gpus[3]["uuid"])["gpus"]
+        assert (gpu["index"], gpu["hip_index"], gpu["cuda_index"], gpu["working_busy_percent"]) == (3, 0, None, 100)
+        assert 0 < gpu["idle_percent"] < 100 and 0 < gpu["mean_busy_percent"] < 100
+
+    def test_the_table_has_the_callers_number(self, run, node):
+        text = run("true", uses={3: GIB}, ROCR_VISIBLE_DEVICES=node.gpus[3]["uuid"])
+        assert text.splitlines()[2].split()[:2] == ["3", "hip:0"]
+
+
 class TestAsIfStartedDirectly:
     @pytest.mark.parametrize("command, code", [
         (["sh", "-c", "exit 7"], 7), (["sh", "-c", "kill -KILL $$"], 137), (["no-such-program"], 127), (["/"], 126)])

@@ -1,4 +1,5 @@
 """libgpuward, through the Python package and from C."""
+import json
 import re
 import shutil
 import subprocess
@@ -308,3 +309,20 @@ def test_the_library_lists_leases_and_leaves_its_hosts_own_alone(python, simulat
         owners = [line.split()[4] for line in open("/proc/locks") if "POSIX" in line]
         assert str(os.getpid()) in owners, "the command's own lock was dropped"
         """, root=root, prefix=[BINARY, "run", "--gpus", "2,3", "--"])
+
+
+def test_history_and_job_are_those_of_the_commands(python, gpuward, simulated, tmp_path):
+    root = simulated("--with-history")
+    done = python("""
+        import datetime, json
+        moment = datetime.datetime.now() - datetime.timedelta(hours=50)
+        with pytest.raises(ValueError, match="yesterday 02:00"):
+            gpuward.history(at="teatime")
+        with pytest.raises(gpuward.Error, match="not in the history"):
+            gpuward.job(1)
+        held = gpuward.history(at=moment, gpus=7)["holders"]
+        print(json.dumps([gpuward.job(41192), [each["users"] for each in held], gpuward.history(by="user")["totals"]]))
+    """, root=root)
+    job, users, totals = json.loads(done.stdout)
+    assert job == gpuward.json("--root", root, "job", 41192) and users == [["bob"], ["alice"]]
+    assert {row["user"] for row in totals} == {"alice", "bob", "carol", "root"}

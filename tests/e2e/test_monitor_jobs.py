@@ -55,7 +55,7 @@ def test_a_job_alone_gets_its_time_load_memory_and_energy(node, accounts):
 def test_a_job_that_shows_after_a_failed_sample_was_not_seen_from_its_start(node, accounts):
     with accounts(node, "--read-timeout", HANG_TIMEOUT) as (monitor, records):
         pid = monitor.process.pid
-        os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), signal.SIGSTOP)
+        os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0]), signal.SIGSTOP)
         monitor.process.send_signal(signal.SIGHUP)
         wait_for(lambda: monitor.metrics().value("gpuward_samples_failed_total"), "a failed sample")
         node.start(500, {0: GIB}, slurm_cgroup(7))
@@ -72,7 +72,8 @@ def test_on_a_shared_gpu_load_and_energy_are_null(node, accounts):
         node.end(501)
         monitor.sample_now()
         node.end(500)
-    (job,) = records
+    login, job = records
+    assert (login["kind"], login["users"], login["shared"]) == ("user", ["bob"], True)
     assert job["shared"] is True and job["seen_from_start"] is False and job["peak_memory_bytes"] == GIB
     assert job["mean_busy_percent"] is job["peak_busy_percent"] is job["energy_j"] is None and job["gpu_seconds"] > 0
 
@@ -114,7 +115,8 @@ def test_a_user_cannot_bill_another_users_job(node, accounts):
         assert [value for _, value in metrics.find("gpuward_job_memory_bytes")] == [GIB]
         assert not metrics.find("gpuward_pod_memory_bytes")
         node.end(500)
-    (job,) = records
+    job, forger = records
+    assert [forger[key] for key in ("kind", "users", "slurm_job", "ids")] == ["user", ["bob"], None, node.ids[1:4]]
     assert (job["ids"], job["users"], job["peak_memory_bytes"], job["finished"]) == (node.ids[:1], ["alice"], GIB, True)
 
 
@@ -123,7 +125,8 @@ def test_a_user_cannot_take_over_a_containers_account(node, accounts):
     node.start(501, {1: 9 * GIB}, f"/user.slice/user-1002.slice/user@1002.service/libpod-{CONTAINER}.scope", uid=1002)
     with accounts(node) as (_, records):
         node.end(500)
-    assert [(record["users"], record["finished"]) for record in records] == [(["root"], True), (["bob"], False)]
+    assert [(record["kind"], record["users"], record["finished"]) for record in records] == [
+        ("container", ["root"], True), ("user", ["bob"], True), ("container", ["bob"], False)]
 
 
 def test_a_job_known_by_its_sluid_is_not_billed_to_the_number_it_claims(node, accounts):

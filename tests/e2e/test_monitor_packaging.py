@@ -122,6 +122,7 @@ def test_rules_and_docs_name_only_metrics_that_exist(gpuward, simulated):
     node = Node(gpuward, simulated("--fault", "ecc"))
     node.give_to_pods(checkpoint_entry("a" * 32, [node.ids[0]]))
     with node.monitor("--per-pid", "--jsonl", "-", interval="10") as monitor:
+        monitor.sample_now()  # the first sample is served before the history has been written
         exported = {name for name, _, _ in monitor.metrics().series}
     for path in (PACKAGING / "prometheus/alerts.yml", REPOSITORY / "docs/monitoring.md"):
         assert set(re.findall(r"\bgpuward_\w*[a-z]\b(?![*<])", path.read_text())) - exported <= {

@@ -139,13 +139,13 @@ def test_mig_devices_have_their_parents_labels_as_in_dcgm(gpuward, simulated):
     assert repeated(metrics) == [] and len(metrics.find("DCGM_FI_DEV_FB_USED", GPU_I_PROFILE="3g.40gb")) == 1
 
 
-def test_an_xid_has_dcgms_series_unless_the_log_cannot_be_read(gpuward, simulated):
+def test_an_xid_has_dcgms_series_and_no_gpu_has_0_without_the_log(gpuward, simulated):
     root = simulated("--node", "nvidia")
     with (root / "dev/kmsg").open("a") as log:
         log.write("3,9000,5000000,-;NVRM: Xid (PCI:0000:2a:00): 79, GPU has fallen off the bus.\n")
     assert [xid for _, xid in dcgm_series(gpuward, root).find("DCGM_FI_DEV_XID_ERRORS")] == [0, 79, 0, 0, 0, 0, 0, 0]
     (root / "dev/kmsg").unlink()
-    assert not dcgm_series(gpuward, root).find("DCGM_FI_DEV_XID_ERRORS")
+    assert [xid for _, xid in dcgm_series(gpuward, root).find("DCGM_FI_DEV_XID_ERRORS")] == [79]
 
 
 def test_names_cannot_forge_a_metric(node):

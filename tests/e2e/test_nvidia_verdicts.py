@@ -147,7 +147,7 @@ def test_a_driver_that_lists_none_of_its_gpus_fails(idle, answer):
 
 def test_a_gpu_that_is_left_out_on_purpose_can_be_acknowledged(idle):
     node = idle().lists_only(7)
-    node("check", "--ack")
+    node("check", "--ack", "gpu-count")
     assert node.problems() == set()
 
 
@@ -365,7 +365,7 @@ def test_a_gpu_that_gres_conf_names_is_missed_though_the_count_holds(idle):
 
 def test_a_gpu_that_is_left_out_on_purpose_does_not_fail_inside_a_job(idle):
     node = idle().lists_only(7)
-    node("check", "--ack")
+    node("check", "--ack", "gpu-count")
     assert node.lists_only(2).deny(*(f"/dev/nvidia{minor}" for minor in range(2, 7))).problems() == set()
 
 

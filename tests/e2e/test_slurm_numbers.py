@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from slurm_rig import running_slurm
-from test_slurm_hooks import simulate
+from slurm_site import simulate
 
 TWO_TYPES = "Name=gpu Type=a File={0}/renderD[128-129]\nName=gpu Type=b File={0}/renderD[130-131]"
 ALTERNATING = "\n".join(f"Name=gpu Type={kind} File={{0}}/renderD{128 + at}" for at, kind in enumerate("abab"))

@@ -19,7 +19,7 @@ void fuzz_kernel_log(std::string_view input) {
     captured.add_lines(sources::gpu_log_records(input));
 
     snapshot.kernel_log.saved = true;
-    snapshot.acknowledged = checks::acknowledge(snapshot, {}, true);
+    snapshot.acknowledged = checks::acknowledge(snapshot, {}, {.whole_node = true, .named = {"kernel-log"}});
     if (!checks::unacknowledged_events(snapshot).empty()) __builtin_trap();
 }
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "actions/audit/figures.hpp"
+#include "actions/audit/peaks.hpp"
 #include "actions/audit/report.hpp"
 
 namespace gpuward::audit {

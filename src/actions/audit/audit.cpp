@@ -1,13 +1,19 @@
 #include "actions/audit/audit.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <set>
 
 #include "actions/audit/assertions.hpp"
 #include "actions/audit/command.hpp"
-#include "actions/audit/figures.hpp"
+#include "actions/audit/fault_watch.hpp"
+#include "actions/audit/given_gpus.hpp"
+#include "actions/audit/gpu_meters.hpp"
+#include "actions/audit/gpu_watches.hpp"
 #include "actions/audit/sample_log.hpp"
 #include "base/text.hpp"
+#include "history/conclusions.hpp"
 #include "model/selector.hpp"
 #include "os/files.hpp"
 
@@ -16,6 +22,7 @@ namespace {
 
 constexpr Seconds identity_lifetime{2};
 constexpr Seconds scan_interval{0.5};
+constexpr Seconds shortest_sample{0.001};
 constexpr std::size_t most_errors = 20;
 
 /// Gathers the figures of a run, one sample at a time.
@@ -38,15 +45,18 @@ public:
         simulated_ = snapshot->simulated;
         for (const std::string& error : snapshot->errors) note_error(error);
         notice_gaps(*snapshot);
-        meters_.add(*snapshot, elapsed);
+        const Seconds length = std::max(elapsed - std::exchange(last_elapsed_, elapsed), shortest_sample);
+        meters_.add(*snapshot, elapsed, length);
 
         auto all_found = finder_.find(*snapshot);
         set_aside_unreadable(all_found);
         possible_.add(*snapshot, all_found);
         const bool counts_newcomers = finder_.method() == Method::new_processes;
         if (log_ && counts_newcomers) write_log(log_lines(*snapshot, all_found, elapsed));
+        if (counts_newcomers) watches_.add(*snapshot, all_found, length, doubt_.empty());
         std::erase_if(all_found, [](const FoundProcess& found) { return !found.is_sure; });
         sure_.add(*snapshot, all_found);
+        if (!counts_newcomers) watches_.add(*snapshot, all_found, length, doubt_.empty());
         if (log_ && !counts_newcomers) write_log(log_lines(*snapshot, all_found, elapsed));
     }
 
@@ -67,6 +77,23 @@ public:
         }
         withdraw_unsure_passes(report);
         return {std::move(report), log_failure_};
+    }
+
+    /// `head` is the host's PID of the command itself, where that is known.
+    void conclude(AuditReport& report, const GivenGpus& given, FaultWatch& faults, std::optional<int> head,
+                  bool is_running) const {
+        history::JobEvidence evidence{.gpus = watches_.that_count(given, report, doubt_.empty()),
+                                      .is_running = is_running};
+        if (report.exit_code) evidence.has_succeeded = !report.has_failed();
+        std::set<int> pids;
+        if (head) pids.insert(*head);
+        for (const ProcessReport& process : report.processes) {
+            if (process.pid) pids.insert(*process.pid);
+        }
+        report.blind_spots = faults.finish(evidence, pids);
+        if (!doubt_.empty()) report.blind_spots.insert(report.blind_spots.begin(), doubt_);
+        report.visible = given.visible;
+        report.conclusions = history::conclude(evidence);
     }
 
 private:
@@ -149,6 +176,8 @@ private:
     Peaks sure_;     // the processes that are known to be the command's
     Peaks possible_; // with those that might be
     GpuMeters meters_;
+    GpuWatches watches_;
+    Seconds last_elapsed_{0};
     std::size_t samples_ = 0;
     bool simulated_ = false;
     bool had_unmatched_at_start_ = false;
@@ -163,8 +192,10 @@ private:
 timeline::SamplingPlan sampling_plan(const AuditRequest& request) {
     Needs needs = compute_process_needs | Needs::memory | Needs::busy | Needs::power;
     if (request.graphics) needs |= Needs::graphics_clients;
-    // An energy counter is costly to read, and one that is read seldom still counts everything.
-    const Needs slow = Needs::name | Needs::energy | without(selector_needs(request.assertions.only_gpus), needs);
+    // An energy counter is costly to read, and one that is read seldom still counts everything. Throttling comes from
+    // the same file.
+    const Needs slow =
+        Needs::name | Needs::energy | Needs::throttle | without(selector_needs(request.assertions.only_gpus), needs);
     return {.request = {.needs = needs | slow,
                         .timeout = request.read_timeout,
                         .cache_lifetime = request.graphics ? Seconds(1) : identity_lifetime,
@@ -174,20 +205,26 @@ timeline::SamplingPlan sampling_plan(const AuditRequest& request) {
             .slow_interval = Seconds{10}};
 }
 
-Result<AuditResult> follow(const AuditRequest& request, const os::Folder& root, timeline::Sampler& sampler,
+Result<AuditResult> follow(const AuditRequest& request, sources::Collector& collector, timeline::Sampler& sampler,
                            const Snapshot& at_start, const os::Fd& log) {
+    const os::Folder& root = collector.origin().root;
     auto descendants = request.pid ? sources::Descendants::of_process(root, *request.pid, request.read_timeout)
                                    : sources::Descendants::of_next_child(root, request.read_timeout);
     if (!descendants) return pass_on(descendants);
     AuditedCommand command;
     Auditor auditor(request, ProcessFinder(std::move(*descendants), root, request.read_timeout, at_start), log);
+    FaultWatch faults(collector, request.read_timeout);
+    const GivenGpus given = request.pid ? gpus_of_process(at_start, root, *request.pid, request.read_timeout)
+                                        : gpus_of_next_child(at_start, root, faults.first_look());
     auditor.add(at_start, Seconds(0));
+    std::optional<int> head = request.pid;
 
     const auto began = Clock::now();
     if (!request.pid) {
         const auto child = command.start(request.command);
         if (!child) return pass_on(child);
         auditor.descendants().child_started(*child);
+        if (root.read_link("proc/self").value_or("") == std::to_string(::getpid())) head = *child;
     }
     Deadline next_scan = began;
     Seconds elapsed{0};
@@ -205,14 +242,18 @@ Result<AuditResult> follow(const AuditRequest& request, const os::Folder& root, 
         return true;
     };
     sampler.schedule_from(began);
-    return sampler.run(wait_until, consume).map([&] { return auditor.finish(elapsed, command.exit_code()); });
+    if (const auto ran = sampler.run(wait_until, consume); !ran) return pass_on(ran);
+    AuditResult result = auditor.finish(elapsed, command.exit_code());
+    auditor.conclude(result.report, given, faults, at_start.host_pids_visible ? head : std::nullopt,
+                     request.pid && !auditor.descendants().head_has_ended());
+    return result;
 }
 
 int exit_code_for(const AuditReport& report) {
     const auto any = [&](Verdict verdict) {
         return std::ranges::count(report.assertions, verdict, &AssertionFinding::verdict) > 0;
     };
-    if (report.exit_code.value_or(0) != 0) return *report.exit_code;
+    if (report.has_failed()) return *report.exit_code;
     if (any(Verdict::fail)) return exit_broken;
     return any(Verdict::unknown) ? exit_cannot_tell : 0;
 }

@@ -32,7 +32,7 @@ struct AuditResult {
 
 /// Starts the command or finds the process, and samples until it ends. `at_start` is the sampler's first sample.
 /// Where the command could not be run, the error's system_code says why.
-Result<AuditResult> follow(const AuditRequest& request, const os::Folder& root, timeline::Sampler& sampler,
+Result<AuditResult> follow(const AuditRequest& request, sources::Collector& collector, timeline::Sampler& sampler,
                            const Snapshot& at_start, const os::Fd& log);
 
 /// The command's own, unless that is 0.

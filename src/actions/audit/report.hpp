@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -7,6 +8,7 @@
 
 #include "model/finding.hpp"
 #include "model/gpu.hpp"
+#include "model/history_report.hpp"
 #include "model/process_key.hpp"
 #include "render/table.hpp"
 
@@ -48,6 +50,13 @@ struct ProcessReport : AuditedProcess {
     std::vector<UsePeak> gpus;
 };
 
+/// A GPU as the command's runtime numbers it.
+struct VisibleGpu {
+    int index = 0;
+    std::string id;
+    std::optional<int> hip_index{}, cuda_index{};
+};
+
 struct GpuReport {
     int index = 0;
     std::string id;
@@ -56,8 +65,10 @@ struct GpuReport {
     Reading<std::uint64_t> peak_memory_bytes;      // the command's
     Reading<std::uint64_t> peak_memory_used_bytes; // everybody's
     Reading<std::uint64_t> memory_total_bytes;
-    Reading<double> mean_busy_percent; // the device's
-    Reading<double> energy_j;          // the device's
+    Reading<double> mean_busy_percent;    // the device's
+    Reading<double> idle_percent;         // the share of the time in which the device did no work
+    Reading<double> working_busy_percent; // its load in the rest of the time
+    Reading<double> energy_j;             // the device's
 };
 
 /// Its `check` is the option, without the dashes.
@@ -78,6 +89,16 @@ struct AuditReport {
     Reading<double> energy_j; // of those GPUs' devices, each once
     std::vector<AssertionFinding> assertions;
     std::vector<std::string> errors;
+    std::vector<VisibleGpu> visible;
+    std::vector<Conclusion> conclusions;
+    std::vector<std::string> blind_spots; // why a cause could have gone unseen
+
+    bool has_failed() const { return exit_code.value_or(0) != 0; }
+    /// It has no numbers where the command could not see that GPU.
+    VisibleGpu seen_as(const std::string& id) const {
+        const auto found = std::ranges::find(visible, id, &VisibleGpu::id);
+        return found == visible.end() ? VisibleGpu() : *found;
+    }
 };
 
 std::string report_text(const AuditReport& report, const Display& display);

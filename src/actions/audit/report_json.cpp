@@ -1,6 +1,7 @@
 #include "actions/audit/report.hpp"
 #include "base/json_writer.hpp"
 #include "base/rounding.hpp"
+#include "render/history_views.hpp"
 #include "render/json_record.hpp"
 
 namespace gpuward::audit {
@@ -25,15 +26,19 @@ void write_pids(JsonWriter& json, const AuditedProcess& audited) {
     json.member("pid", audited.pid).member("local_pid", audited.local_pid).member("rank", audited.rank);
 }
 
-void write_gpu_report(JsonWriter& json, const GpuReport& gpu) {
+void write_gpu_report(JsonWriter& json, const GpuReport& gpu, const VisibleGpu& seen_as) {
     JsonRecord object(json);
     json.member("index", gpu.index).member("id", gpu.id);
+    object.add("hip_index", Reading<int>::from(seen_as.hip_index, Missing::unsupported));
+    object.add("cuda_index", Reading<int>::from(seen_as.cuda_index, Missing::unsupported));
     object.add("name", gpu.name);
     json.member("peak_processes", gpu.peak_processes);
     object.add("peak_memory_bytes", gpu.peak_memory_bytes);
     object.add("peak_memory_used_bytes", gpu.peak_memory_used_bytes);
     object.add("memory_total_bytes", gpu.memory_total_bytes);
     object.add("mean_busy_percent", gpu.mean_busy_percent.map(to_thousandths));
+    object.add("idle_percent", gpu.idle_percent.map(to_thousandths));
+    object.add("working_busy_percent", gpu.working_busy_percent.map(to_thousandths));
     object.add("energy_j", gpu.energy_j.map(to_thousandths));
     object.end();
 }
@@ -76,12 +81,14 @@ std::string report_json(const AuditReport& report) {
     json.member("sampled", true).member("interval_s", report.interval.count()).member("samples", report.samples);
     object.add("energy_j", report.energy_j.map(to_thousandths));
     json.member("errors", report.errors).key("gpus").begin_array();
-    for (const GpuReport& gpu : report.gpus) write_gpu_report(json, gpu);
+    for (const GpuReport& gpu : report.gpus) write_gpu_report(json, gpu, report.seen_as(gpu.id));
     json.end_array().key("processes").begin_array();
     for (const ProcessReport& process : report.processes) write_process_report(json, process);
     json.end_array().key("assertions").begin_array();
     for (const AssertionFinding& result : report.assertions) write_assertion(json, result);
     json.end_array();
+    render::write_conclusions(json, report.conclusions);
+    json.member("blind_spots", report.blind_spots);
     object.end();
     return json.finish();
 }

@@ -2,6 +2,7 @@
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "render/cells.hpp"
+#include "render/history_views.hpp"
 
 namespace gpuward::audit {
 namespace {
@@ -19,11 +20,6 @@ Cell report_cell(const Maybe& maybe) {
     return report_cell(maybe, [](const auto& value) { return fmt::format("{}", value); });
 }
 
-std::string format_energy(double joules) {
-    if (joules < 10'000) return fmt::format("{:.0f} J", joules);
-    return joules < 3.6e6 ? fmt::format("{:.1f} kJ", joules / 1e3) : fmt::format("{:.2f} kWh", joules / 3.6e6);
-}
-
 std::string format_percent(double percent) {
     return fmt::format("{:.0f}%", percent);
 }
@@ -32,6 +28,12 @@ Reading<double> share_of_capacity(const GpuReport& gpu) {
     if (gpu.memory_total_bytes.value_or(0) == 0) return Missing::unsupported;
     const auto total = static_cast<double>(*gpu.memory_total_bytes);
     return gpu.peak_memory_bytes.map([&](std::uint64_t peak) { return 100 * static_cast<double>(peak) / total; });
+}
+
+std::optional<std::string> runtime_name(const VisibleGpu& gpu) {
+    if (gpu.cuda_index) return fmt::format("cuda:{}", *gpu.cuda_index);
+    if (gpu.hip_index) return fmt::format("hip:{}", *gpu.hip_index);
+    return std::nullopt;
 }
 
 std::string summary_line(const AuditReport& report) {
@@ -46,20 +48,23 @@ std::string summary_line(const AuditReport& report) {
 
 std::string gpu_table(const AuditReport& report, const Display& display) {
     render::Table table({{"GPU", true},
+                         {"SEEN AS"},
                          {"NAME", false, 8, 1},
                          {"PROCS", true},
                          {"PEAK", true},
                          {"OF", true},
                          {"CAPACITY", true},
                          {"ALL USERS", true},
+                         {"IDLE", true},
                          {"LOAD", true},
                          {"ENERGY", true}});
     for (const GpuReport& gpu : report.gpus) {
         table.add_row(
-            {std::to_string(gpu.index), report_cell(gpu.name), std::to_string(gpu.peak_processes),
-             report_cell(gpu.peak_memory_bytes, format_bytes), report_cell(share_of_capacity(gpu), format_percent),
-             report_cell(gpu.memory_total_bytes, format_bytes), report_cell(gpu.peak_memory_used_bytes, format_bytes),
-             report_cell(gpu.mean_busy_percent, format_percent), report_cell(gpu.energy_j, format_energy)});
+            {std::to_string(gpu.index), report_cell(runtime_name(report.seen_as(gpu.id))), report_cell(gpu.name),
+             std::to_string(gpu.peak_processes), report_cell(gpu.peak_memory_bytes, format_bytes),
+             report_cell(share_of_capacity(gpu), format_percent), report_cell(gpu.memory_total_bytes, format_bytes),
+             report_cell(gpu.peak_memory_used_bytes, format_bytes), report_cell(gpu.idle_percent, format_percent),
+             report_cell(gpu.working_busy_percent, format_percent), report_cell(gpu.energy_j, format_energy)});
     }
     return table.text(display);
 }
@@ -98,6 +103,28 @@ std::string method_lines(const AuditReport& report) {
            "that were not there at the start, whoever started them.\n";
 }
 
+/// A GPU that the command never reached has no row to give its other number.
+std::string other_numbers(const AuditReport& report, const Display& display) {
+    std::vector<std::string> numbers;
+    for (const VisibleGpu& gpu : report.visible) {
+        const auto is_about_it = [&](const Conclusion& one) { return std::ranges::count(one.ids, gpu.id) > 0; };
+        const auto name = runtime_name(gpu);
+        if (name && std::ranges::count(report.gpus, gpu.id, &GpuReport::id) == 0 &&
+            std::ranges::any_of(report.conclusions, is_about_it))
+            numbers.push_back(fmt::format("GPU {} as {}", gpu.index, *name));
+    }
+    return numbers.empty() ? "" : render::paragraph("The command sees " + join(numbers, ", ") + ".", 0, display) + "\n";
+}
+
+std::string closing_lines(const AuditReport& report, const Display& display) {
+    if (!report.conclusions.empty())
+        return other_numbers(report, display) +
+               render::text_of(render::conclusion_lines(report.conclusions, display), display);
+    if (!report.has_failed()) return {};
+    const std::string caveat = report.blind_spots.empty() ? "" : ", but " + join(report.blind_spots, ", and ");
+    return render::paragraph("The GPUs give no cause for the failure" + caveat + ".", 0, display) + "\n";
+}
+
 } // namespace
 
 std::string report_text(const AuditReport& report, const Display& display) {
@@ -107,13 +134,15 @@ std::string report_text(const AuditReport& report, const Display& display) {
         text += fmt::format("None of its processes was seen on a GPU, sampled every {:.0f} ms.\n", interval_ms);
     } else {
         text += gpu_table(report, display) + "\n" + process_table(report, display);
-        text +=
-            fmt::format("Peaks are sampled every {:.0f} ms. Load and energy are the whole device's.\n", interval_ms);
+        text += fmt::format(
+            "Peaks are sampled every {:.0f} ms. LOAD is the mean outside the IDLE time.\n"
+            "Those two and ENERGY are the whole device's.\n",
+            interval_ms);
     }
     text += method_lines(report);
     for (const std::string& error : report.errors) text += printable(error) + "\n";
     for (const AssertionFinding& result : report.assertions) text += verdict_line(result, display);
-    return text;
+    return text + closing_lines(report, display);
 }
 
 std::string unmet_assertions_text(const AuditReport& report, const Display& display) {

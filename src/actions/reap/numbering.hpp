@@ -15,6 +15,6 @@ bool goes_by_index(std::string_view selectors);
 Result<> confirm_numbering(const Snapshot& snapshot, config::Settings settings);
 
 /// What confirm_numbering needs to have been read.
-constexpr Needs numbering_needs = Needs::name | Needs::board | Needs::acknowledgements | Needs::gres;
+constexpr Needs numbering_needs = Needs::name | Needs::board | Needs::past | Needs::gres;
 
 } // namespace gpuward::reap

@@ -52,7 +52,7 @@ extern const Check ecc_check{
     "reload restarts the counters. A GPU without ECC is skipped, and so is one whose driver does not cover its memory, "
     "as on MI300A.",
     CheckSet::standard,
-    Needs::ecc | Needs::acknowledgements,
+    Needs::ecc | Needs::past,
     switched_on<&config::CheckSettings::ecc>,
     [](Inspection& inspection) { inspection.each_device(judge_ecc); },
 };

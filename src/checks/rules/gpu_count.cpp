@@ -237,6 +237,27 @@ bool judge_acknowledged(Inspection& inspection, bool against_inventory) {
     return true;
 }
 
+/// A board that has left the bus leaves no trace there, so only the past knows that it should be.
+void judge_lost_boards(Inspection& inspection) {
+    const Snapshot& snapshot = inspection.snapshot();
+    const config::GpuCountSettings& settings = inspection.limits().gpu_count;
+    const bool is_count_as_expected =
+        settings.expect_gpus ? std::cmp_equal(snapshot.gpus.size(), *settings.expect_gpus)
+                             : std::cmp_equal(device_count(snapshot.gpus), settings.expect_devices.value_or(-1));
+    const bool has_inventory = !settings.expect_gpus && !settings.expect_devices && snapshot.acknowledged &&
+                               snapshot.acknowledged->whole_node &&
+                               device_count(snapshot.gpus) < snapshot.acknowledged->devices.size();
+    for (const Board& board : snapshot.past.boards) {
+        if (!board.is_lost || is_count_as_expected) continue;
+        if (has_inventory && snapshot.acknowledged->devices.contains(board.slot)) continue;
+        inspection.add({.verdict = Verdict::fail,
+                        .ids = {board.slot},
+                        .message = fmt::format("{} ({}) has left the PCI bus", board.slot, board.name()),
+                        .action = shortfall_action(inspection, Verdict::fail, "run gpuward check --ack."),
+                        .rule = "lost"});
+    }
+}
+
 void judge_compute_node(Subject& subject) {
     if (should_have_kfd_node(subject)) subject.has(subject.gpu.kfd_gpu_id, "compute", "KFD node", true);
 }
@@ -254,6 +275,7 @@ void judge_gpu_count(Inspection& inspection) {
     }
     const bool from_gres = !settings.expect_gpus && settings.use_gres_conf && judge_gres(inspection);
     const bool from_inventory = judge_acknowledged(inspection, !settings.expect_gpus);
+    judge_lost_boards(inspection);
     judge_bus(inspection, given || from_gres || from_inventory);
     inspection.each_device(judge_compute_node, true);
 }
@@ -265,11 +287,12 @@ extern const Check gpu_count_check{
     "every GPU is there",
     "Compares the GPUs that the driver lists with the PCI bus. After a reboot a GPU can be gone from both, so they are "
     "also compared with --expect-gpus, or else with Slurm's gres.conf and the inventory of the last check --ack. "
+    "A board that an earlier look saw, and that has left the bus, fails until it is back, replaced or acknowledged. "
     "Counts are of GPUs as a runtime sees them, so each partition is one; expect_devices counts boards. A device that "
     "was handed to a virtual machine is no fault, nor is one that a job or container hides. It fails where NVIDIA's "
     "library does not match its driver. The whole node is counted, whatever --gpus says.",
     CheckSet::standard,
-    Needs::board | Needs::acknowledgements | Needs::gres,
+    Needs::board | Needs::past | Needs::gres,
     switched_on<&config::CheckSettings::gpu_count>,
     judge_gpu_count,
 };

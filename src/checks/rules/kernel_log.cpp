@@ -226,10 +226,13 @@ void judge_kernel_log(Inspection& inspection) {
         if (finding.verdict == Verdict::unknown)
             finding.action = "Run the check as root on the host, or pass --kernel-log FILE.";
         inspection.add(std::move(finding));
-        return;
     }
+    // What is on record counts even for a caller who cannot read the log.
     const DeviceLogs devices = sort_events(inspection);
-    for (const auto& [pci, device] : devices) report_device_log(inspection, pci, device);
+    for (const auto& [pci, device] : devices) {
+        if (!log.missing || !device.tallies.empty()) report_device_log(inspection, pci, device);
+    }
+    if (log.missing) return;
     const auto shows = [](const auto& entry) { return entry.second.present || !entry.second.tallies.empty(); };
     if (std::ranges::none_of(devices, shows)) inspection.add({.message = "no fault logged", .rule = "faults"});
 }
@@ -243,9 +246,9 @@ extern const Check kernel_log_check{
     "SXids. Uncorrectable errors, failed resets, a GPU leaving the bus and a hang that no reset cured fail, even if "
     "that address is no longer there. A hang that a reset cured warns and names the process. A driver's error that "
     "gpuward does not know warns and is quoted. An application's fault, such as a bad pointer, passes and names the "
-    "process. After check --ack only later lines count.",
+    "process. A fault stands until it is acknowledged or the node reboots, even once the log has lost its lines.",
     CheckSet::standard,
-    Needs::kernel_log | Needs::acknowledgements,
+    Needs::kernel_log | Needs::past,
     switched_on<&config::CheckSettings::kernel_log>,
     judge_kernel_log,
 };

@@ -108,7 +108,7 @@ extern const Check links_check{
     "one linked to fewer than at the last check --ack. With min_links it fails below that count. GPUs with no links "
     "are skipped.",
     CheckSet::standard,
-    Needs::link_status | Needs::topology | Needs::acknowledgements,
+    Needs::link_status | Needs::topology | Needs::past,
     switched_on<&config::CheckSettings::links>,
     [](Inspection& inspection) { inspection.each_device(judge_links); },
 };

@@ -78,7 +78,7 @@ extern const Check pcie_check{
     "present width, and min_width makes a narrow link fail. Speed drops at idle by design, so it is judged only under "
     "load and only with min_speed_gt_per_s. Uncorrected link errors warn, as do very many replays or corrected ones.",
     CheckSet::standard,
-    Needs::pcie | Needs::busy | Needs::acknowledgements,
+    Needs::pcie | Needs::busy | Needs::past,
     switched_on<&config::CheckSettings::pcie>,
     [](Inspection& inspection) { inspection.each_device(judge_pcie); },
 };

@@ -86,7 +86,7 @@ extern const Check retired_pages_check{
     "where it takes a reset, it fails, as does a pending row remap or repair. On NVIDIA the limit is 63 pages, and "
     "unrepairable memory and SRAM errors past their threshold fail too.",
     CheckSet::standard,
-    Needs::retired_pages | Needs::acknowledgements,
+    Needs::retired_pages | Needs::past,
     switched_on<&config::CheckSettings::retired_pages>,
     [](Inspection& inspection) { inspection.each_device(judge_retired_pages); },
 };

@@ -73,7 +73,7 @@ extern const Check throttle_check{
     "firmware counts throttled time instead, it warns when heat has taken too large a share since the driver loaded "
     "or the last check --ack. Running at the power cap is normal under load, and passes.",
     CheckSet::standard,
-    Needs::throttle | Needs::temperature | Needs::temperature_limits | Needs::acknowledgements,
+    Needs::throttle | Needs::temperature | Needs::temperature_limits | Needs::past,
     switched_on<&config::CheckSettings::throttle>,
     [](Inspection& inspection) { inspection.each_device(judge_throttle); },
 };

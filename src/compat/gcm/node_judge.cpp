@@ -117,7 +117,7 @@ Outcome NodeJudge::look(const SubCheck& sub_check) {
     const checks::CheckList checks = *checks::find_checks(std::vector{std::string(sub_check.check)});
     const health::Checker checker(settings_, {checks, checks});
     sources::Request request = checker.request();
-    request.needs = without(request.needs, Needs::acknowledged_file); // GCM holds the totals to its limits
+    request.needs = without(request.needs, Needs::stored); // GCM holds the totals to its limits
     auto snapshot = collector_.collect(request);
     if (!snapshot) return {Status::critical, snapshot.error().message};
     const auto gpus = indexes_of(*snapshot, sub_check.on_job_gpus ? *job_ids_ : vendor_ids_);

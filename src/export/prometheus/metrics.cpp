@@ -199,6 +199,8 @@ void write_monitor_status(Exposition& out, const MonitorStatus& status, Medium m
     per_sink(&SinkCounts::queued);
     out.gauge("gpuward_config_loaded", "0 where the last reload failed, so that older settings are in force.")
         .add(status.config_loaded);
+    out.gauge("gpuward_history_working", "0 while the history cannot be written; absent where none is kept.");
+    if (status.history_working) out.add(*status.history_working);
     out.gauge("gpuward_build_info", "The program's version. Always 1.").add(Labels().add("version", version), 1);
 }
 

@@ -187,17 +187,16 @@ Labels dcgm_labels(const Gpu& gpu, const Process& holder, const Snapshot& snapsh
         .add_if_any("hpc_job", Workload::of(holder.owner).job_id());
 }
 
-/// The Xid that the kernel-log check holds against the GPU, or 0. Nothing where the log was not read.
+/// The Xid that the kernel-log check holds against the GPU, remembered ones too. 0 needs a log that was read.
 std::optional<std::uint64_t> logged_xid(const std::vector<Finding>& findings, const Gpu& gpu) {
-    std::optional<std::uint64_t> xid;
+    bool was_judged = false, was_unread = false;
     for (const Finding& finding : findings) {
-        if (finding.check != "kernel-log" || finding.verdict == Verdict::skip || finding.verdict == Verdict::unknown)
-            continue;
+        if (finding.check != "kernel-log") continue;
         const bool is_its_own = std::ranges::count(finding.gpus, gpu.index) > 0;
         if (is_its_own && finding.rule.starts_with("xid-")) return parse_unsigned(finding.rule.substr(4));
-        xid = 0;
+        (finding.verdict == Verdict::skip || finding.verdict == Verdict::unknown ? was_unread : was_judged) = true;
     }
-    return xid;
+    return was_judged && !was_unread ? std::optional<std::uint64_t>(0) : std::nullopt;
 }
 
 } // namespace

@@ -26,6 +26,9 @@ class Destination {
 public:
     virtual ~Destination() = default;
     virtual Delivery deliver(const std::string& message, const std::atomic<bool>& cancelled) = 0;
+
+    /// The message less the records that have arrived already, as far as this destination can tell.
+    virtual std::string without_repeats(std::string message) { return message; }
 };
 
 } // namespace gpuward::exporter

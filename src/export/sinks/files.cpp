@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/text.hpp"
 #include "os/fd.hpp"
 #include "os/files.hpp"
 
@@ -71,6 +72,29 @@ bool ends_in_mid_line(const std::string& path, const struct stat& status) {
     return file && ::pread(file.get(), &last, 1, status.st_size - 1) == 1 && last != '\n';
 }
 
+/// Empty for a line that is no whole job record.
+std::string_view job_id_in(std::string_view line) {
+    constexpr std::string_view key = R"("id":")";
+    if (!line.starts_with(R"({"type":"job")") || !line.ends_with('}') || !contains(line, key)) return {};
+    line.remove_prefix(line.find(key) + key.size());
+    return take_until(line, '"');
+}
+
+void visit_job_ids(const std::string& path, const std::function<void(std::string_view id)>& visit) {
+    struct stat status{};
+    if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;
+    std::string unread;
+    std::ignore = os::stream_user_text(path, [&](std::string_view piece) {
+        std::string_view lines = unread.append(piece);
+        while (contains(lines, "\n")) {
+            if (const std::string_view id = job_id_in(take_line(lines)); !id.empty()) visit(id);
+        }
+        unread.erase(0, lines.size() > 1 * MiB ? unread.size() : unread.size() - lines.size());
+    });
+    // A record that lacks only its newline gets one with the next message.
+    if (const std::string_view id = job_id_in(unread); !id.empty()) visit(id);
+}
+
 /// Frees `path` by moving each file up one number. Where that fails, it puts back what it has moved.
 Result<> shift_files(const std::string& path, int keep) {
     const auto failure = [&](int code) { return fail_system(code, "cannot rotate " + path); };
@@ -127,6 +151,16 @@ public:
         }
         if (written > 0 && !take_back(written)) mid_line_ = true;
         return try_later("write to " + path_, error);
+    }
+
+    std::string without_repeats(std::string message) override {
+        std::vector<std::string_view> lines = split_lines(message);
+        for (int number = 0; number <= rotation_.keep && !lines.empty(); ++number) {
+            visit_job_ids(number == 0 ? path_ : fmt::format("{}.{}", path_, number), [&](std::string_view id) {
+                std::erase_if(lines, [&](std::string_view line) { return job_id_in(line) == id; });
+            });
+        }
+        return lines.empty() ? "" : join(lines, "\n") + "\n";
     }
 
 private:

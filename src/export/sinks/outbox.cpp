@@ -27,6 +27,7 @@ constexpr std::uint64_t backlog_worth_packing = 2;
 struct QueuedMessage {
     std::string bytes;
     Priority priority;
+    Tracking tracking;
     std::size_t unpacked_size = 0; // where `bytes` is compressed
 
     /// A sample shrinks to about a tenth, so a queue outlasts an outage ten times as long.
@@ -53,6 +54,7 @@ struct Outbox::State {
 
     mutable std::mutex mutex;
     std::condition_variable changed;
+    std::unique_ptr<Destination> next_destination;
     std::deque<QueuedMessage> queue;
     std::size_t queued_bytes = 0;
     SinkCounts counts;
@@ -61,7 +63,7 @@ struct Outbox::State {
     bool ended = false;
 
     void run();
-    bool send_with_retries(Lock& lock, const std::string& message);
+    DeliveryResult send_with_retries(Lock& lock, QueuedMessage& message);
     bool pause_before_retry(Lock& lock, const Delivery& failed, Seconds pause);
     void report(const Delivery& delivery);
     void drop_one();
@@ -78,8 +80,10 @@ void Outbox::State::run() {
         queue.pop_front();
         queued_bytes -= next.bytes.size();
         // Sending releases the lock, and retries for as long as the destination may still take the message.
-        const bool delivered = next.unpack() && send_with_retries(lock, next.bytes);
-        if (delivered) {
+        const DeliveryResult outcome = next.unpack() ? send_with_retries(lock, next) : DeliveryResult::retry;
+        if (next.tracking.done)
+            next.tracking.done(outcome == DeliveryResult::done || outcome == DeliveryResult::refused);
+        if (outcome == DeliveryResult::done) {
             ++counts.delivered;
         } else {
             ++counts.dropped;
@@ -91,20 +95,23 @@ void Outbox::State::run() {
     changed.notify_all();
 }
 
-bool Outbox::State::send_with_retries(Lock& lock, const std::string& message) {
+DeliveryResult Outbox::State::send_with_retries(Lock& lock, QueuedMessage& message) {
     for (Seconds pause = first_pause; !cancelled; pause = std::min(pause * 2, limits.longest_retry)) {
+        if (next_destination) destination = std::move(next_destination);
         lock.unlock();
-        const Delivery delivery = destination->deliver(message, cancelled);
+        if (std::exchange(message.tracking.may_have_arrived, false))
+            message.bytes = destination->without_repeats(std::move(message.bytes));
+        const Delivery delivery = destination->deliver(message.bytes, cancelled);
         report(delivery);
         lock.lock();
-        if (delivery.outcome == DeliveryResult::done) return true;
+        if (delivery.outcome == DeliveryResult::done) return delivery.outcome;
         ++counts.failures;
         counts.closed = delivery.outcome == DeliveryResult::closed;
-        if (delivery.outcome != DeliveryResult::retry) break;
+        if (delivery.outcome != DeliveryResult::retry) return delivery.outcome;
         if (!pause_before_retry(lock, delivery, pause)) cancelled = true;
         if (limits.latest_only && !queue.empty()) break;
     }
-    return false;
+    return DeliveryResult::retry;
 }
 
 bool Outbox::State::pause_before_retry(Lock& lock, const Delivery& failed, Seconds pause) {
@@ -112,7 +119,9 @@ bool Outbox::State::pause_before_retry(Lock& lock, const Delivery& failed, Secon
     if (!closing) {
         const Deadline due =
             std::max(allowed, deadline_after(os::with_jitter(failed.retry_after ? first_pause : pause)));
-        const auto overtaken = [&] { return closing || cancelled || (limits.latest_only && !queue.empty()); };
+        const auto overtaken = [&] {
+            return closing || cancelled || next_destination || (limits.latest_only && !queue.empty());
+        };
         changed.wait_until(lock, due, overtaken);
         if (!closing) return true;
     }
@@ -133,6 +142,7 @@ void Outbox::State::drop_one() {
     auto victim = std::ranges::find(queue, Priority::routine, &QueuedMessage::priority);
     if (victim == queue.end()) victim = queue.begin();
     queued_bytes -= victim->bytes.size();
+    if (victim->tracking.done) victim->tracking.done(false);
     queue.erase(victim);
     --counts.queued;
     ++counts.dropped;
@@ -152,14 +162,15 @@ Outbox::~Outbox() {
     finish();
 }
 
-void Outbox::post(std::string message, Priority priority) {
+void Outbox::post(std::string message, Priority priority, Tracking tracking) {
     State& state = *state_;
-    QueuedMessage queued{std::move(message), priority};
+    QueuedMessage queued{std::move(message), priority, std::move(tracking)};
     if (!state.limits.latest_only && counts().queued >= backlog_worth_packing) queued.pack();
     queued.bytes.shrink_to_fit(); // the queue's limit counts sizes, so capacity must not exceed them
     const std::lock_guard lock(state.mutex);
     if (state.ended) {
         ++state.counts.dropped;
+        if (queued.tracking.done) queued.tracking.done(false);
         return;
     }
     state.queued_bytes += queued.bytes.size();
@@ -169,6 +180,13 @@ void Outbox::post(std::string message, Priority priority) {
         state.drop_one();
     }
     state.changed.notify_all();
+}
+
+void Outbox::reconfigure(std::unique_ptr<Destination> destination, OutboxLimits limits) {
+    const std::lock_guard lock(state_->mutex);
+    if (destination) state_->next_destination = std::move(destination);
+    state_->limits = limits;
+    state_->changed.notify_all();
 }
 
 SinkCounts Outbox::counts() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <thread>
@@ -27,6 +28,13 @@ struct SinkCounts {
 /// When the queue is full, the oldest routine message goes first.
 enum class Priority : std::uint8_t { routine, important };
 
+/// For a message that must arrive once.
+struct Tracking {
+    /// Called once, on any thread. True where the destination took it or refused it for good.
+    std::function<void(bool settled)> done{};
+    bool may_have_arrived = false;
+};
+
 /// A bounded queue and the thread that empties it, in order, so that no destination can delay the caller.
 class Outbox {
 public:
@@ -36,7 +44,9 @@ public:
     /// Gives up at once on what `finish` has not delivered.
     ~Outbox();
 
-    void post(std::string message, Priority priority = Priority::routine);
+    void post(std::string message, Priority priority = Priority::routine, Tracking tracking = {});
+    /// What is queued goes to the new destination. A null one leaves the old in place.
+    void reconfigure(std::unique_ptr<Destination> destination, OutboxLimits limits);
     SinkCounts counts() const;
 
     /// Starts a last attempt at what is queued, and returns at once, so that several outboxes can share one deadline.

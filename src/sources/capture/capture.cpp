@@ -34,7 +34,7 @@ public:
     Result<Capture> take() {
         take_snapshots();
         read_side_files();
-        Recording recording = recorder_->finish(timeout_ / 2, hung_folders());
+        RecordedFiles recording = recorder_->finish(timeout_ / 2, hung_folders());
         scrub(recording.files, snapshot_);
         put_file(recording, "/etc/passwd", accounts());
         add_kernel_log(recording);
@@ -55,7 +55,7 @@ public:
     }
 
 private:
-    static void put_file(Recording& recording, const std::string& name, std::string content) {
+    static void put_file(RecordedFiles& recording, const std::string& name, std::string content) {
         const std::string path = failure_path(recording.files, name);
         recording.files.add_file(path, std::move(content));
         recording.failures.erase({AccessKind::read, path});
@@ -100,7 +100,7 @@ private:
     }
 
     /// A job's cgroup leaves no trace on a file, and without one its neighbours' NVIDIA GPUs would replay as lost.
-    void note_forbidden_devices(Recording& recording) const {
+    void note_forbidden_devices(RecordedFiles& recording) const {
         for (const auto& [path, entry] : recording.files.entries()) {
             if (path.starts_with("/dev/nvidia") && entry.status.kind == os::FileKind::character_device &&
                 own_access(origin_.root, path).access == visibility::FileAccess::forbidden) {
@@ -126,7 +126,7 @@ private:
         return folders;
     }
 
-    void add_kernel_log(Recording& recording) {
+    void add_kernel_log(RecordedFiles& recording) {
         const auto records = read_kernel_records(origin_.root);
         if (!records && records.error() == ENOENT) return;
         put_file(recording, "/dev/kmsg", gpu_log_records(records.value_or("")));
@@ -137,7 +137,7 @@ private:
 
     const Origin& origin_;
     Seconds timeout_;
-    std::shared_ptr<Recorder> recorder_ = std::make_shared<Recorder>(origin_.root);
+    std::shared_ptr<FileRecorder> recorder_ = std::make_shared<FileRecorder>(origin_.root);
     os::Folder root_ = os::Folder::top_of(recorder_);
     std::shared_ptr<nvml::Transcript> transcript_ = std::make_shared<nvml::Transcript>();
     std::shared_ptr<UserNames> users_ = std::make_shared<UserNames>();

@@ -18,20 +18,20 @@ bool lists_descriptors(std::string_view folder) {
 
 } // namespace
 
-int Recorder::known_failure(const AccessKey& key) const {
+int FileRecorder::known_failure(const AccessKey& key) const {
     const std::lock_guard lock(mutex_);
     const auto found = recording_.failures.find(key);
     return found == recording_.failures.end() ? 0 : found->second;
 }
 
-tl::unexpected<int> Recorder::keep_failure(const AccessKey& key, int error) const {
+tl::unexpected<int> FileRecorder::keep_failure(const AccessKey& key, int error) const {
     const std::lock_guard lock(mutex_);
     recording_.failures.emplace(key, error);
     return tl::unexpected(error);
 }
 
 /// What is at a path that passes through no link, less a file's content.
-os::Io<os::MemoryFileSystem::StoredFile> Recorder::learn(const std::string& path) const {
+os::Io<os::MemoryFileSystem::StoredFile> FileRecorder::learn(const std::string& path) const {
     {
         const std::lock_guard lock(mutex_);
         const auto known = recording_.files.entries().find(path);
@@ -53,13 +53,13 @@ os::Io<os::MemoryFileSystem::StoredFile> Recorder::learn(const std::string& path
     return entry;
 }
 
-os::Io<std::string> Recorder::read_link_directly(const std::string& path) const {
+os::Io<std::string> FileRecorder::read_link_directly(const std::string& path) const {
     auto entry = learn(path);
     if (!entry || entry->status.kind != os::FileKind::link) return tl::unexpected(entry ? EINVAL : entry.error());
     return std::move(entry->content);
 }
 
-os::Io<std::string> Recorder::read_link(const std::string& path) const {
+os::Io<std::string> FileRecorder::read_link(const std::string& path) const {
     const AccessKey key{AccessKind::read_link, failure_path(*this, path)};
     const std::string_view folder = std::string_view(key.second).substr(0, key.second.rfind('/'));
     if (!lists_descriptors(folder)) {
@@ -76,14 +76,14 @@ os::Io<std::string> Recorder::read_link(const std::string& path) const {
     return target;
 }
 
-os::Io<os::FileStatus> Recorder::status(const std::string& path, bool follow_link) const {
+os::Io<os::FileStatus> FileRecorder::status(const std::string& path, bool follow_link) const {
     const auto entry =
         os::resolve_path(*this, path, follow_link).and_then([&](const auto& real) { return learn(real); });
     if (!entry) return keep_failure({AccessKind::status, failure_path(*this, path)}, entry.error());
     return entry->status;
 }
 
-os::Io<std::vector<std::string>> Recorder::list(const std::string& path) const {
+os::Io<std::vector<std::string>> FileRecorder::list(const std::string& path) const {
     const AccessKey key{AccessKind::list, failure_path(*this, path)};
     if (const int error = known_failure(key)) return tl::unexpected(error);
     const auto real = os::resolve_path(*this, path);
@@ -101,7 +101,7 @@ os::Io<std::vector<std::string>> Recorder::list(const std::string& path) const {
     return listings_.emplace(*real, std::move(*names)).first->second;
 }
 
-os::Io<std::string> Recorder::read(const std::string& path, os::ReadMode mode, std::size_t limit) const {
+os::Io<std::string> FileRecorder::read(const std::string& path, os::ReadMode mode, std::size_t limit) const {
     const AccessKey key{AccessKind::read, failure_path(*this, path)};
     if (const int error = known_failure(key)) return tl::unexpected(error);
     const auto real = os::resolve_path(*this, path);
@@ -124,9 +124,9 @@ os::Io<std::string> Recorder::read(const std::string& path, os::ReadMode mode, s
     return content;
 }
 
-Recording Recorder::finish(Seconds patience, const std::vector<std::string>& hung_folders) const {
+RecordedFiles FileRecorder::finish(Seconds patience, const std::vector<std::string>& hung_folders) const {
     const std::lock_guard lock(mutex_);
-    Recording done = recording_;
+    RecordedFiles done = recording_;
     const auto is_hung = [&](const std::string& path) {
         return std::ranges::any_of(hung_folders,
                                    [&](const std::string& folder) { return path.starts_with(folder + '/'); });

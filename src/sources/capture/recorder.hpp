@@ -12,16 +12,16 @@
 
 namespace gpuward::sources {
 
-struct Recording {
+struct RecordedFiles {
     os::MemoryFileSystem files;
     Failures failures;
 };
 
 /// Passes each access on to a machine, and keeps the answer with every link on the way to it. What was read once is
 /// answered from memory, so the recording is of one moment and no device is asked twice.
-class Recorder final : public os::FileSystem {
+class FileRecorder final : public os::FileSystem {
 public:
-    explicit Recorder(os::Folder machine) : machine_(std::move(machine)) {}
+    explicit FileRecorder(os::Folder machine) : machine_(std::move(machine)) {}
 
     os::Io<std::string> read(const std::string& path, os::ReadMode mode, std::size_t limit) const override;
     os::Io<std::vector<std::string>> list(const std::string& path) const override;
@@ -30,7 +30,7 @@ public:
     os::Io<std::string> read_link_directly(const std::string& path) const override;
 
     /// Reads that have lasted `patience` are kept as hanging, and so is all that was not read below `hung_folders`.
-    Recording finish(Seconds patience, const std::vector<std::string>& hung_folders) const;
+    RecordedFiles finish(Seconds patience, const std::vector<std::string>& hung_folders) const;
 
 private:
     using AccessKey = Failures::key_type;
@@ -41,7 +41,7 @@ private:
 
     os::Folder machine_;
     mutable std::mutex mutex_; // never held while the machine is asked
-    mutable Recording recording_;
+    mutable RecordedFiles recording_;
     mutable std::set<std::string> read_files_;
     mutable std::map<std::string, std::vector<std::string>> listings_;
     mutable std::map<std::string, Clock::time_point> reads_under_way_;

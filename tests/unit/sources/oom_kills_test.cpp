@@ -148,6 +148,15 @@ TEST_F(OomKills, ACgroupsNameForgesNothing) {
               (Lines{"80 1001 train ? limit", "81 1001 train - node", "82 1001 train - limit", "83 ? train ? limit"}));
 }
 
+TEST_F(OomKills, ACpusetsNameInABrokenReportIsNoFault) {
+    const std::string xid = "NVRM: Xid (PCI:0000:2a:00): 79, GPU has fallen off the bus.";
+    log(6, "oom-kill:constraint=CONSTRAINT_MEMCG,nodemask=(null),cpuset=");
+    log(4, xid + ",mems_allowed=0,oom_memcg=" + delegated, 'c');
+    EXPECT_TRUE(builder.log().events.empty());
+    log(4, xid, 'c');
+    EXPECT_EQ(builder.log().events.size(), 1U);
+}
+
 TEST_F(OomKills, OnlyTheLatestThousandAreKept) {
     for (int pid = 1; pid <= 1005; ++pid) log(3, on_node + victim(pid));
     ASSERT_EQ(builder.log().oom_kills.size(), 1000U);

@@ -18,23 +18,26 @@ protected:
         job.gpus = {{.gpu = 0, .memory_bytes = GiB}};
     }
 
-    std::vector<Event> observe(int seconds, std::vector<Process> processes) {
+    std::vector<Stretch> observe(int seconds, std::vector<Process> processes) {
         Sample sample{.report = {.snapshot = node}, .gpus = {0}};
         sample.taken += std::chrono::seconds(seconds);
+        sample.time = shifted({}, Seconds(seconds) + clock_error);
+        sample.clock_was_set = clock_error != std::exchange(last_clock_error, clock_error);
         sample.report.snapshot.gpus = {gpu};
         sample.report.snapshot.processes = std::move(processes);
         return ledger.observe(sample);
     }
 
-    static AccountClosed only(const std::vector<Event>& events) {
+    static Stretch only(const std::vector<Stretch>& events) {
         EXPECT_EQ(events.size(), 1U);
-        return std::get<AccountClosed>(events.at(0));
+        return events.at(0);
     }
 
     Snapshot node;
     Gpu gpu;
     Process job;
     Ledger ledger;
+    Seconds clock_error{1e9}, last_clock_error = clock_error;
 };
 
 TEST_F(LedgerTest, EnergyComesFromTheCounterAndFromPowerAcrossAReset) {
@@ -44,8 +47,8 @@ TEST_F(LedgerTest, EnergyComesFromTheCounterAndFromPowerAcrossAReset) {
         gpu.energy_j = counter;
         observe(time += 10, {job});
     }
-    const Account account = only(observe(50, {})).account;
-    EXPECT_EQ(account.energy_j(), Reading(3000.0 + 1000 + 2000));
+    const Stretch account = only(observe(50, {}));
+    EXPECT_EQ(account.energy_j, Reading(3000.0 + 1000 + 2000));
     EXPECT_EQ(account.gpu_seconds, 30);
 }
 
@@ -55,7 +58,7 @@ TEST_F(LedgerTest, EnergyMeasuredForPartOfTheTimeIsUnknown) {
     observe(10, {job});
     gpu.power_w = Missing::timeout;
     observe(20, {job});
-    EXPECT_EQ(only(observe(30, {})).account.energy_j(), Reading<double>(Missing::timeout));
+    EXPECT_EQ(only(observe(30, {})).energy_j, Reading<double>(Missing::timeout));
 }
 
 TEST_F(LedgerTest, AJobIsKeptWhileNvidiasGpuDoesNotAnswerButNotForEver) {
@@ -69,9 +72,9 @@ TEST_F(LedgerTest, AJobIsKeptWhileNvidiasGpuDoesNotAnswerButNotForEver) {
 TEST_F(LedgerTest, AMonitorThatNeverSeesEverythingStillEndsJobs) {
     node.processes_complete = false;
     observe(0, {job});
-    const AccountClosed closed = only(observe(10, {}));
+    const Stretch closed = only(observe(10, {}));
     EXPECT_TRUE(closed.finished);
-    EXPECT_EQ(closed.account.sharing, Sharing::unsure);
+    EXPECT_EQ(closed.shared, std::nullopt);
 }
 
 TEST_F(LedgerTest, AJobThatShowsAfterABlindSampleWasNotSeenFromItsStart) {
@@ -81,7 +84,7 @@ TEST_F(LedgerTest, AJobThatShowsAfterABlindSampleWasNotSeenFromItsStart) {
         observe(0, {});
         node.processes_complete = true;
         observe(10, {job});
-        EXPECT_EQ(only(observe(20, {})).account.seen_from_start, could_see);
+        EXPECT_EQ(only(observe(20, {})).seen_from_start, could_see);
     }
 }
 
@@ -89,7 +92,7 @@ TEST_F(LedgerTest, AJobThatShowsAfterAFailedSampleWasNotSeenFromItsStart) {
     observe(0, {});
     ledger.note_failed_sample();
     observe(20, {job});
-    EXPECT_FALSE(only(observe(30, {})).account.seen_from_start);
+    EXPECT_FALSE(only(observe(30, {})).seen_from_start);
 }
 
 TEST_F(LedgerTest, AReusedPidWithAnUnreadableCgroupIsNotBilled) {
@@ -98,7 +101,7 @@ TEST_F(LedgerTest, AReusedPidWithAnUnreadableCgroupIsNotBilled) {
     job.start_ticks = 2;
     job.owner = {.unknown = Missing::denied};
     EXPECT_TRUE(observe(10, {job}).empty());
-    EXPECT_EQ(only(observe(20, {})).account.gpu_seconds, 0);
+    EXPECT_EQ(only(observe(20, {})).gpu_seconds, 0);
 }
 
 TEST_F(LedgerTest, TheDriversRecordOfADeadProcessIsNotBilled) {
@@ -113,7 +116,7 @@ TEST_F(LedgerTest, LoadIsWeightedByTime) {
         gpu.busy_percent = busy;
         observe(seconds, {job});
     }
-    EXPECT_DOUBLE_EQ(*only(observe(11, {})).account.busy_percent().value(), 15);
+    EXPECT_DOUBLE_EQ(*only(observe(11, {})).mean_busy_percent, 15);
 }
 
 TEST_F(LedgerTest, OneSampleOfSharingLeavesLoadAndEnergyUnknown) {
@@ -124,17 +127,40 @@ TEST_F(LedgerTest, OneSampleOfSharingLeavesLoadAndEnergyUnknown) {
     observe(0, {job});
     observe(10, {job, other});
     observe(20, {job});
-    const Account account = only(observe(30, {})).account;
-    EXPECT_EQ(account.sharing, Sharing::shared);
-    EXPECT_FALSE(account.busy_percent().value());
-    EXPECT_FALSE(account.energy_j());
+    const Stretch account = only(observe(30, {}));
+    EXPECT_EQ(account.shared, true);
+    EXPECT_FALSE(account.mean_busy_percent);
+    EXPECT_FALSE(account.energy_j);
     EXPECT_EQ(account.peak_memory_bytes, Reading(GiB));
 }
 
-TEST_F(LedgerTest, AJobThatOnlyAnEnvironmentNamesGetsNoAccount) {
+TEST_F(LedgerTest, AJobThatOnlyAnEnvironmentNamesGetsNoAccountWithoutAUser) {
     job.owner.job_from_environment = true;
     observe(0, {job});
     EXPECT_TRUE(ledger.close_all().empty());
+}
+
+TEST_F(LedgerTest, AClockThatIsSetSplitsTheAccountAndLosesNoTime) {
+    for (const double jump_s : {-7200.0, 86400.0}) {
+        observe(0, {job});
+        observe(10, {job});
+        clock_error += Seconds(jump_s);
+        const Stretch before = only(observe(20, {job}));
+        observe(30, {job});
+        const Stretch after = only(observe(40, {}));
+        EXPECT_EQ(std::pair(before.gpu_seconds, after.gpu_seconds), std::pair(20.0, 10.0));
+        EXPECT_EQ(before.end - before.start, Seconds(20));
+        EXPECT_EQ(after.start - before.end, Seconds(jump_s));
+        EXPECT_NE(before.id, after.id);
+    }
+}
+
+TEST_F(LedgerTest, WorkOutsideAnyJobIsItsUsers) {
+    job.owner = {.slurm_job = "7", .job_from_environment = true};
+    job.uid = 1001;
+    job.user = std::string("alice");
+    observe(0, {job});
+    EXPECT_EQ(only(observe(10, {})).holder().describe(), "alice");
 }
 
 TEST_F(LedgerTest, AJobKeepsOneAccountWhenItsNumberIsFoundLate) {
@@ -142,9 +168,9 @@ TEST_F(LedgerTest, AJobKeepsOneAccountWhenItsNumberIsFoundLate) {
     observe(0, {job});
     job.owner = {.slurm_job = "7", .slurm_sluid = "sABC"};
     EXPECT_TRUE(observe(10, {job}).empty());
-    const AccountClosed closed = only(ledger.close_all());
-    EXPECT_EQ(closed.account.owner.slurm_job, "7");
-    EXPECT_EQ(closed.account.gpu_seconds, 10);
+    const Stretch closed = only(ledger.close_all());
+    EXPECT_EQ(closed.owner.slurm_job, "7");
+    EXPECT_EQ(closed.gpu_seconds, 10);
     EXPECT_FALSE(closed.finished);
 }
 
@@ -152,7 +178,7 @@ TEST(Ledger, AJobsAccountsAddUpToItsTimeAndEnergyHoweverItComesAndGoes) {
     EXPECT_TRUE(rc::check([] {
         constexpr int gpu_count = 3, watts = 200;
         Ledger ledger;
-        std::vector<Event> events;
+        std::vector<Stretch> events;
         std::set<int> held_before;
         int held_seconds = 0;
         for (int left = any_within(1, 30), now = 0; left > 0; --left) {
@@ -177,11 +203,9 @@ TEST(Ledger, AJobsAccountsAddUpToItsTimeAndEnergyHoweverItComesAndGoes) {
         }
         std::ranges::move(ledger.close_all(), std::back_inserter(events));
         double gpu_seconds = 0;
-        for (const Event& event : events) {
-            const Account& account = std::get<AccountClosed>(event).account;
+        for (const Stretch& account : events) {
             gpu_seconds += account.gpu_seconds;
-            RC_ASSERT(account.energy_j() ==
-                      (account.gpu_seconds > 0 ? watts * account.gpu_seconds : Reading<double>()));
+            RC_ASSERT(account.energy_j == (account.gpu_seconds > 0 ? watts * account.gpu_seconds : Reading<double>()));
         }
         RC_ASSERT(gpu_seconds == held_seconds);
     }));

@@ -10,8 +10,8 @@ TEST(VerdictWatch, ALastingFaultIsOneEventAndItsEndAnother) {
     const auto changes = [&](Verdict verdict, const std::string& message) {
         const Finding heat{.check = "temperature", .verdict = verdict, .gpus = {0}, .ids = {"a"}, .message = message};
         std::vector<std::string> messages;
-        for (const Event& event : watch.observe({.findings = {heat, {.check = "ecc"}}})) {
-            messages.push_back(std::get<VerdictChanged>(event).finding.message);
+        for (const VerdictChanged& event : watch.observe({.findings = {heat, {.check = "ecc"}}})) {
+            messages.push_back(event.finding.message);
         }
         return messages;
     };

@@ -41,7 +41,7 @@ KeyPress typed(char letter) {
     return {KeyKind::text, std::string(1, letter)};
 }
 
-TEST(Frame, FillsAnyScreenExactlyAfterAnyKeys) {
+TEST(ScreenFrame, FillsAnyScreenExactlyAfterAnyKeys) {
     EXPECT_TRUE(rc::check([] {
         const auto within = [](int least, int most) {
             return *rc::gen::resize(100, rc::gen::inRange(least, most + 1));
@@ -54,7 +54,7 @@ TEST(Frame, FillsAnyScreenExactlyAfterAnyKeys) {
         for (int step = 0; step < 8; ++step) {
             const auto kind = static_cast<KeyKind>(within(1, static_cast<int>(KeyKind::erase)));
             press(within(0, 1) == 0 ? KeyPress{kind} : typed("sSrg/kf?y 1"[within(0, 10)]), state, live, screen);
-            const Frame frame = compose(live, state, screen);
+            const ScreenFrame frame = compose(live, state, screen);
             RC_ASSERT(frame.lines.size() == screen.height);
             RC_ASSERT(frame.highlighted.value_or(0) < screen.height);
             for (const render::Line& line : frame.lines)
@@ -63,7 +63,7 @@ TEST(Frame, FillsAnyScreenExactlyAfterAnyKeys) {
     }));
 }
 
-TEST(Frame, AGroupsUnknownMemoryIsNotZero) {
+TEST(ScreenFrame, AGroupsUnknownMemoryIsNotZero) {
     LiveData live = live_data_of(1, 1, {10});
     Snapshot unread = *live.snapshot;
     unread.processes[0].gpus[0].memory_bytes = Missing::denied;
@@ -72,7 +72,7 @@ TEST(Frame, AGroupsUnknownMemoryIsNotZero) {
     EXPECT_TRUE(contains(text, "no job: 1 process, unknown memory on GPU 0")) << text;
 }
 
-TEST(Frame, ALeaseIsShownWithTheDevicesThatItHolds) {
+TEST(ScreenFrame, ALeaseIsShownWithTheDevicesThatItHolds) {
     LiveData live = live_data_of(3, 1, {});
     Snapshot leased = *live.snapshot;
     leased.leases = {{.gpus = {1, 2}, .pid = 4242, .user = std::string("alice")}};

@@ -1,21 +1,15 @@
-#include "sources/acknowledged_file.hpp"
-
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#include <cerrno>
+#include "store/acknowledgements.hpp"
 
 #include "base/json.hpp"
 #include "base/json_writer.hpp"
-#include "base/units.hpp"
-#include "os/fd.hpp"
 #include "os/files.hpp"
+#include "os/trusted_files.hpp"
+#include "store/documents.hpp"
 
-namespace gpuward::sources {
+namespace gpuward::store {
 namespace {
 
 constexpr std::uint64_t acknowledged_version = 1;
-constexpr off_t acknowledged_size_limit = 4 * MiB;
 
 void write_mark(JsonWriter& json, const LogMark& mark) {
     json.key("log").begin_object().member("sequence", mark.sequence).member("saved_line", mark.saved_line);
@@ -33,10 +27,6 @@ AcknowledgedDevice read_device_entry(const Json& entry) {
     }
     device.log = read_mark(entry["log"]);
     return device;
-}
-
-bool is_ours_or_roots(const struct stat& status) {
-    return status.st_uid == 0 || status.st_uid == ::geteuid();
 }
 
 } // namespace
@@ -71,34 +61,42 @@ Result<Acknowledged> parse_acknowledged(std::string_view text) {
     return state;
 }
 
-std::string acknowledged_path(const std::string& folder) {
-    return folder + "/acknowledged.json";
-}
-
-Result<Acknowledged> load_acknowledged(const std::string& folder) {
-    const std::string path = acknowledged_path(folder);
-    const os::Fd file(::open(path.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-    if (!file && (errno == ENOENT || errno == ENOTDIR)) return Acknowledged{};
-    if (!file && errno == ELOOP) return fail("{} is a link", path);
-    struct stat status{};
-    if (!file || ::fstat(file.get(), &status) != 0) return fail_system(errno, "cannot read " + path);
-    if (!is_ours_or_roots(status) || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-        return fail("another user could have written {}", path);
-    }
-    if (!S_ISREG(status.st_mode) || status.st_size > acknowledged_size_limit) return fail("{} is not ours", path);
-    std::string text(static_cast<std::size_t>(status.st_size), '\0');
-    if (::read(file.get(), text.data(), text.size()) != status.st_size) return fail("cannot read all of {}", path);
-    auto state = parse_acknowledged(text);
-    if (!state) return fail("{}: {}", path, state.error().message);
+Result<Acknowledged> load_acknowledged(Database* database, const std::string& folder) {
+    const auto text = document_or_older_file(database, acknowledged_document, folder);
+    if (!text || !*text) return text.map([](const auto&) { return Acknowledged(); });
+    auto state = parse_acknowledged(**text);
+    if (!state) return fail("{}/{}.json: {}", folder, acknowledged_document, state.error().message);
     return state;
 }
 
-Result<> save_acknowledged(const std::string& folder, const Acknowledged& state) {
-    if (::mkdir(folder.c_str(), 0755) == 0) ::chmod(folder.c_str(), 0755); // whatever the umask, users' checks read it
-    struct stat status{};
-    if (::lstat(folder.c_str(), &status) != 0) return fail_system(errno, "cannot make " + folder);
-    if (S_ISLNK(status.st_mode) && !is_ours_or_roots(status)) return fail("{} is another user's link", folder);
-    return os::replace_file(acknowledged_path(folder), acknowledged_json(state));
+void save_acknowledged(Database& database, const std::string& folder, const Acknowledged& state) {
+    const std::string text = acknowledged_json(state);
+    put_document(database, acknowledged_document, text);
+    if (database.has_failed()) return;
+    const auto copied = os::trusted_folder(folder).and_then([&](const std::string& real_folder) {
+        return os::replace_file(fmt::format("{}/{}.json", real_folder, acknowledged_document), text);
+    });
+    if (!copied) return database.report(copied.error());
+    replace_document_and_older_file(database, acknowledged_document, folder, text);
 }
 
-} // namespace gpuward::sources
+bool drop_restarted_counters(Acknowledged& acknowledged, const Snapshot& snapshot) {
+    std::size_t dropped = 0;
+    for (const Gpu& gpu : snapshot.gpus) {
+        const auto device = acknowledged.devices.find(gpu.device_id());
+        if (device == acknowledged.devices.end()) continue;
+        auto& numbers = device->second.numbers;
+        for (const RecordedNumber& number : recorded_numbers()) {
+            const auto recorded = numbers.find(number.name);
+            if (number.lifetime == RecordedNumber::Lifetime::state || recorded == numbers.end()) continue;
+            if ((gpu.*number.member).value_or(recorded->second) >= recorded->second) continue;
+            // The ECC counters restart together, and one may already be back at its old count.
+            dropped += std::erase_if(numbers, [&](const auto& entry) {
+                return entry.first == number.name || (number.check == "ecc" && entry.first.starts_with("ecc_"));
+            });
+        }
+    }
+    return dropped > 0;
+}
+
+} // namespace gpuward::store

@@ -6,7 +6,6 @@
 
 #include "actions/audit/process_finder.hpp"
 #include "actions/audit/report.hpp"
-#include "timeline/meters.hpp"
 
 namespace gpuward::audit {
 
@@ -47,24 +46,6 @@ private:
 
     std::map<std::string, GpuPeaks> gpus_;
     std::map<ProcessKey, ProcessReport> processes_;
-};
-
-/// Each GPU's own load, memory and energy over the run, whoever caused them.
-class GpuMeters {
-public:
-    void add(const Snapshot& snapshot, Seconds elapsed);
-    /// Gives the report the GPUs that are in the ledger, and their energy.
-    void fill(AuditReport& report, const Peaks& peaks) const;
-
-private:
-    struct GpuMeter {
-        std::string device_id;
-        GpuReport report; // with what the GPU alone can tell
-        timeline::Mean busy_percent;
-        timeline::EnergyMeter energy;
-    };
-
-    std::map<std::string, GpuMeter> meters_; // by id
 };
 
 } // namespace gpuward::audit

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "model/history_report.hpp"
+#include "model/snapshot.hpp"
+#include "sources/origin.hpp"
+
+// `gpuward history`.
+namespace gpuward::history {
+
+/// Each is as it was typed, and empty where it was not.
+struct HistoryQuery {
+    std::string at{}, since{}, until{};
+    std::string gpus{}, user{}, job{};
+    std::string totals_by{};
+    bool faults = false;
+};
+
+/// What `now` must hold.
+Needs needs_of(const HistoryQuery& query);
+
+/// `now` gives the GPUs their present numbers. It may have none, as when a store is read on another machine.
+Result<HistoryReport> read_history(const sources::Origin& origin, const HistoryQuery& query, const Snapshot& now);
+
+} // namespace gpuward::history

@@ -1,0 +1,208 @@
+#include "base/lists.hpp"
+#include "base/text.hpp"
+#include "render/csv.hpp"
+#include "render/history_views.hpp"
+#include "render/json_record.hpp"
+
+// The history for programs: JSON and CSV.
+namespace gpuward::render {
+namespace {
+
+std::optional<std::string> text_or_none(const std::string& text) {
+    return text.empty() ? std::nullopt : std::optional(text);
+}
+
+std::optional<std::string> name_if(const Holder& holder, WorkloadKind kind) {
+    return text_or_none(holder.kind == kind ? holder.name : "");
+}
+
+double in_thousandths(double number) {
+    return rounded(number * 1000) / 1000;
+}
+
+// Each of these is the one list of a row's keys, for JSON and for CSV.
+
+template <class Visit>
+void visit_workload(const Holder& holder, Visit& visit) {
+    visit("slurm_job", name_if(holder, WorkloadKind::slurm_job));
+    visit("pod_uid", name_if(holder, WorkloadKind::pod));
+    visit("container_id", name_if(holder, WorkloadKind::container));
+}
+
+template <class Visit>
+void visit_row(const Tenancy& one, Visit visit) {
+    visit("ids", one.ids);
+    visit("kind", std::string(name_of(one.holder().kind)));
+    visit_workload(one.holder(), visit);
+    visit("pod_name", text_or_none(one.owner.pod_name));
+    visit("pod_namespace", text_or_none(one.owner.pod_namespace));
+    visit("users", one.users);
+    visit("start", format_time(one.start));
+    visit("end", text_or_none(one.is_open ? "" : format_time(one.end)));
+    visit("peak_memory_bytes", one.peak_memory_bytes);
+    visit("allocation", one.is_allocation);
+}
+
+template <class Visit>
+void visit_row(const PastEvent& event, Visit visit) {
+    visit("time", format_time(event.time));
+    visit("since", format_time(event.since));
+    visit("kind", std::string(name_of(event.kind)));
+    visit("ids", event.ids);
+    visit("board", event.board != 0 ? std::optional<std::int64_t>(event.board) : std::nullopt);
+    visit("check", text_or_none(event.check));
+    visit("rule", event.rule);
+    visit("verdict", std::string(name_of(event.verdict)));
+    visit("message", event.message);
+    visit("count", event.count);
+    visit("incident", event.is_incident);
+    visit_workload(event.holder, visit);
+    visit("user", text_or_none(event.holder.user));
+}
+
+template <class Visit>
+void visit_row(const UseTotal& total, Visit visit) {
+    visit("user", text_or_none(total.holder.user));
+    visit("kind", std::string(name_of(total.holder.kind)));
+    visit_workload(total.holder, visit);
+    visit("gpu_seconds", total.gpu_seconds.map(in_thousandths));
+    visit("allocated_gpu_seconds", in_thousandths(total.allocated_gpu_seconds));
+    visit("unrecorded_gpu_seconds", in_thousandths(total.unrecorded_gpu_seconds));
+    visit("idle_gpu_seconds", total.idle_gpu_seconds.map(in_thousandths));
+    visit("energy_j", total.energy_j.map(in_thousandths));
+    visit("unmeasured_gpu_seconds", in_thousandths(total.unmeasured_gpu_seconds));
+}
+
+template <class Visit>
+void visit_row(const Gap& gap, Visit visit) {
+    visit("start", format_time(gap.start));
+    visit("end", format_time(gap.end));
+    visit("ids", gap.ids);
+}
+
+template <class Visit>
+void visit_row(const BoardRecord& board, Visit visit) {
+    visit("board", board.number);
+    visit("serial", text_or_none(board.serial));
+    visit("uuid", text_or_none(board.uuid));
+    visit("id", board.slot);
+    visit("present", board.is_expected && !board.is_lost);
+    visit("incidents", board.incidents_in_period);
+    visit("counted_incidents", board.incidents.size());
+}
+
+template <class Visit>
+void visit_row(const Conclusion& conclusion, Visit visit) {
+    visit("kind", conclusion.kind);
+    visit("message", conclusion.message);
+    visit("ids", conclusion.ids);
+    visit("suspected", conclusion.suspected);
+}
+
+template <class Visit>
+void visit_row(const JobGpu& gpu, Visit visit) {
+    visit("id", gpu.id);
+    visit("index", gpu.index);
+    visit("used", gpu.was_used || gpu.has_readings ? std::optional(gpu.was_used) : std::nullopt);
+    visit("mean_busy_percent", gpu.mean_busy_percent.map(in_thousandths));
+    visit("idle_percent", gpu.idle_percent.map(in_thousandths));
+    visit("throttled_percent", gpu.throttled_percent.map(in_thousandths));
+    visit("peak_memory_bytes", gpu.peak_memory_bytes);
+    visit("memory_total_bytes", gpu.memory_total_bytes);
+    visit("busy_percent", mapped(gpu.busy_percent, [](const auto& load) { return load ? rounded(*load) : load; }));
+    visit("memory_bytes", gpu.memory_bytes);
+    visit("memory_used_bytes", gpu.memory_used_bytes);
+}
+
+/// A reading's reason for being null goes into `missing`.
+auto writer_into(JsonWriter& json, JsonRecord& record) {
+    return [&](std::string_view key, const auto& value) {
+        if constexpr (requires { value.reason(); }) {
+            record.add(key, value);
+        } else {
+            json.member(key, value);
+        }
+    };
+}
+
+template <class Row>
+void write_rows(JsonWriter& json, std::string_view name, const std::vector<Row>& rows) {
+    constexpr bool has_readings =
+        std::is_same_v<Row, Tenancy> || std::is_same_v<Row, UseTotal> || std::is_same_v<Row, JobGpu>;
+    json.key(name).begin_array();
+    for (const Row& row : rows) {
+        JsonRecord record(json);
+        visit_row(row, writer_into(json, record));
+        if (has_readings) record.end();
+        if (!has_readings) json.end_object();
+    }
+    json.end_array();
+}
+
+template <class T>
+Value csv_value(const T& value) {
+    if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+        return join(value, " ");
+    } else if constexpr (requires { *value; }) {
+        return value ? csv_value(*value) : Value(Missing::unsupported);
+    } else {
+        return value;
+    }
+}
+
+template <class Row>
+std::string rows_as_csv(const std::vector<Row>& rows) {
+    std::vector<Value> cells;
+    visit_row(Row(), [&](std::string_view key, const auto&) { cells.emplace_back(std::string(key)); });
+    std::string text = csv_line(cells);
+    for (const Row& row : rows) {
+        cells.clear();
+        visit_row(row, [&](std::string_view, const auto& value) { cells.push_back(csv_value(value)); });
+        text += csv_line(cells);
+    }
+    return text;
+}
+
+} // namespace
+
+void write_conclusions(JsonWriter& json, const std::vector<Conclusion>& conclusions) {
+    write_rows(json, "conclusions", conclusions);
+}
+
+std::string history_json(const HistoryReport& report) {
+    JsonWriter json;
+    json.begin_object().member("schema", 1).member("host", report.host).member("simulated", report.simulated);
+    json.member("since", format_time(report.since)).member("until", format_time(report.until));
+    write_rows(json, "holders", report.holders);
+    write_rows(json, "events", report.events);
+    write_rows(json, "gaps", report.gaps);
+    if (report.is_of_faults) write_rows(json, "boards", report.boards);
+    if (!report.totals_by.empty()) write_rows(json, "totals", report.totals);
+    return json.end_object().finish();
+}
+
+std::string history_csv(const HistoryReport& report) {
+    if (!report.totals_by.empty()) return rows_as_csv(report.totals);
+    return report.is_of_faults ? rows_as_csv(report.events) : rows_as_csv(report.holders);
+}
+
+std::string job_json(const JobReport& report) {
+    JsonWriter json;
+    JsonRecord record(json);
+    json.member("schema", 1).member("host", report.host).member("simulated", report.simulated);
+    const bool knows_use = report.has_readings || !report.whole.holds.empty();
+    visit_members(report.whole, [&](std::string_view key, const auto& value) {
+        const bool is_unknown = (key == "gpu_seconds" && !knows_use) || (key == "duration_s" && !report.knows_start);
+        is_unknown ? record.add_missing(key, Missing::unread) : writer_into(json, record)(key, value);
+    });
+    json.member("has_readings", report.has_readings);
+    write_rows(json, "gpus", report.gpus);
+    write_rows(json, "events", report.events);
+    write_rows(json, "neighbours", report.neighbours);
+    write_rows(json, "gaps", report.gaps);
+    write_conclusions(json, report.conclusions);
+    record.end();
+    return json.finish();
+}
+
+} // namespace gpuward::render

@@ -1,0 +1,101 @@
+"""`job --hosts`, through a stand-in for ssh."""
+import json
+
+import pytest
+
+# Like ssh, it hands its command to a shell as one line. A host's name says how it behaves.
+SSH = """#!/bin/sh
+while [ "$1" = -o ]; do shift 2; done
+host=$1; shift
+echo "Welcome {to the cluster}"
+case $host in
+down*) echo "ssh: connect to host $host port 22: No route to host" >&2; exit 255 ;;
+stuck*) exec sleep 600 ;;
+mute*) exit 0 ;;
+broken*) echo "gpuward: the history is damaged" >&2; exit 1 ;;
+told*) exec cat "$0.$host" ;;
+new*) export GPUWARD_ROOT="$NEW_NODE" ;;
+esac
+exec sh -c "$*"
+"""
+ECC_JOB = "41128"
+
+
+@pytest.fixture
+def ssh(gpuward, simulated, tmp_path):
+    (tmp_path / "ssh").write_text(SSH)
+    (tmp_path / "ssh").chmod(0o755)
+    gpuward.environment.update(PATH=f"{tmp_path}:{gpuward.environment['PATH']}",
+                               GPUWARD_ROOT=str(simulated("--with-history")), NEW_NODE=str(simulated()))
+    return tmp_path / "ssh"
+
+
+def tell(ssh, host, document):
+    ssh.with_suffix(f".{host}").write_text(json.dumps(document) + "\n")
+
+
+def test_the_hosts_are_summed_and_each_keeps_its_document(gpuward, ssh):
+    one = gpuward.json("job", ECC_JOB)
+    done = gpuward("--json", "job", ECC_JOB, "--hosts", "n[1-2],new1,down1")
+    both = json.loads(done.stdout)
+    assert (done.stdout.count("\n"), both["schema"], both["slurm_job"]) == (1, 1, ECC_JOB)
+    assert [both["gpu_seconds"], both["energy_j"]] == pytest.approx([2 * one["gpu_seconds"], 2 * one["energy_j"]])
+    assert [both[key] for key in ("users", "start", "end")] == [one[key] for key in ("users", "start", "end")]
+    for key in "conclusions", "events":
+        assert one[key] and both[key] == [{"host": host, **row} for host in ("n1", "n2") for row in one[key]]
+    assert [(host["host"], host["error"] is None, host["job"]) for host in both["hosts"]] == [
+        ("n1", True, one), ("n2", True, one), ("new1", False, None), ("down1", False, None)]
+    assert (both["not_known"], both["unanswered"]) == (["new1"], ["down1"])
+
+
+def test_what_one_host_does_not_know_is_not_summed(gpuward, ssh):
+    one = gpuward.json("job", ECC_JOB)
+    tell(ssh, "told1", {**one, "start": "2020-01-01T00:00:00.000Z", "end": None, "energy_j": None, "users": ["zoe"]})
+    both = gpuward.json("job", ECC_JOB, "--hosts", "n1,told1")
+    assert (both["start"], both["end"], both["users"]) == ("2020-01-01T00:00:00.000Z", None, [*one["users"], "zoe"])
+    assert both["energy_j"] is None and "energy_j" in both["missing"]
+
+
+def test_the_text_has_each_host_and_then_those_without_the_job(gpuward, ssh):
+    text = gpuward("job", ECC_JOB, "--hosts", "n[1-2],new1,down[1-2]").stdout
+    assert text.startswith("n1") and text.count("had a memory error") == 2 and "On 2 of 5 hosts" in text
+    assert text.splitlines()[-2:] == [
+        "Not known on new1: gpuward monitor has not run there",
+        "No answer from down[1-2]: ssh: connect to host HOST port 22: No route to host"]
+
+
+def test_a_job_that_no_host_knows_exits_with_1(gpuward, ssh):
+    answer = gpuward.json("job", "7", "--hosts", "n[1-2]", code=1)
+    assert (answer["not_known"], answer["unanswered"], answer["gpu_seconds"]) == (["n1", "n2"], [], None)
+
+
+@pytest.mark.parametrize("host, timeout", [("mute1", 60), ("broken1", 60), ("told1", 60), ("stuck1", 0.2)])
+def test_a_silent_host_is_neither_healthy_nor_without_the_job(gpuward, ssh, host, timeout):
+    tell(ssh, "told1", {"schema": 1, "conclusions": []})
+    text = gpuward("job", ECC_JOB, "--hosts", host, "--timeout", timeout, code=1).stdout
+    assert f"No answer from {host}" in text and "no cause" not in text and "Not known" not in text
+
+
+def test_remote_text_is_made_printable(gpuward, ssh):
+    tell(ssh, "told1", {**gpuward.json("job", ECC_JOB), "users": ["\x1b[2J"], "start": "\x1b[2J",
+                        "conclusions": [{"host": "other", "message": "full\x1b[2J\nNot known on n9"}]})
+    text = gpuward("job", ECC_JOB, "--hosts", "told1").stdout
+    assert "> full" in text and "\x1b" not in text and "\nNot known" not in text
+    assert gpuward.json("job", ECC_JOB, "--hosts", "told1")["conclusions"][0]["host"] == "told1"
+
+
+@pytest.mark.parametrize("option", ["--pod", "--container"])
+def test_a_name_passes_the_remote_shell_as_it_is(gpuward, ssh, tmp_path, option):
+    answer = gpuward.json("job", option, f"$(touch {tmp_path}/ran); x", "--hosts", "n1", code=1)
+    assert answer["not_known"] == ["n1"] and not (tmp_path / "ran").exists()
+
+
+def test_hosts_are_reached_as_fleet_reaches_them(gpuward):
+    plan = gpuward.json("job", "--pid", 7, "--hosts", "n[2-3]", "--dry-run", "--remote-path", "/opt/gpuward",
+                        env={"SLURM_JOB_NODELIST": "n[1-2]"})
+    assert [[command[0], *command[-4:]] for command in plan["commands"]] == [
+        [launcher, "/opt/gpuward", "job", "--json", "--pid=7"] for launcher in ("srun", "ssh")]
+
+
+def test_the_way_to_the_hosts_needs_hosts(gpuward):
+    assert "--via goes with --hosts" in gpuward("job", "7", "--via", "ssh", code=2).stderr
