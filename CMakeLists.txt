@@ -28,6 +28,11 @@ elseif(EXISTS ${PROJECT_SOURCE_DIR}/packaging)
     include(cmake/install.cmake)
 endif()
 
+if(EXISTS ${PROJECT_SOURCE_DIR}/bench)
+    add_executable(fill_history EXCLUDE_FROM_ALL bench/fill_history.cpp)
+    target_link_libraries(fill_history PRIVATE gpuward_sim)
+endif()
+
 if(GPUWARD_TESTS)
     enable_testing()
     add_subdirectory(tests/unit)
