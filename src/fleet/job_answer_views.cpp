@@ -24,7 +24,7 @@ struct JobTotals {
 
 JobTotals totals_of(const JobAnswers& answers) {
     JobTotals totals;
-    bool is_running = false, lacks_energy = false;
+    bool is_running = false, lacks_time = false, lacks_energy = false;
     for (const JobAnswer& answer : answers) {
         if (answer.kind != JobAnswer::Kind::known) continue;
         const Json& job = answer.summary;
@@ -33,14 +33,16 @@ JobTotals totals_of(const JobAnswers& answers) {
         totals.start = std::min(totals.start.value_or(job["start"].text), job["start"].text);
         totals.end = std::max(totals.end.value_or(""), job["end"].text);
         is_running = is_running || !job["end"].is(Json::Kind::string);
-        const double seconds = job["gpu_seconds"].number().value_or(0);
-        totals.gpu_seconds = totals.gpu_seconds.value_or(0) + seconds;
+        const auto seconds = job["gpu_seconds"].number();
+        if (seconds) totals.gpu_seconds = totals.gpu_seconds.value_or(0) + *seconds;
+        lacks_time = lacks_time || !seconds;
         const auto energy = job["energy_j"].number();
         if (energy) totals.energy_j = totals.energy_j.value_or(0) + *energy;
-        lacks_energy = lacks_energy || (!energy && seconds > 0);
+        lacks_energy = lacks_energy || (!energy && (!seconds || *seconds > 0));
     }
     totals.users = sorted_set(std::move(totals.users));
     if (is_running) totals.end.reset();
+    if (lacks_time) totals.gpu_seconds = Missing::unread;
     if (lacks_energy) totals.energy_j = Missing::unsupported;
     return totals;
 }
@@ -106,8 +108,8 @@ std::string totals_line(const JobAnswers& answers) {
     const std::size_t known = hosts_that(answers, JobAnswer::Kind::known).size();
     if (known == 0) return "No host that answered knows it.";
     const JobTotals totals = totals_of(answers);
-    std::string line = fmt::format("On {} of {}: {:.2f} GPU-hours", known, counted(answers.size(), "host"),
-                                   *totals.gpu_seconds / 3600);
+    std::string line = fmt::format("On {} of {}: ", known, counted(answers.size(), "host"));
+    line += totals.gpu_seconds ? fmt::format("{:.2f} GPU-hours", *totals.gpu_seconds / 3600) : "GPU time not known";
     if (totals.energy_j) line += ", " + format_energy(*totals.energy_j);
     return line + (totals.users.empty() ? "" : ", by " + join(totals.users, ", ")) + ".";
 }

@@ -11,8 +11,8 @@ namespace {
 
 bool is_job_document(const Json& document) {
     return document["schema"].whole_number() == 1U && document["start"].is(Json::Kind::string) &&
-           document["gpu_seconds"].number() && document["conclusions"].is(Json::Kind::array) &&
-           document["events"].is(Json::Kind::array);
+           (document["gpu_seconds"].number() || document["missing"]["gpu_seconds"].is(Json::Kind::string)) &&
+           document["conclusions"].is(Json::Kind::array) && document["events"].is(Json::Kind::array);
 }
 
 /// A history that cannot be read ends with 1 too, and only the words tell the two apart.

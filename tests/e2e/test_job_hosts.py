@@ -56,6 +56,17 @@ def test_what_one_host_does_not_know_is_not_summed(gpuward, ssh):
     assert both["energy_j"] is None and "energy_j" in both["missing"]
 
 
+def test_a_host_where_only_the_hooks_ran_knows_the_job_but_not_its_use(gpuward, ssh):
+    new = "--root", gpuward.environment["NEW_NODE"]
+    state = {"GPUWARD_STATE_DIR": str(ssh.with_name("hooks-only"))}
+    for hook in "prolog", "epilog":
+        gpuward(*new, "slurm", hook, "--settle", 0, env={**state, "SLURM_JOB_ID": ECC_JOB, "SLURM_JOB_GPUS": "7"})
+    tell(ssh, "told1", gpuward.json(*new, "job", ECC_JOB, env=state))
+    both = gpuward.json("job", ECC_JOB, "--hosts", "n1,told1")
+    assert (both["unanswered"], both["gpu_seconds"], both["energy_j"]) == ([], None, None)
+    assert "On 2 of 2 hosts: GPU time not known" in gpuward("job", ECC_JOB, "--hosts", "n1,told1").stdout
+
+
 def test_the_text_has_each_host_and_then_those_without_the_job(gpuward, ssh):
     text = gpuward("job", ECC_JOB, "--hosts", "n[1-2],new1,down[1-2]").stdout
     assert text.startswith("n1") and text.count("had a memory error") == 2 and "On 2 of 5 hosts" in text
