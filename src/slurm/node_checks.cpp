@@ -129,6 +129,8 @@ Result<std::vector<std::string>> NodeChecks::gpus_of(const GpuGrant& grant, cons
 void NodeChecks::ensure_allocation(const GpuGrant& grant) {
     if (!standard_.request().remembers || !sources::state_folder_for(request_.origin)) return;
     const auto snapshot = look(job_gpu_needs | Needs::allocations | Needs::past);
+    // This look may be the one that sets a damaged store aside, and the next would not know why.
+    if (snapshot && snapshot->past.keeping == Past::Keeping::broken) log_.problem(snapshot->past.problem);
     if (!snapshot || !lacks_allocation(request_, *snapshot)) return;
     const auto gpus = gpus_of(grant, *snapshot);
     const auto recorded = gpus ? record_late_allocation(request_, *gpus) : Result<>();

@@ -111,7 +111,7 @@ def test_a_damaged_store_drains_no_node_and_hides_no_new_fault(site, how, acknow
     for name in HOOKS:
         damage(site.state, how)
         log = site.hook(name).stderr
-        assert "was set aside" in log and "drain" not in log
+        assert "is damaged" in log and "was set aside" in log and "drain" not in log
     damage(site.state, how)
     assert "ROCR_VISIBLE_DEVICES=GPU-" in site("run", "-n", 1, "--", "env").stdout
     site.set_errors(2, 1)
