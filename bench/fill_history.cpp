@@ -63,9 +63,7 @@ private:
         const WallTime start = shifted(sample_.time, Seconds(-5));
         const int number = next_job_++, uid = 2000 + number % 50;
         const std::string user = fmt::format("user{}", uid);
-        job.allocation = {
-            new_stretch_id(start), true, {.slurm_job = std::to_string(number)}, {user}, start, start, start};
-        job.allocation.seen_from_start = true;
+        job.allocation = job_allocation(std::to_string(number), user, {}, start);
         job.ends_at += between(0.1, 1.9) * static_cast<double>(running_.size()) * samples_per_day / jobs_per_day;
 
         Snapshot& snapshot = sample_.report.snapshot;

@@ -180,8 +180,7 @@ Result<std::vector<std::string>> expand_host_list(std::string_view list) {
 }
 
 std::string compress_host_list(std::vector<std::string> hosts) {
-    std::sort(hosts.begin(), hosts.end());
-    hosts.erase(std::unique(hosts.begin(), hosts.end()), hosts.end());
+    hosts = sorted_set(std::move(hosts));
     auto names = mapped(hosts, split_host_number);
     std::sort(names.begin(), names.end(),
               [](const auto& left, const auto& right) { return left.order() < right.order(); });

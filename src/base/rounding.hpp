@@ -20,6 +20,10 @@ constexpr double rounded_down(double number) {
     return -rounded_up(-number);
 }
 
+constexpr double to_thousandths(double number) {
+    return rounded(number * 1000) / 1000;
+}
+
 /// 0 for what no integer can hold.
 constexpr long nearest_integer(double number) {
     return number > -0x1p62 && number < 0x1p62 ? static_cast<long>(rounded(number)) : 0;

@@ -60,6 +60,10 @@ std::string_view trim(std::string_view text) {
     return text;
 }
 
+std::optional<std::string> unless_empty(std::string_view text) {
+    return text.empty() ? std::nullopt : std::optional<std::string>(text);
+}
+
 std::string_view last_name(std::string_view path) {
     return path.substr(path.rfind('/') + 1);
 }

@@ -12,6 +12,8 @@ namespace gpuward {
 /// Without white space and NULs at either end.
 std::string_view trim(std::string_view text);
 
+std::optional<std::string> unless_empty(std::string_view text);
+
 /// What follows a path's last slash, or all of it.
 std::string_view last_name(std::string_view path);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/lists.hpp"
 #include "base/rounding.hpp"
 #include "base/text.hpp"
 
@@ -125,8 +126,7 @@ std::optional<std::vector<int>> parse_number_list(std::string_view text) {
 }
 
 std::string format_number_list(std::vector<int> numbers) {
-    std::sort(numbers.begin(), numbers.end());
-    numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+    numbers = sorted_set(std::move(numbers));
     std::string text;
     for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
         while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/host_list.hpp"
+#include "base/lists.hpp"
 #include "base/text.hpp"
 
 namespace gpuward::collectives {
@@ -303,8 +304,7 @@ CollectivesReport conclude_saved_runs(std::vector<Run> runs, const Thresholds& t
         }
         if (is_fault(finding.verdict) && run.hosts.size() == 1) report.suspects.push_back(run.hosts[0]);
     }
-    std::sort(report.suspects.begin(), report.suspects.end());
-    report.suspects.erase(std::unique(report.suspects.begin(), report.suspects.end()), report.suspects.end());
+    report.suspects = sorted_set(std::move(report.suspects));
     report.runs = std::move(runs);
     sort_worst_first(report.findings);
     return report;

@@ -17,10 +17,6 @@ struct Trial {
     std::size_t run = 0; // the index of the worst of these runs
 };
 
-inline bool is_fault(Verdict verdict) {
-    return verdict == Verdict::warn || verdict == Verdict::fail;
-}
-
 /// Every trial of one pairing.
 struct PairingHistory {
     Trial latest;

@@ -17,7 +17,7 @@ void write_run(JsonWriter& json, const Run& run) {
     json.member("limit_gb_per_s", judgement.limit);
     json.member("ranks", run.ranks > 0 ? std::optional(run.ranks) : std::nullopt).member("rows", run.rows);
     json.member("validated", run.validated);
-    json.member("duration_s", run.took ? std::optional(rounded(run.took->count() * 1000) / 1000) : std::nullopt);
+    json.member("duration_s", run.took ? std::optional(to_thousandths(run.took->count())) : std::nullopt);
     json.member("message", judgement.message);
     json.member("output", run.output.empty() ? std::nullopt : std::optional<std::string_view>(run.output)).end_object();
 }

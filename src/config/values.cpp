@@ -133,7 +133,7 @@ void write_typed(JsonWriter& json, const std::optional<Seconds>& duration) {
 }
 
 void write_typed(JsonWriter& json, const std::string& text) {
-    json.value(text.empty() ? std::nullopt : std::optional(text));
+    json.value(unless_empty(text));
 }
 
 /// For reading only.

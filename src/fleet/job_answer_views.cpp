@@ -140,7 +140,6 @@ std::string job_answers_text(const JobAnswers& answers, const Display& display) 
 
 std::string job_answers_json(const JobAnswers& answers) {
     const JobTotals totals = totals_of(answers);
-    const auto thousandths = [](double number) { return rounded(number * 1000) / 1000; };
     JsonWriter json;
     render::JsonRecord record(json);
     json.member("schema", 1).member("simulated", std::ranges::any_of(answers, [](const JobAnswer& answer) {
@@ -149,8 +148,8 @@ std::string job_answers_json(const JobAnswers& answers) {
     for (const char* key : {"kind", "slurm_job", "slurm_sluid", "pod_uid", "pod_name", "pod_namespace", "container_id"})
         write_agreed(json, key, answers);
     json.member("users", totals.users).member("start", totals.start).member("end", totals.end);
-    record.add("gpu_seconds", totals.gpu_seconds.map(thousandths));
-    record.add("energy_j", totals.energy_j.map(thousandths));
+    record.add("gpu_seconds", totals.gpu_seconds.map(to_thousandths));
+    record.add("energy_j", totals.energy_j.map(to_thousandths));
     json.member("not_known", hosts_that(answers, JobAnswer::Kind::not_known));
     json.member("unanswered", hosts_that(answers, JobAnswer::Kind::silent));
     write_rows_with_hosts(json, "conclusions", answers);

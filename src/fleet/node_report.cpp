@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/lists.hpp"
 #include "model/finding_json.hpp"
 
 namespace gpuward::fleet {
@@ -63,9 +64,7 @@ TraitViews traits_of_devices(const std::vector<const Json*>& devices) {
         }
         before = device;
     }
-    std::sort(traits.begin(), traits.end());
-    traits.erase(std::unique(traits.begin(), traits.end()), traits.end());
-    return traits;
+    return sorted_set(std::move(traits));
 }
 
 std::string commonest_model(const std::vector<const Json*>& devices) {

@@ -54,10 +54,6 @@ bool clears_set_aside(const checks::AckScope& scope) {
     return scope.whole_node && scope.covers("recurrence");
 }
 
-bool is_problem(const Finding& finding) {
-    return finding.verdict == Verdict::warn || finding.verdict == Verdict::fail;
-}
-
 /// Judges the snapshot as it would be afterwards, so that the lists are those of the checks themselves.
 AckOutcome foresee(const Checker& checker, const checks::Report& before, const checks::AckScope& scope) {
     Snapshot snapshot = before.snapshot;
@@ -65,12 +61,13 @@ AckOutcome foresee(const Checker& checker, const checks::Report& before, const c
     checks::acknowledge_boards(snapshot.past.boards, before.snapshot, before.findings, scope);
     if (clears_set_aside(scope)) snapshot.past.set_aside.clear();
     AckOutcome outcome{.left = checker.judge(std::move(snapshot), scope.gpus).findings};
-    std::erase_if(outcome.left, std::not_fn(is_problem));
+    std::erase_if(outcome.left, [](const Finding& finding) { return !is_fault(finding.verdict); });
     for (const Finding& finding : before.findings) {
         const auto is_the_same = [&](const Finding& other) {
             return other.check == finding.check && other.rule == finding.rule && other.ids == finding.ids;
         };
-        if (is_problem(finding) && std::ranges::none_of(outcome.left, is_the_same)) outcome.accepted.push_back(finding);
+        if (is_fault(finding.verdict) && std::ranges::none_of(outcome.left, is_the_same))
+            outcome.accepted.push_back(finding);
     }
     return outcome;
 }

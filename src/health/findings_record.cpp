@@ -45,7 +45,7 @@ store::FindingChanges finding_changes(const checks::Report& report, bool with_id
     store::FindingChanges changes;
     std::vector<std::string> present;
     for (const Finding& finding : report.findings) {
-        if (finding.verdict != Verdict::warn && finding.verdict != Verdict::fail) continue;
+        if (!is_fault(finding.verdict)) continue;
         PastEvent event = event_of(finding, report.snapshot);
         present.push_back(event.source);
         if (is_recorded_otherwise(finding) || (!with_idle_checks && is_of_an_idle_check(finding))) continue;

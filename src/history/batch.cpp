@@ -40,7 +40,7 @@ void take_over(store::Database& database, const Batch& batch) {
     for (Stretch& stretch : store::open_stretches(database)) {
         // Our own are there if a batch was stored and its answer was lost.
         const auto is_in = [&](const auto& list) { return std::ranges::count(list, stretch.id, &Stretch::id) > 0; };
-        if (store::is_kept_by_hooks(stretch) || is_in(batch.open) || is_in(batch.closed)) continue;
+        if (is_kept_by_hooks(stretch) || is_in(batch.open) || is_in(batch.closed)) continue;
         store::close_stretch(database, std::move(stretch));
     }
     store::end_recordings(database);

@@ -55,7 +55,7 @@ public:
             report_.has_readings |= watch.moments > 0;
         }
         if (whole_.shared != true) whole_.idle_percent = idle.mean().or_else(whole_.idle_percent);
-        report_.runs = std::ranges::count_if(own_, store::is_kept_by_hooks);
+        report_.runs = std::ranges::count_if(own_, is_kept_by_hooks);
         report_.knows_start = !has_unknown_start(own_.front());
         JobEvidence evidence{std::move(watches_), report_.events, whole_.start, whole_.gone_by, whole_.is_open};
         evidence.is_batch_work = whole_.holder().kind == WorkloadKind::slurm_job;

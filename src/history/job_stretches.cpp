@@ -107,7 +107,7 @@ Stretch as_one(const std::vector<Stretch>& stretches) {
 
 void close_uses_ended_by_epilog(std::vector<Stretch>& stretches) {
     for (const Stretch& allocation : stretches) {
-        if (!store::is_kept_by_hooks(allocation) || !allocation.finished) continue;
+        if (!is_kept_by_hooks(allocation) || !allocation.finished) continue;
         for (Stretch& use : stretches) {
             if (use.is_allocation || !use.is_open || use.end < allocation.start || use.end > allocation.end) continue;
             use.is_open = false;

@@ -1,7 +1,5 @@
 #include "history/moment.hpp"
 
-#include "timeline/meters.hpp"
-
 namespace gpuward::history {
 namespace {
 
@@ -25,7 +23,7 @@ GpuFrame frame_of(const Gpu& gpu) {
         gpu.partition_busy_percent.or_else(device_tells ? gpu.busy_percent : Missing::unsupported);
     constexpr std::uint32_t harmful = throttle::thermal | throttle::hardware_slowdown | throttle::power_brake;
     return {
-        known(busy), known(busy.map([](double percent) { return percent < idle_below_percent ? 100.0 : 0.0; })),
+        known(busy), known(busy.map(idle_percent_at)),
         known(gpu.throttle_reasons.map([](std::uint32_t reasons) { return (reasons & harmful) != 0 ? 100.0 : 0.0; })),
         known(gpu.power_w), known(gpu.memory_used_bytes)};
 }
@@ -73,7 +71,6 @@ void GpuWatch::add(const Moment& moment) {
     present += moment.length;
     busy_while_present.add(moment.busy_percent(), moment.length);
     throttled.add(moment.gpu.throttled_percent, moment.length);
-    if (own) peak_own_bytes = timeline::peak_of(peak_own_bytes, Reading(*own));
 
     const std::optional<double> load = moment.busy_percent();
     const bool spins = load >= spinning_from_percent && moment.gpu.power_w &&

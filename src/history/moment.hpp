@@ -52,7 +52,6 @@ struct GpuWatch {
     std::size_t moments = 0;
     TimeShare busy{}, idle{}, throttled{};
     TimeShare busy_while_present{};
-    Reading<std::uint64_t> peak_own_bytes{};
     std::optional<Moment> most_crowded{}; // the fullest of those in which others held much
     std::size_t moments_with_unowned = 0; // in a row
     std::optional<Moment> last_present{};

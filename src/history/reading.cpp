@@ -72,7 +72,7 @@ Result<> with_history(const sources::Origin& origin, const std::function<Result<
 void bring_up_to_date(Stretch& stretch, const std::vector<Recording>& recordings, WallTime now) {
     if (!stretch.is_open) return;
     const auto is_live = [&](const Recording& recording) { return is_running(recording, now); };
-    stretch.is_open = store::is_kept_by_hooks(stretch) || std::ranges::any_of(recordings, is_live);
+    stretch.is_open = is_kept_by_hooks(stretch) || std::ranges::any_of(recordings, is_live);
     if (!stretch.is_open) return;
     for (GpuHold& hold : stretch.holds) {
         if (hold.end == stretch.end) hold.end = std::max(hold.end, now);

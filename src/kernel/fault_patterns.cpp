@@ -1,5 +1,7 @@
 #include "kernel/fault_patterns.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
 
 #include "base/text.hpp"
@@ -78,6 +80,14 @@ std::optional<PciAddress> take_device_prefix(std::string_view& text, std::string
     const auto pci = PciAddress::parse(address.substr(0, address.size() - 1));
     if (pci) text = rest;
     return pci;
+}
+
+std::string rule_of(const FaultKind& kind, int xid) {
+    return xid != 0 ? fmt::format("{}-{}", kind.name, xid) : std::string(kind.name);
+}
+
+std::string with_xid(const FaultKind& kind, int xid, const std::string& text) {
+    return xid != 0 ? fmt::format("{} {} ({})", kind.name == "sxid" ? "SXid" : "Xid", xid, text) : text;
 }
 
 std::optional<DriverMessage> parse_driver_message(const LogRecord& record) {

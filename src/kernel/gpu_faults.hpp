@@ -36,6 +36,11 @@ struct FaultKind {
     bool names_culprit = false; // elsewhere a process in the message is only a victim
 };
 
+/// "xid-79" or "ring-timeout", as findings and events give it. `xid` is 0 where there is none.
+std::string rule_of(const FaultKind& kind, int xid);
+/// "Xid 79 (TEXT)", or the text alone.
+std::string with_xid(const FaultKind& kind, int xid, const std::string& text);
+
 struct Culprit {
     std::string name; // any bytes
     int pid = 0;

@@ -13,6 +13,11 @@ namespace gpuward {
 /// In rising order of concern.
 enum class Verdict : std::uint8_t { skip, pass, warn, unknown, fail };
 
+/// Something was seen to be wrong, which `unknown` does not say.
+constexpr bool is_fault(Verdict verdict) {
+    return verdict == Verdict::warn || verdict == Verdict::fail;
+}
+
 std::string_view name_of(Verdict verdict);
 std::optional<Verdict> parse_verdict(std::string_view name);
 /// As Nagios has them: 0 pass, 1 warn, 2 fail, 3 unknown.

@@ -28,6 +28,11 @@ enum class EventKind : std::uint8_t {
     acknowledgement,
 };
 
+/// One that a program brings on itself, so that it concerns nobody else on the GPU.
+constexpr bool is_a_programs_own(EventKind kind) {
+    return kind == EventKind::page_fault || kind == EventKind::oom_kill;
+}
+
 /// These are stored, so they never change.
 std::string_view name_of(EventKind kind);
 EventKind parse_event_kind(std::string_view name);

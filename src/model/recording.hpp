@@ -13,6 +13,11 @@ namespace gpuward {
 /// A load below this is no work: an idle GPU's driver still does a little.
 constexpr double idle_below_percent = 2;
 
+/// What one reading of the load adds to the percentage of the time that is idle.
+constexpr double idle_percent_at(double busy_percent) {
+    return busy_percent < idle_below_percent ? 100 : 0;
+}
+
 struct RecordedGpu {
     std::string id;
     int index = 0;

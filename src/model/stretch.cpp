@@ -22,8 +22,31 @@ bool Stretch::is_on_device(std::string_view device, WallTime since, WallTime unt
     });
 }
 
+bool is_kept_by_hooks(const Stretch& stretch) {
+    return stretch.is_allocation && stretch.holder().kind == WorkloadKind::slurm_job;
+}
+
+Stretch job_allocation(const std::string& job, const std::string& user, const std::vector<std::string>& ids,
+                       WallTime start) {
+    Stretch allocation{.id = new_stretch_id(start),
+                       .is_allocation = true,
+                       .owner = {.slurm_job = job},
+                       .start = start,
+                       .seen_from_start = true};
+    if (!user.empty()) allocation.users = {user};
+    for (const std::string& id : ids) allocation.holds.push_back({id, start});
+    extend_allocation(allocation, start);
+    return allocation;
+}
+
+void extend_allocation(Stretch& allocation, WallTime end) {
+    allocation.end = allocation.gone_by = end;
+    allocation.duration_s = Seconds(end - allocation.start).count();
+    for (GpuHold& hold : allocation.holds) hold.end = end;
+}
+
 bool has_unknown_start(const Stretch& stretch) {
-    return stretch.is_allocation && !stretch.seen_from_start && stretch.holder().kind == WorkloadKind::slurm_job;
+    return is_kept_by_hooks(stretch) && !stretch.seen_from_start;
 }
 
 void suppose_start(Stretch& stretch) {

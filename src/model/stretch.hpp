@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/rounding.hpp"
+#include "base/text.hpp"
 #include "base/units.hpp"
 #include "model/workload.hpp"
 
@@ -47,6 +48,14 @@ struct Stretch {
     bool is_on_device(std::string_view device, WallTime since, WallTime until) const;
 };
 
+/// Whether this is an allocation that Slurm's hooks open and close, rather than something that the monitor follows.
+bool is_kept_by_hooks(const Stretch& stretch);
+/// As a prolog opens it. `user` is empty where it is not known.
+Stretch job_allocation(const std::string& job, const std::string& user, const std::vector<std::string>& ids,
+                       WallTime start);
+/// Has an allocation hold all its GPUs until `end`.
+void extend_allocation(Stretch& allocation, WallTime end);
+
 /// An epilog with no prolog before it does not know when its job began. What it is the first to find on the job's GPUs
 /// is taken for the job's, within this time.
 constexpr std::chrono::hours unknown_start_within{24};
@@ -63,31 +72,27 @@ std::string record_id(const Stretch& stretch, std::string_view host);
 /// The one list of a job record's keys. Calls `visit(key, value)` for each.
 template <class Visit>
 void visit_members(const Stretch& stretch, Visit visit) {
-    const auto text = [](const std::string& value) { return value.empty() ? std::nullopt : std::optional(value); };
-    const auto thousandths = [](const Reading<double>& number) {
-        return number.map([](double value) { return rounded(value * 1000) / 1000; });
-    };
     const Ownership& owner = stretch.owner;
     const WorkloadKind kind = stretch.holder().kind;
     visit("kind", std::string(name_of(kind)));
-    visit("slurm_job", text(owner.slurm_job));
-    visit("slurm_sluid", text(owner.slurm_sluid));
-    visit("pod_uid", text(owner.pod_uid));
-    visit("pod_name", text(owner.pod_name));
-    visit("pod_namespace", text(owner.pod_namespace));
-    visit("container_id", text(kind == WorkloadKind::container ? owner.container_id : ""));
+    visit("slurm_job", unless_empty(owner.slurm_job));
+    visit("slurm_sluid", unless_empty(owner.slurm_sluid));
+    visit("pod_uid", unless_empty(owner.pod_uid));
+    visit("pod_name", unless_empty(owner.pod_name));
+    visit("pod_namespace", unless_empty(owner.pod_namespace));
+    visit("container_id", unless_empty(kind == WorkloadKind::container ? owner.container_id : ""));
     visit("users", stretch.users);
     visit("ids", stretch.is_allocation ? std::vector<std::string>() : stretch.ids());
     visit("allocated_ids", stretch.is_allocation ? stretch.ids() : stretch.allocated_ids);
     visit("start", format_time(stretch.start));
-    visit("end", text(stretch.is_open ? "" : format_time(stretch.end)));
-    visit("duration_s", thousandths(stretch.duration_s));
-    visit("gpu_seconds", thousandths(stretch.gpu_seconds));
-    visit("mean_busy_percent", thousandths(stretch.mean_busy_percent));
-    visit("peak_busy_percent", thousandths(stretch.peak_busy_percent));
-    visit("idle_percent", thousandths(stretch.idle_percent));
+    visit("end", unless_empty(stretch.is_open ? "" : format_time(stretch.end)));
+    visit("duration_s", Reading(to_thousandths(stretch.duration_s)));
+    visit("gpu_seconds", Reading(to_thousandths(stretch.gpu_seconds)));
+    visit("mean_busy_percent", stretch.mean_busy_percent.map(to_thousandths));
+    visit("peak_busy_percent", stretch.peak_busy_percent.map(to_thousandths));
+    visit("idle_percent", stretch.idle_percent.map(to_thousandths));
     visit("peak_memory_bytes", stretch.peak_memory_bytes);
-    visit("energy_j", thousandths(stretch.energy_j));
+    visit("energy_j", stretch.energy_j.map(to_thousandths));
     visit("shared", stretch.shared);
     visit("faults", stretch.faults);
     visit("seen_from_start", stretch.seen_from_start);

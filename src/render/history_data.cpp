@@ -8,16 +8,8 @@
 namespace gpuward::render {
 namespace {
 
-std::optional<std::string> text_or_none(const std::string& text) {
-    return text.empty() ? std::nullopt : std::optional(text);
-}
-
 std::optional<std::string> name_if(const Holder& holder, WorkloadKind kind) {
-    return text_or_none(holder.kind == kind ? holder.name : "");
-}
-
-double in_thousandths(double number) {
-    return rounded(number * 1000) / 1000;
+    return unless_empty(holder.kind == kind ? holder.name : "");
 }
 
 // Each of these is the one list of a row's keys, for JSON and for CSV.
@@ -34,11 +26,11 @@ void visit_row(const Tenancy& one, Visit visit) {
     visit("ids", one.ids);
     visit("kind", std::string(name_of(one.holder().kind)));
     visit_workload(one.holder(), visit);
-    visit("pod_name", text_or_none(one.owner.pod_name));
-    visit("pod_namespace", text_or_none(one.owner.pod_namespace));
+    visit("pod_name", unless_empty(one.owner.pod_name));
+    visit("pod_namespace", unless_empty(one.owner.pod_namespace));
     visit("users", one.users);
     visit("start", format_time(one.start));
-    visit("end", text_or_none(one.is_open ? "" : format_time(one.end)));
+    visit("end", unless_empty(one.is_open ? "" : format_time(one.end)));
     visit("peak_memory_bytes", one.peak_memory_bytes);
     visit("allocation", one.is_allocation);
 }
@@ -50,27 +42,27 @@ void visit_row(const PastEvent& event, Visit visit) {
     visit("kind", std::string(name_of(event.kind)));
     visit("ids", event.ids);
     visit("board", event.board != 0 ? std::optional<std::int64_t>(event.board) : std::nullopt);
-    visit("check", text_or_none(event.check));
+    visit("check", unless_empty(event.check));
     visit("rule", event.rule);
     visit("verdict", std::string(name_of(event.verdict)));
     visit("message", event.message);
     visit("count", event.count);
     visit("incident", event.is_incident);
     visit_workload(event.holder, visit);
-    visit("user", text_or_none(event.holder.user));
+    visit("user", unless_empty(event.holder.user));
 }
 
 template <class Visit>
 void visit_row(const UseTotal& total, Visit visit) {
-    visit("user", text_or_none(total.holder.user));
+    visit("user", unless_empty(total.holder.user));
     visit("kind", std::string(name_of(total.holder.kind)));
     visit_workload(total.holder, visit);
-    visit("gpu_seconds", total.gpu_seconds.map(in_thousandths));
-    visit("allocated_gpu_seconds", in_thousandths(total.allocated_gpu_seconds));
-    visit("unrecorded_gpu_seconds", in_thousandths(total.unrecorded_gpu_seconds));
-    visit("idle_gpu_seconds", total.idle_gpu_seconds.map(in_thousandths));
-    visit("energy_j", total.energy_j.map(in_thousandths));
-    visit("unmeasured_gpu_seconds", in_thousandths(total.unmeasured_gpu_seconds));
+    visit("gpu_seconds", total.gpu_seconds.map(to_thousandths));
+    visit("allocated_gpu_seconds", to_thousandths(total.allocated_gpu_seconds));
+    visit("unrecorded_gpu_seconds", to_thousandths(total.unrecorded_gpu_seconds));
+    visit("idle_gpu_seconds", total.idle_gpu_seconds.map(to_thousandths));
+    visit("energy_j", total.energy_j.map(to_thousandths));
+    visit("unmeasured_gpu_seconds", to_thousandths(total.unmeasured_gpu_seconds));
 }
 
 template <class Visit>
@@ -83,8 +75,8 @@ void visit_row(const Gap& gap, Visit visit) {
 template <class Visit>
 void visit_row(const BoardRecord& board, Visit visit) {
     visit("board", board.number);
-    visit("serial", text_or_none(board.serial));
-    visit("uuid", text_or_none(board.uuid));
+    visit("serial", unless_empty(board.serial));
+    visit("uuid", unless_empty(board.uuid));
     visit("id", board.slot);
     visit("present", board.is_expected && !board.is_lost);
     visit("incidents", board.incidents_in_period);
@@ -104,9 +96,9 @@ void visit_row(const JobGpu& gpu, Visit visit) {
     visit("id", gpu.id);
     visit("index", gpu.index);
     visit("used", gpu.was_used || gpu.has_readings ? std::optional(gpu.was_used) : std::nullopt);
-    visit("mean_busy_percent", gpu.mean_busy_percent.map(in_thousandths));
-    visit("idle_percent", gpu.idle_percent.map(in_thousandths));
-    visit("throttled_percent", gpu.throttled_percent.map(in_thousandths));
+    visit("mean_busy_percent", gpu.mean_busy_percent.map(to_thousandths));
+    visit("idle_percent", gpu.idle_percent.map(to_thousandths));
+    visit("throttled_percent", gpu.throttled_percent.map(to_thousandths));
     visit("peak_memory_bytes", gpu.peak_memory_bytes);
     visit("memory_total_bytes", gpu.memory_total_bytes);
     visit("busy_percent", mapped(gpu.busy_percent, [](const auto& load) { return load ? rounded(*load) : load; }));

@@ -1,12 +1,9 @@
 #include "base/json_writer.hpp"
+#include "base/text.hpp"
 #include "render/visibility_view.hpp"
 
 namespace gpuward::render {
 namespace {
-
-std::optional<std::string_view> unless_empty(std::string_view text) {
-    return text.empty() ? std::nullopt : std::optional(text);
-}
 
 void write_visible_gpu(JsonWriter& json, const visibility::Machine& machine, int gpu) {
     json.member("index", gpu).member("render_minor", machine[gpu].render_minor).member("id", machine[gpu].id);

@@ -229,18 +229,13 @@ private:
         if (gpus.empty()) return;
         const WallTime time = shifted(time_of(minute), Seconds(minute == story.start ? -20 : -170));
         if (minute == story.start) {
-            Stretch allocation{
-                new_stretch_id(time), true, owner_of(story), {std::string(users()[story.user].name)}, time, time, time};
-            allocation.seen_from_start = true;
-            for (const std::string& id : ids_of(idle_, gpus)) allocation.holds.push_back({id, time, time});
-            return store::save_open_stretch(database_, allocation);
+            const std::string user(users()[story.user].name);
+            return store::save_open_stretch(database_,
+                                            job_allocation(std::string(story.name), user, ids_of(idle_, gpus), time));
         }
         history::store_samples(database_, std::exchange(batch_, {}));
         add_ending(story, gpus, shifted(time, Seconds(-12)));
-        for (Stretch& open : store::open_stretches(database_)) {
-            if (open.is_allocation && open.owner.slurm_job == story.name)
-                store::end_allocation(database_, std::move(open), time, true);
-        }
+        store::end_job(database_, std::string(story.name), time);
     }
 
     store::Database& database_;

@@ -25,15 +25,10 @@ namespace {
 constexpr Seconds time_for_the_summary{3};
 
 Stretch allocation_for(const HookRequest& request, const std::vector<std::string>& gpus, WallTime start) {
-    Stretch allocation{
-        .id = new_stretch_id(start), .is_allocation = true, .start = start, .end = start, .gone_by = start};
-    allocation.owner.slurm_job = request.job();
     const auto& environment = request.environment;
     const auto user =
         find_variable(environment, "SLURM_JOB_USER").value_or(find_variable(environment, "SLURM_JOB_UID").value_or(""));
-    if (!user.empty()) allocation.users = {printable(user)};
-    for (const std::string& id : gpus) allocation.holds.push_back({id, start, start});
-    return allocation;
+    return job_allocation(request.job(), printable(user), gpus, start);
 }
 
 /// Jobs that still seem to have these GPUs, because no epilog ran for them. With shards or MPS they may really do.
@@ -52,23 +47,15 @@ std::vector<std::string> jobs_that_have_ended(const HookRequest& request, const 
     return ended;
 }
 
-void begin_job(store::Database& database, Stretch allocation, const std::vector<std::string>& ended_jobs) {
-    for (Stretch& old : store::open_stretches(database)) {
-        if (!store::is_kept_by_hooks(old) || std::ranges::count(ended_jobs, old.owner.slurm_job) == 0) continue;
+void begin_job(store::Database& database, const Stretch& allocation, const std::vector<std::string>& ended_jobs) {
+    for (Stretch& old : store::open_job_allocations(database)) {
+        if (std::ranges::count(ended_jobs, old.owner.slurm_job) == 0) continue;
         WallTime last_seen = old.start;
         for (const Stretch& use : store::stretches_named(database, WorkloadKind::slurm_job, old.owner.slurm_job))
             last_seen = std::max(last_seen, use.end);
         store::end_allocation(database, std::move(old), last_seen, false);
     }
-    allocation.seen_from_start = true;
     if (!allocation.holds.empty()) store::save_open_stretch(database, allocation);
-}
-
-void end_job(store::Database& database, const std::string& job, WallTime now) {
-    for (Stretch& open : store::open_stretches(database)) {
-        if (store::is_kept_by_hooks(open) && open.owner.slurm_job == job)
-            store::end_allocation(database, std::move(open), now, true);
-    }
 }
 
 /// The folder may be one that users can write, so a file that one of them has planted there is refused.
@@ -125,7 +112,7 @@ void record_hook(const HookRequest& request, const checks::Report& report, const
         store::record_findings(database, changes);
         store::follow_the_clock(database);
         if (job_begins) begin_job(database, allocation_for(request, job_gpus, now), ended_jobs);
-        if (job_ends) end_job(database, request.job(), now);
+        if (job_ends) store::end_job(database, request.job(), now);
         if (wants_any(report.snapshot.needs, Needs::ecc))
             store::note_look(database, now, !report.snapshot.kernel_log.missing);
         store::save_gpu_numbers(database, report.snapshot.gpus);

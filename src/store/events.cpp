@@ -21,7 +21,7 @@ WorkloadKind parse_holder_kind(std::string_view name) {
 
 bool befalls(const PastEvent& event, Stretch stretch) {
     if (event.kind == EventKind::reboot || event.kind == EventKind::acknowledgement) return false;
-    const bool is_a_programs = event.kind == EventKind::page_fault || event.kind == EventKind::oom_kill;
+    const bool is_a_programs = is_a_programs_own(event.kind);
     if (is_a_programs && !event.holder.is(stretch.holder())) return false;
     if (event.holder.is(stretch.holder())) suppose_start(stretch);
     if (event.device.empty()) return is_a_programs && event.time >= stretch.start && event.since <= stretch.gone_by;

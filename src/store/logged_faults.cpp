@@ -50,7 +50,7 @@ EventKind kind_of(const KernelEvent& event) {
 std::string describe_logged(const KernelEvent& event) {
     std::string text(event.fault->meaning);
     if (!event.quote.empty()) text += fmt::format(": \"{}\"", event.quote);
-    if (event.xid != 0) text = fmt::format("{} {} ({})", event.fault->name == "sxid" ? "SXid" : "Xid", event.xid, text);
+    text = kernel::with_xid(*event.fault, event.xid, text);
     if (event.culprit && event.fault->names_culprit)
         text += fmt::format(" in {} (PID {})", event.culprit->name, event.culprit->pid);
     return text;

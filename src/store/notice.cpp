@@ -232,7 +232,7 @@ private:
         const WallTime time = time_of(logged.uptime_s);
         const bool names_culprit = logged.culprit && fault.names_culprit;
         PastEvent event{.kind = kind_of(logged), .since = time, .time = time, .check = "kernel-log"};
-        event.rule = logged.xid != 0 ? fmt::format("{}-{}", fault.name, logged.xid) : fault.name;
+        event.rule = kernel::rule_of(fault, logged.xid);
         event.verdict = logged.severity() == Severity::fatal         ? Verdict::fail
                         : logged.severity() == Severity::application ? Verdict::pass
                                                                      : Verdict::warn;

@@ -43,8 +43,7 @@ bool is_not_ours_to_write(const std::string& folder, const Error& error) {
 
 std::vector<Allocation> slurm_allocations(Database& database, const Snapshot& snapshot) {
     std::vector<Allocation> allocations;
-    for (const Stretch& stretch : open_stretches(database)) {
-        if (!is_kept_by_hooks(stretch)) continue;
+    for (const Stretch& stretch : open_job_allocations(database)) {
         allocations.push_back(
             {AllocationSource::slurm, stretch.owner, stretch.holder().user, indexes_of(snapshot, stretch.ids())});
     }
@@ -53,8 +52,7 @@ std::vector<Allocation> slurm_allocations(Database& database, const Snapshot& sn
 
 /// No epilog comes for a job that a reboot ended. It lasted at least as long as anything saw it.
 void end_allocations_at_reboot(Database& database, std::optional<WallTime> last_look, WallTime now) {
-    for (Stretch& stretch : open_stretches(database)) {
-        if (!is_kept_by_hooks(stretch)) continue;
+    for (Stretch& stretch : open_job_allocations(database)) {
         WallTime end = std::max(stretch.start, last_look.value_or(stretch.start));
         for (const Recording& recording : recordings_between(database, end, now)) end = std::max(end, recording.end);
         end_allocation(database, std::move(stretch), end, false);

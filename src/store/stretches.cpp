@@ -124,10 +124,6 @@ std::vector<Stretch> companions_of(Database& database, const Stretch& stretch) {
 
 } // namespace
 
-bool is_kept_by_hooks(const Stretch& stretch) {
-    return stretch.is_allocation && stretch.holder().kind == WorkloadKind::slurm_job;
-}
-
 void save_open_stretch(Database& database, const Stretch& stretch) {
     if (database.one<int>("SELECT 1 FROM stretches WHERE id = ?", stretch.id)) return;
     // Replacing a row by its like would still write its page.
@@ -161,9 +157,7 @@ void close_stretch(Database& database, Stretch stretch) {
 }
 
 void end_allocation(Database& database, Stretch allocation, WallTime end, bool finished) {
-    allocation.end = allocation.gone_by = std::max(allocation.start, end);
-    for (GpuHold& hold : allocation.holds) hold.end = allocation.end;
-    allocation.duration_s = Seconds(allocation.end - allocation.start).count();
+    extend_allocation(allocation, std::max(allocation.start, end));
     allocation.finished = finished;
     close_stretch(database, std::move(allocation));
 }
@@ -172,6 +166,18 @@ std::vector<Stretch> open_stretches(Database& database) {
     std::vector<Stretch> found;
     take_stretches(database, true, adding_to(found), "1");
     return found;
+}
+
+std::vector<Stretch> open_job_allocations(Database& database) {
+    std::vector<Stretch> found;
+    take_stretches(database, true, adding_to(found), "is_allocation AND kind = ?", name_of(WorkloadKind::slurm_job));
+    return found;
+}
+
+void end_job(Database& database, const std::string& job, WallTime end) {
+    for (Stretch& allocation : open_job_allocations(database)) {
+        if (allocation.owner.slurm_job == job) end_allocation(database, std::move(allocation), end, true);
+    }
 }
 
 std::optional<Stretch> closed_stretch(Database& database, std::int64_t id) {

@@ -19,8 +19,12 @@ void close_stretch(Database& database, Stretch stretch);
 
 /// Closes an allocation that held all its GPUs until `end`.
 void end_allocation(Database& database, Stretch allocation, WallTime end, bool finished);
+/// As its epilog does.
+void end_job(Database& database, const std::string& job, WallTime end);
 
 std::vector<Stretch> open_stretches(Database& database);
+/// Those of them that are kept by the hooks.
+std::vector<Stretch> open_job_allocations(Database& database);
 std::optional<Stretch> closed_stretch(Database& database, std::int64_t id);
 
 using VisitStretch = std::function<void(Stretch&)>;
@@ -34,8 +38,5 @@ std::vector<Stretch> stretches_between(Database& database, WallTime since, WallT
 std::vector<Stretch> stretches_named(Database& database, WorkloadKind kind, const std::string& name);
 /// The last stretch that had a process with this PID.
 std::optional<Stretch> last_stretch_with_pid(Database& database, int pid);
-
-/// Whether this is an allocation that Slurm's hooks open and close, rather than something that the monitor follows.
-bool is_kept_by_hooks(const Stretch& stretch);
 
 } // namespace gpuward::store

@@ -152,8 +152,7 @@ void follow_the_clock(Database& database) {
     const Seconds jump((static_cast<double>(booted) - static_cast<double>(booted_before.value_or(booted))) / 1000);
     if (booted_before && std::chrono::abs(jump) <= Seconds(1)) return;
     put_document(database, "booted", std::to_string(booted));
-    for (Stretch& stretch : open_stretches(database)) {
-        if (!is_kept_by_hooks(stretch)) continue;
+    for (Stretch& stretch : open_job_allocations(database)) {
         stretch.start = stretch.end = stretch.gone_by = shifted(stretch.start, jump);
         for (GpuHold& hold : stretch.holds) hold.start = hold.end = stretch.start;
         save_open_stretch(database, stretch);

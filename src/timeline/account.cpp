@@ -49,8 +49,7 @@ void Account::add(const WorkloadUse& use, WallTime time, Seconds at) {
         hold.peak_memory_bytes = peak_of(hold.peak_memory_bytes, use.memory_by_gpu.at(index));
         const Reading<double> load = gpu->partition_busy_percent.or_else(gpu->busy_percent);
         loads[gpu_id].add(load, at);
-        idle_shares[gpu_id].add(load.map([](double percent) { return percent < idle_below_percent ? 100.0 : 0.0; }),
-                                at);
+        idle_shares[gpu_id].add(load.map(idle_percent_at), at);
         const auto [device, is_first_of_device] = devices.insert(gpu->device_id());
         if (is_first_of_device) meters[*device].add(gpu->energy_j, gpu->power_w, at, gpu->power_cap_w);
     }

@@ -26,12 +26,6 @@ std::vector<Stretch> allocations_in(const Sample& sample) {
     return found;
 }
 
-void extend(Stretch& stretch, WallTime time) {
-    stretch.end = stretch.gone_by = time;
-    stretch.duration_s = Seconds(time - stretch.start).count();
-    for (GpuHold& hold : stretch.holds) hold.end = time;
-}
-
 } // namespace
 
 std::vector<Stretch> AllocationWatch::observe(const Sample& sample) {
@@ -42,7 +36,7 @@ std::vector<Stretch> AllocationWatch::observe(const Sample& sample) {
         const auto now =
             std::ranges::find_if(present, [&](const Stretch& one) { return one.holder().is(known.holder()); });
         const bool is_there = now != present.end();
-        if (is_there) extend(known, sample.time);
+        if (is_there) extend_allocation(known, sample.time);
         if (is_there ? now->ids() == known.ids() : !sees_all) {
             if (is_there) present.erase(now);
             open_.push_back(std::move(known));
@@ -56,7 +50,7 @@ std::vector<Stretch> AllocationWatch::observe(const Sample& sample) {
         fresh.id = new_stretch_id(sample.time);
         fresh.start = sample.time;
         fresh.seen_from_start = has_seen_all_;
-        extend(fresh, sample.time);
+        extend_allocation(fresh, sample.time);
         open_.push_back(std::move(fresh));
     }
     has_seen_all_ = sees_all;

@@ -67,7 +67,7 @@ std::vector<std::string> FaultWatch::finish(history::JobEvidence& evidence, cons
                          return pids.contains(event.pid) ? Holder{.name = "the command"} : Holder();
                      }});
     std::erase_if(evidence.events, [&](const PastEvent& event) {
-        const bool is_a_programs = event.kind == EventKind::page_fault || event.kind == EventKind::oom_kill;
+        const bool is_a_programs = is_a_programs_own(event.kind);
         return event.holder.name.empty() && (is_a_programs || !has_device(evidence, event.device));
     });
     return blind_spots_of(*after, evidence);

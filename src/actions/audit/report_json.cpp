@@ -9,10 +9,6 @@ namespace {
 
 using render::JsonRecord;
 
-double to_thousandths(double value) {
-    return rounded(value * 1000) / 1000;
-}
-
 std::string_view method_name(Method method) {
     switch (method) {
     case Method::process_tree: return "process_tree";

@@ -5,6 +5,7 @@
 #include "base/json_writer.hpp"
 #include "base/lists.hpp"
 #include "base/safe_text.hpp"
+#include "base/text.hpp"
 #include "checks/occupants.hpp"
 
 namespace gpuward::reap {
@@ -40,14 +41,13 @@ std::string memory_line(const MemoryReturn& memory) {
 
 void write_reaped(JsonWriter& json, const Reaped& reaped) {
     const Process& process = reaped.process;
-    const auto text_or_null = [](const std::string& text) { return text.empty() ? std::nullopt : std::optional(text); };
     json.begin_object().member("pid", process.pid).member("local_pid", process.local_pid).member("name", process.name);
     json.member("uid", process.uid)
         .member("user", process.user)
-        .member("slurm_job", text_or_null(process.shown_owner().slurm_job));
-    json.member("pod_uid", text_or_null(process.shown_owner().pod_uid)).member("gpus", gpus_of(process));
+        .member("slurm_job", unless_empty(process.shown_owner().slurm_job));
+    json.member("pod_uid", unless_empty(process.shown_owner().pod_uid)).member("gpus", gpus_of(process));
     json.member("memory_bytes", process.memory_bytes()).member("fate", name_of(reaped.fate));
-    json.member("reason", text_or_null(reaped.reason)).member("doubtful", reaped.doubtful).end_object();
+    json.member("reason", unless_empty(reaped.reason)).member("doubtful", reaped.doubtful).end_object();
 }
 
 } // namespace

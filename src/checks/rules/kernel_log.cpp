@@ -138,7 +138,7 @@ std::string describe_tally(const Tally& tally) {
     if (!tally.quotes.empty())
         return fmt::format("{}: \"{}\"", counted(tally.count, text), join(tally.quotes, "\", \""));
     if (tally.cause_xid != 0) text += fmt::format(" by Xid {}", tally.cause_xid);
-    if (tally.xid != 0) text = fmt::format("{} {} ({})", tally.kind.name == "sxid" ? "SXid" : "Xid", tally.xid, text);
+    text = kernel::with_xid(tally.kind, tally.xid, text);
     if (tally.count > 1) text += fmt::format(" {} times", tally.count);
     std::vector<std::string> names;
     names.reserve(tally.culprits.size());
@@ -172,7 +172,7 @@ void report_tallies(Inspection& inspection, const std::optional<PciAddress>& pci
         if (parts.size() < most_kinds_named || !tally.quotes.empty()) parts.push_back(describe_tally(tally));
     }
     Finding finding{.gpus = device.gpus, .value = worst.count, .message = join(parts, "; "), .remark = true};
-    finding.rule = worst.xid != 0 ? fmt::format("{}-{}", worst.kind.name, worst.xid) : worst.kind.name;
+    finding.rule = kernel::rule_of(worst.kind, worst.xid);
     if (worst.severity() == Severity::application)
         finding.message = "an application's fault, not the GPU's: " + finding.message;
     if (worst.severity() > Severity::application) {

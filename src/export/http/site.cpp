@@ -31,7 +31,7 @@ std::string history_json(const timeline::History& history, Seconds interval) {
     JsonWriter json;
     json.begin_object().member("schema", 1).member("interval_s", interval.count()).key("times_ms").begin_array();
     for (const WallTime time : history.times()) {
-        json.value(std::chrono::floor<std::chrono::milliseconds>(time.time_since_epoch()).count());
+        json.value(unix_milliseconds(time));
     }
     json.end_array().key("devices").begin_object();
     for (const auto& [id, series] : history.devices()) {

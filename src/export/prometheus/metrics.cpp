@@ -27,7 +27,7 @@ Labels holder_labels(const Gpu& gpu, const std::vector<Label>& holder) {
 }
 
 double unix_seconds(WallTime time) {
-    return static_cast<double>(std::chrono::floor<std::chrono::milliseconds>(time.time_since_epoch()).count()) / 1000;
+    return static_cast<double>(unix_milliseconds(time)) / 1000;
 }
 
 double age_in_seconds(Clock::time_point time) {

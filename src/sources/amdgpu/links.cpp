@@ -127,8 +127,8 @@ std::uint64_t count_linked_devices(const std::vector<PeerLink>& peers) {
     std::set<std::string_view> devices;
     for (const PeerLink& peer : peers) {
         const int weight = peer.weight.value_or(hop);
-        std::string_view id = peer.peer_id;
-        if (peer.kind == LinkKind::xgmi && (weight <= hop || weight % hop != 0)) devices.insert(take_until(id, '/'));
+        if (peer.kind == LinkKind::xgmi && (weight <= hop || weight % hop != 0))
+            devices.insert(device_of(peer.peer_id));
     }
     return devices.size();
 }

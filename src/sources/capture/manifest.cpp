@@ -33,10 +33,7 @@ std::string to_json(const Manifest& manifest) {
     JsonWriter json;
     json.begin_object().member("schema", manifest_schema).member("simulated", manifest.simulated);
     json.member("host", manifest.host);
-    if (manifest.time) {
-        const auto since_epoch = std::chrono::floor<std::chrono::milliseconds>(manifest.time->time_since_epoch());
-        json.member("time_unix_ms", since_epoch.count());
-    }
+    if (manifest.time) json.member("time_unix_ms", unix_milliseconds(*manifest.time));
     json.key("failures").begin_array();
     for (const auto& [key, error] : manifest.failures) {
         json.begin_object().member("access", access_names[static_cast<std::size_t>(key.first)]);
