@@ -75,10 +75,12 @@ std::vector<Device> devices_of(const Snapshot& snapshot, std::span<const int> gp
     std::vector<Device> devices;
     for (const int index : sorted) {
         const Gpu& gpu = snapshot.gpus[index];
-        if (devices.empty() || !gpu.partition || devices.back().gpus.front()->device_id() != gpu.device_id()) {
-            devices.emplace_back();
-        }
-        devices.back().gpus.push_back(&gpu);
+        // The nvidia-smi link numbers GPUs as the caller listed them, so a device's partitions may lie apart.
+        const auto has_sibling = [id = gpu.device_id()](const Device& device) {
+            return device.gpus.front()->device_id() == id;
+        };
+        const auto own = gpu.partition ? std::find_if(devices.rbegin(), devices.rend(), has_sibling) : devices.rend();
+        (own != devices.rend() ? *own : devices.emplace_back()).gpus.push_back(&gpu);
     }
     return devices;
 }

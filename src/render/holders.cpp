@@ -42,7 +42,7 @@ HolderLine process_holder(const ProcessRow& row, const Snapshot& snapshot, const
 
 HolderLine overflow_holder(std::span<const ProcessRow> rows) {
     return holder_text(Line(fmt::format("and {} more with {}: see gpuward ps --gpus {}", rows.size(),
-                                        memory_sum_text(rows), rows.front().use->gpu),
+                                        memory_sum_text(rows), rows.front().gpu->id()),
                             Tone::dim));
 }
 

@@ -6,26 +6,11 @@ import subprocess
 
 import pytest
 from hanging_file import hanging_file
+from smi_link import BARE, cells_of, link_runner
 
 MIB = 1 << 20
-BARE = "--format=csv,noheader,nounits"
 
-
-@pytest.fixture
-def link(gpuward, tmp_path):
-    path = tmp_path / "nvidia-smi"
-    path.symlink_to(gpuward.path)
-
-    def run(root, *words, code=0, prefix=()):
-        done = subprocess.run([*prefix, path, *words], capture_output=True, text=True, timeout=120,
-                              env={**gpuward.environment, "GPUWARD_ROOT": str(root), "TZ": "UTC"})
-        assert done.returncode == code, done.stdout + done.stderr
-        return done
-    return run
-
-
-def cells_of(done):
-    return [line.split(", ") for line in done.stdout.splitlines()]
+link = pytest.fixture(link_runner, name="link")
 
 
 def sample(shared, name):
@@ -46,8 +31,9 @@ def answered_fields(gpuward):
 def test_a_tuners_query_gives_the_truth_on_amd(gpuward, stand_in, link):
     root = stand_in("mi210")
     query = ["--query-gpu=index,utilization.gpu,memory.total,memory.used,memory.free,timestamp", BARE]
-    truth = sorted(json.loads((root / "truth.json").read_text())["gpus"], key=lambda gpu: gpu["pci"])
-    for done in (link(root, *query), gpuward("--root", root, "query", *query)):
+    in_kfd_order = json.loads((root / "truth.json").read_text())["gpus"]
+    in_pci_order = sorted(in_kfd_order, key=lambda gpu: gpu["pci"])
+    for done, truth in (link(root, *query), in_kfd_order), (gpuward("--root", root, "query", *query), in_pci_order):
         assert [list(map(int, row[:5])) for row in cells_of(done)] == [
             [index, gpu["busy_percent"], gpu["vram_total"] // MIB, gpu["vram_used"] // MIB,
              (gpu["vram_total"] - gpu["vram_used"]) // MIB] for index, gpu in enumerate(truth)]
@@ -108,7 +94,7 @@ def test_gpus_are_listed_and_chosen_as_with_the_real_program(simulated, link):
     root = simulated()
     listed = re.findall(r"^GPU (\d): AMD Instinct MI210 \(UUID: (GPU-\w+)\)$", link(root, "-L").stdout, re.M)
     assert [index for index, _ in listed] == list("01234567")
-    for words in (["-i", "5"], ["--id=5"], ["-i", listed[5][1]], ["--id", "00000000:A3:00.0"]):
+    for words in (["-i", "5"], ["--id=5"], ["-i", listed[5][1]], ["--id", "00000000:C3:00.0"]):
         assert link(root, "--query-gpu=index,count", BARE, *words).stdout == "5, 8\n"
     assert link(root, "--query-gpu=index", BARE, "-i", "3,1").stdout == "3\n1\n"
     assert "MI210" in link(root).stdout
@@ -152,4 +138,4 @@ def test_a_hung_gpu_is_given_two_seconds_and_costs_only_its_own_row(simulated, l
     with hanging_file(root / "sys/bus/pci/devices/0000:43:00.0/mem_info_vram_used") as hang:
         done = link(root, "--query-gpu=index,memory.used", BARE, prefix=hang.prefix)
     assert "did not answer within 2 s" in done.stderr
-    assert len(cells_of(done)) == 8 and cells_of(done)[2] == ["2", "[N/A]"] and cells_of(done)[3][1].isdigit()
+    assert len(cells_of(done)) == 8 and cells_of(done)[1] == ["1", "[N/A]"] and cells_of(done)[3][1].isdigit()

@@ -20,7 +20,7 @@ READING_COMMANDS = [
     "gpuward audit --graphics -- true", "gpuward env --gpus all", "gpuward run --gpus all --bind --dry-run -- true",
     "gpuward reap --gpus all --job 999999 --dry-run",  # no process is in that job
     "nvidia-smi", "nvidia-smi -L", "nvidia-smi --query-gpu=name,power.draw,temperature.gpu,clocks.sm --format=csv",
-    f"gcm rocm_monitor {ONE_PUSH}",
+    "nvidia-smi -q", "nvidia-smi topo -m", f"gcm rocm_monitor {ONE_PUSH}",
     "health_checks check-amd-smi c1 nagios -c gpu_num -c clock_freq -c gpu_mem_usage -c running_procs"]
 REACHES_HARDWARE = re.compile(r"hwmon|gpu_metrics|busy_percent|pp_dpm|power_dpm|_link_(speed|width)|pcie_replay|"
                               r"_err_count|aca_|current_\w+_partition|/config")

@@ -140,7 +140,7 @@ def test_a_crowded_gpu_lists_its_largest_processes_and_sums_the_rest(node):
         node.record(pid, {0: pid * MIB})
         node.task(pid)
     text = node.gpuward("--root", node.root).stdout
-    assert " 139 " in text and "and 16 more with 1.7 GiB: see gpuward ps --gpus 0" in text
+    assert " 139 " in text and "and 16 more with 1.7 GiB: see gpuward ps --gpus 0000:03:00.0\n" in text
 
 
 def test_hostile_names_stay_text(node):

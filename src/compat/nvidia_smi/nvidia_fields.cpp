@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cstdlib>
 #include <ctime>
 
 #include "base/rounding.hpp"
+#include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "render/cells.hpp"
 #include "sources/pci/chips.hpp"
@@ -50,7 +52,7 @@ Text text(Row row) {
 
 template <auto member>
 Text count(Row row) {
-    return written(row.gpu->*member, [](std::uint64_t value) { return std::to_string(value); });
+    return written(row.gpu->*member, [](auto value) { return std::to_string(value); });
 }
 
 template <auto member>
@@ -131,11 +133,20 @@ Text uuid(Row row) {
     return as_is(nvidia_uuid(*row.gpu));
 }
 
+Text mebibytes_left(const Gpu::Count& total, const Gpu::Count& used) {
+    return total && used ? mebibytes(*total - std::min(*total, *used)) : std::nullopt;
+}
+
 Text memory_free(Row row) {
     const Gpu& gpu = *row.gpu;
-    if (!is_mig_instance(gpu)) return mebibytes(gpu.memory_free_bytes());
-    if (!total_bytes(gpu) || !used_bytes(gpu)) return std::nullopt;
-    return mebibytes(*total_bytes(gpu) - std::min(*total_bytes(gpu), *used_bytes(gpu)));
+    return is_mig_instance(gpu) ? mebibytes_left(total_bytes(gpu), used_bytes(gpu))
+                                : mebibytes(gpu.memory_free_bytes());
+}
+
+/// That of the sensor which `temperature.gpu` gives.
+Text slowdown_temperature(Row row) {
+    const Gpu& gpu = *row.gpu;
+    return in_whole_units(gpu.temperature_junction_c ? gpu.temperature_junction_limit_c : gpu.temperature_edge_limit_c);
 }
 
 Text compute_mode(Row row) {
@@ -194,6 +205,16 @@ Text process_name(Row row) {
     std::string_view command = *row.process->command;
     const std::string_view program = take_word(command);
     return program.empty() ? row.process->name.value_or("[Not Found]") : std::string(program);
+}
+
+Text process_type(Row row) {
+    return !row.use->graphics ? "C" : row.use->compute ? "C+G" : "G";
+}
+
+/// A MIG device's row stands for all its instances, and a process is on one of them.
+template <auto member>
+Text of_used_instance(Row row) {
+    return count<member>({row.snapshot, &row.snapshot->gpus[row.use->gpu]});
 }
 
 using N = Needs;
@@ -324,6 +345,25 @@ constexpr auto remapped_row_table = std::to_array<NvidiaField>({
     {"remapped_rows.pending", "", "", N::retired_pages, yes_or_no<&Gpu::row_remap_pending>},
     {"remapped_rows.failure", "", "", N::retired_pages, yes_or_no<&Gpu::row_remap_failed>},
 });
+
+// No query has these, so their names are our own.
+constexpr auto long_report_table = std::to_array<NvidiaField>({
+    {"minor_number", "", "", N::board, count<&Gpu::nvidia_minor>},
+    {"part_number", "", "", N::board, text<&Gpu::part_number>},
+    {"pcie.replays", "", "", N::pcie, count<&Gpu::pcie_replays>},
+    {"bar1.total", "", "MiB", N::more_memory, [](Row row) { return mebibytes(row.gpu->visible_memory_total_bytes); }},
+    {"bar1.used", "", "MiB", N::more_memory, [](Row row) { return mebibytes(row.gpu->visible_memory_used_bytes); }},
+    {"bar1.free", "", "MiB", N::more_memory, [](Row row) {
+        return mebibytes_left(row.gpu->visible_memory_total_bytes, row.gpu->visible_memory_used_bytes); }},
+    {"temperature.shutdown", "", "", N::temperature_limits, whole<&Gpu::temperature_shutdown_c>},
+    {"temperature.slowdown", "", "", N::temperature | N::temperature_limits, slowdown_temperature},
+    {"temperature.memory.limit", "", "", N::temperature_limits, whole<&Gpu::temperature_memory_limit_c>},
+    {"voltage", "", "mV", N::fan, [](Row row) {
+        return written(row.gpu->voltage_v, [](double volts) { return fmt::format("{:.3f}", volts * 1000); }); }},
+    {"process.gpu_instance", "", "", N::nothing, of_used_instance<&Gpu::mig_gpu_instance>},
+    {"process.compute_instance", "", "", N::nothing, of_used_instance<&Gpu::mig_compute_instance>},
+    {"process.type", "", "", usual_process_needs, process_type},
+});
 // clang-format on
 
 } // namespace
@@ -335,6 +375,29 @@ std::span<const QuerySubject> query_subjects() {
         {"query-remapped-rows", remapped_row_table},
     };
     return subjects;
+}
+
+const NvidiaField& field_named(std::string_view name) {
+    using Table = std::span<const NvidiaField>;
+    for (const Table table : {Table(gpu_table), Table(app_table), Table(long_report_table)}) {
+        const auto field = std::ranges::find(table, name, &NvidiaField::name);
+        if (field != table.end()) return *field;
+    }
+    std::abort();
+}
+
+std::string plain_value(std::string_view name, const NvidiaRow& row) {
+    const NvidiaField& field = field_named(name);
+    const Text value = field.get(row);
+    if (!value) return std::string(absent_value);
+    return field.unit.empty() ? printable(*value) : fmt::format("{} {}", *value, field.unit);
+}
+
+std::string driver_version_of(const Snapshot& snapshot) {
+    for (const Gpu& gpu : snapshot.gpus) {
+        if (gpu.driver_version) return printable(*gpu.driver_version);
+    }
+    return std::string(absent_value);
 }
 
 bool is_mig_instance(const Gpu& gpu) {

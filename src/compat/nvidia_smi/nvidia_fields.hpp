@@ -16,7 +16,7 @@ struct NvidiaRow {
     const Gpu* gpu = nullptr;
     int index = 0;
     int count = 0;
-    const Process* process = nullptr; // in --query-compute-apps
+    const Process* process = nullptr; // in a list of processes
     const GpuUse* use = nullptr;
 };
 
@@ -36,6 +36,16 @@ struct QuerySubject {
 };
 
 std::span<const QuerySubject> query_subjects();
+
+/// What stands for no value outside the CSV, which has it in brackets.
+constexpr std::string_view absent_value = "N/A";
+
+/// A field of a query, or one that only `-q` shows. The name must be one of those.
+const NvidiaField& field_named(std::string_view name);
+/// Printable, and with its unit; else `absent_value`.
+std::string plain_value(std::string_view name, const NvidiaRow& row);
+/// As the first GPU that answered has it; else `absent_value`.
+std::string driver_version_of(const Snapshot& snapshot);
 
 bool is_mig_instance(const Gpu& gpu);
 /// The device's for a MIG instance.

@@ -70,6 +70,19 @@ std::vector<int> gpus_of(std::span<const NvidiaRow> rows) {
     return indexes;
 }
 
+std::vector<NvidiaRow> process_rows_of(NvidiaRow row) {
+    std::vector<NvidiaRow> rows;
+    for (const Process& process : row.snapshot->processes) {
+        for (const GpuUse& use : process.gpus) {
+            if (!is_row_of(row, row.snapshot->gpus[use.gpu])) continue;
+            row.process = &process;
+            row.use = &use;
+            rows.push_back(row);
+        }
+    }
+    return rows;
+}
+
 std::string nvidia_gpu_list(std::span<const NvidiaRow> rows) {
     const auto shown = [](const Gpu::Text& text) { return printable(text.value_or("[N/A]")); };
     std::string text;
@@ -135,18 +148,13 @@ std::string NvidiaQuery::line_of(const NvidiaRow& row) const {
 
 std::string NvidiaQuery::lines(std::span<const NvidiaRow> gpus) const {
     std::string text;
-    for (NvidiaRow row : gpus) {
+    for (const NvidiaRow& gpu : gpus) {
         if (!lists_processes_) {
-            text += line_of(row);
+            text += line_of(gpu);
             continue;
         }
-        for (const Process& process : row.snapshot->processes) {
-            for (const GpuUse& use : process.gpus) {
-                if (!is_row_of(row, row.snapshot->gpus[use.gpu]) || (use.graphics && !use.compute)) continue;
-                row.process = &process;
-                row.use = &use;
-                text += line_of(row);
-            }
+        for (const NvidiaRow& row : process_rows_of(gpu)) {
+            if (row.use->compute || !row.use->graphics) text += line_of(row);
         }
     }
     return text;

@@ -9,7 +9,7 @@
 
 namespace gpuward::nvidia_smi {
 
-/// The GPUs as nvidia-smi would number them.
+/// In the snapshot's order, counted from 0.
 std::vector<NvidiaRow> nvidia_rows(const Snapshot& snapshot);
 
 /// What `-i` names: indexes, UUIDs, bus ids or serials, separated by commas. Empty if any of them names nothing.
@@ -17,6 +17,9 @@ std::vector<NvidiaRow> nvidia_rows_named(const Snapshot& snapshot, std::string_v
 
 /// Our indexes of their GPUs.
 std::vector<int> gpus_of(std::span<const NvidiaRow> rows);
+
+/// The row once for each process on its GPU.
+std::vector<NvidiaRow> process_rows_of(NvidiaRow row);
 
 /// What `nvidia-smi -L` prints.
 std::string nvidia_gpu_list(std::span<const NvidiaRow> rows);
