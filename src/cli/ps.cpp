@@ -93,6 +93,7 @@ Result<Listing> listing_of(const args::Arguments& arguments) {
 Needs needs_of(const Listing& listing, bool json) {
     Needs needs = usual_process_needs;
     if (listing.usual_fields && !json && !listing.csv) needs |= Needs::process_commands;
+    if (listing.usual_fields && (json || !listing.csv)) needs |= Needs::process_ranks;
     for (const ProcessField* field : listing.fields) needs |= field->needs;
     for (const SortKey& key : listing.order) needs |= key.field->needs;
     return needs;
@@ -127,7 +128,8 @@ std::vector<const ProcessField*> with_chosen(std::vector<const ProcessField*> us
 std::string as_json(const Listing& listing, const Snapshot& snapshot, std::span<const ProcessRow> rows) {
     JsonWriter json = render::begin_document(snapshot);
     json.member("processes_complete", snapshot.processes_complete).key("processes");
-    render::write_processes(json, rows, with_chosen(render::process_fields_read(usual_process_needs), listing));
+    auto usual = render::process_fields_read(usual_process_needs | Needs::process_ranks);
+    render::write_processes(json, rows, with_chosen(std::move(usual), listing));
     return json.end_object().finish();
 }
 
@@ -139,7 +141,10 @@ std::string as_csv(const Listing& listing, std::span<const ProcessRow> rows) {
 std::string as_table(const Listing& listing, const Snapshot& snapshot, std::span<const ProcessRow> rows,
                      Display display) {
     if (!listing.fields.empty() && !display.terminal) display.width = SIZE_MAX; // a script gets what it named, whole
-    return (listing.usual_fields ? render::usual_process_table(snapshot, rows, listing.fields, display)
+    const auto has_rank = [](const ProcessRow& row) { return row.process->rank.value_or(std::nullopt).has_value(); };
+    std::vector<const ProcessField*> extra;
+    if (std::ranges::any_of(rows, has_rank)) extra.push_back(*find_process_field("rank"));
+    return (listing.usual_fields ? render::usual_process_table(snapshot, rows, with_chosen(extra, listing), display)
                                  : render::process_table(rows, listing.fields))
         .text(display, listing.with_heading);
 }

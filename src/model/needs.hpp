@@ -41,6 +41,7 @@ enum class Needs : std::uint64_t {
     graphics_clients = 1ULL << 36,  // costly: walks every process's descriptors
     process_occupancy = 1ULL << 37, // costly: reads registers
     process_heirs = 1ULL << 38, // costly: children that keep a dead parent's memory, on GPUs that are asked for by id
+    process_ranks = 1ULL << 39, // from environments, of which nothing else is kept
 
     boot = 1ULL << 48,
     kernel_events = 1ULL << 49,
@@ -73,6 +74,8 @@ constexpr bool wants_any(Needs all, Needs some) {
 constexpr Needs all_gpu_needs = static_cast<Needs>(static_cast<std::uint64_t>(Needs::process_memory) - 1);
 constexpr Needs compute_process_needs = Needs::process_memory | Needs::process_queues | Needs::process_identity;
 constexpr Needs usual_process_needs = compute_process_needs | Needs::graphics_clients;
-constexpr Needs all_process_needs = usual_process_needs | Needs::process_commands | Needs::process_occupancy;
+/// These are read from a process's own memory, which hangs while it is stuck in a driver.
+constexpr Needs process_detail_needs = Needs::process_commands | Needs::process_ranks;
+constexpr Needs all_process_needs = usual_process_needs | process_detail_needs | Needs::process_occupancy;
 
 } // namespace gpuward

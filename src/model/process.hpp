@@ -38,6 +38,7 @@ struct ProcessNumbers {
     std::uint32_t pasid = 0;       // 0 where the driver gives none
     Reading<std::uint32_t> uid;
     Reading<int> parent_pid;
+    Reading<std::optional<int>> rank;   // its own claim; it holds nothing where no launcher gave one
     Reading<char> state;                // R, S, D, Z
     Reading<std::uint64_t> start_ticks; // with the PID, it names one process for a whole boot
     Reading<double> age_s;

@@ -69,6 +69,13 @@ Value job_source(RowRef row) {
     return std::string(owner.job_from_environment ? "environment" : "cgroup");
 }
 
+Value rank(RowRef row) {
+    const auto& reading = row.process->rank;
+    if (!reading) return reading.reason();
+    const std::optional<int> number = *reading;
+    return number ? Value(std::int64_t{*number}) : none();
+}
+
 Value cpu_percent(RowRef row) {
     const Process& process = *row.process;
     if (!process.cpu_time_s) return process.cpu_time_s.reason();
@@ -108,6 +115,7 @@ constexpr auto table = std::to_array<ProcessField>({
     {"name", "NAME", "", whole, who, "The kernel's short name for it (comm)", of_process<&Process::name>},
     {"command", "COMMAND", "", whole, Needs::process_commands, "Its command line; read only when asked for",
      of_process<&Process::command>},
+    {"rank", "RANK", "", whole, Needs::process_ranks, "Its rank in its job, as its launcher's variables give it", rank},
     {"uid", "UID", "", whole, who, "Its user's number", of_process<&Process::uid>},
     {"user", "USER", "", whole, who, "Its user's name", of_process<&Process::user>},
     {"state", "STATE", "", whole, who, "R running, S sleeping, D in the kernel, T stopped, Z ended",

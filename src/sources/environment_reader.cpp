@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "os/task_pool.hpp"
 
 namespace gpuward::sources {
@@ -16,6 +17,12 @@ std::string_view whole_entries(std::string_view head) {
     if (head.size() < os::kernel_file_limit) return head;
     const std::size_t last_end = head.rfind('\0');
     return last_end == std::string_view::npos ? std::string_view() : head.substr(0, last_end + 1);
+}
+
+bool looks_overwritten(std::string_view entries) {
+    if (entries.ends_with('\0')) entries.remove_suffix(1);
+    const auto each = split(entries, '\0');
+    return each.empty() || !contains(each.front(), "=") || each.back().empty();
 }
 
 os::Io<std::string> read_environment_file(const os::Folder& folder, std::string_view path) {

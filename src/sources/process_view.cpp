@@ -13,13 +13,6 @@
 namespace gpuward::sources {
 namespace {
 
-/// Whether a program that sets its own title has written over the entries.
-bool looks_overwritten(std::string_view entries) {
-    if (entries.ends_with('\0')) entries.remove_suffix(1);
-    const auto each = split(entries, '\0');
-    return each.empty() || !contains(each.front(), "=") || each.back().empty();
-}
-
 Result<Environment> read_gpu_variables(const os::Folder& root, int pid) {
     const auto entries = read_environment_file(root, fmt::format("proc/{}/environ", pid));
     if (!entries && os::missing_for(entries.error()) == Missing::denied)

@@ -1,25 +1,10 @@
 #include "actions/audit/process_finder.hpp"
 
-#include <limits>
 #include <set>
 
-#include "base/text.hpp"
+#include "model/process_rank.hpp"
 
 namespace gpuward::audit {
-namespace {
-
-/// The rank that torchrun, Paddle, MPI or Slurm gave it. The innermost launcher's comes first.
-std::optional<int> rank_in(const Environment& environment) {
-    for (const std::string_view name :
-         {"RANK", "PADDLE_TRAINER_ID", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID",
-          "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
-        const auto rank = parse_unsigned(find_variable(environment, name).value_or(""));
-        if (rank && *rank <= std::numeric_limits<int>::max()) return static_cast<int>(*rank);
-    }
-    return std::nullopt;
-}
-
-} // namespace
 
 ProcessFinder::ProcessFinder(sources::Descendants descendants, os::Folder root, Seconds read_timeout,
                              const Snapshot& at_start)
@@ -61,7 +46,7 @@ std::optional<FoundProcess> ProcessFinder::recognise(const Snapshot& snapshot, P
             AuditedProcess audited{key, process.pid, process.local_pid};
             if (*is_audited) {
                 if (!environments_) environments_.emplace(root_, read_timeout_);
-                audited.rank = rank_in(environments_->of(*in_proc));
+                audited.rank = rank_in(environments_->of(*in_proc)).value_or(std::nullopt);
             }
             known = known_.insert_or_assign(key.pid_only(), KnownProcess{std::move(audited), *is_audited}).first;
             matched_by_pasid_ = matched_by_pasid_ || (!snapshot.host_pids_visible && process.pid);

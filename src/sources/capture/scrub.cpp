@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "kernel/gpu_faults.hpp"
+#include "model/process_rank.hpp"
 #include "sources/environment_reader.hpp"
 #include "sources/pci/chips.hpp"
 #include "visibility/variables.hpp"
@@ -39,6 +40,7 @@ std::string scrub_environment(std::string_view entries) {
         if (const auto number = parse_unsigned(find_variable(whole, name).value_or("")))
             kept.emplace(name, std::to_string(*number));
     }
+    if (const auto rank = rank_in(whole).value_or(std::nullopt)) kept.emplace("RANK", std::to_string(*rank));
     if (!whole.empty()) kept.emplace("GPUWARD_SCRUBBED", "1"); // an empty one would read as overwritten
     std::string text;
     for (const auto& [name, value] : kept) text += name + '=' + value + '\0';

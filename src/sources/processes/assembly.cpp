@@ -72,7 +72,7 @@ private:
     }
 
     Identity identity_of(int pid) const {
-        if (!wants_any(needs_, Needs::process_identity | Needs::process_commands)) {
+        if (!wants_any(needs_, Needs::process_identity | process_detail_needs)) {
             Identity unasked = Identity::unknown(Missing::unsupported);
             if (evidence_.shows_our_pids) unasked.local_pid = pid;
             return unasked;

@@ -7,7 +7,9 @@
 #include "base/text.hpp"
 #include "kernel/cgroup.hpp"
 #include "kernel/proc_stat.hpp"
+#include "model/process_rank.hpp"
 #include "model/workload.hpp"
+#include "sources/environment_reader.hpp"
 #include "sources/processes/slurm_job.hpp"
 
 namespace gpuward::sources {
@@ -89,7 +91,7 @@ std::optional<int> pid_in_our_namespace(const ProcView& view, const os::Folder& 
 bool still_describes(const Identity& earlier, const kernel::ProcStat& stat, Needs needs) {
     const bool was_read_whole = earlier.uid && !earlier.owner.unknown;
     return was_read_whole && earlier.start_ticks == Reading(stat.start_ticks) && earlier.name == Reading(stat.name) &&
-           (wants_any(earlier.needs, Needs::process_commands) || !wants_any(needs, Needs::process_commands));
+           without(needs & process_detail_needs, earlier.needs) == Needs::nothing;
 }
 
 Reading<std::string> read_command(const os::Folder& process) {
@@ -101,12 +103,23 @@ Reading<std::string> read_command(const os::Folder& process) {
     return std::move(*text);
 }
 
+Reading<std::optional<int>> read_rank(const os::Folder& proc, int pid, const Identity& identity) {
+    if (identity.alive == false) return Missing::gone;
+    const auto entries = read_environment_file(proc, fmt::format("{}/environ", pid));
+    if (!entries) return os::missing_for(entries.error());
+    const auto rank = rank_in(parse_environment(*entries));
+    // A title can have taken the place of the variable, so its absence then says nothing.
+    if (!rank.value_or(std::nullopt) && !entries->empty() && looks_overwritten(*entries)) return Missing::invalid;
+    return rank;
+}
+
 } // namespace
 
 Identity Identity::unknown(Missing reason) {
     Identity identity;
     identity.uid = reason;
     identity.parent_pid = reason;
+    identity.rank = reason;
     identity.state = reason;
     identity.start_ticks = identity.resident_bytes = reason;
     identity.age_s = identity.cpu_time_s = reason;
@@ -123,7 +136,9 @@ Identity read_identity(const ProcView& view, int pid, const Reading<double>& upt
         if (stat && still_describes(*earlier, *stat, needs)) {
             Identity identity = *earlier;
             take_stat(identity, *stat, uptime_s);
+            identity.needs = without(identity.needs, without(process_detail_needs, needs));
             if (!wants_any(needs, Needs::process_commands)) identity.command = Missing::unsupported;
+            if (!wants_any(needs, Needs::process_ranks)) identity.rank = Missing::unsupported;
             return identity;
         }
     }
@@ -151,6 +166,7 @@ Identity read_identity(const ProcView& view, int pid, const Reading<double>& upt
     identity.uid = status.reason();
     identity.owner.unknown = cgroup.reason();
     identity.command = wants_any(needs, Needs::process_commands) ? Missing::timeout : Missing::unsupported;
+    identity.rank = wants_any(needs, Needs::process_ranks) ? Missing::timeout : Missing::unsupported;
     if (stat) take_stat(identity, *stat, uptime_s);
     if (status) take_status(identity, *status);
     if (cgroup) {
@@ -158,7 +174,7 @@ Identity read_identity(const ProcView& view, int pid, const Reading<double>& upt
         look_inside_containers(identity, *view.folder, cgroup_text);
     }
     identity.local_pid = pid_in_our_namespace(view, *process, pid, identity);
-    identity.lacks_details = wants_any(needs, Needs::process_commands) || lacks_slurm_job(identity.owner);
+    identity.lacks_details = wants_any(needs, process_detail_needs) || lacks_slurm_job(identity.owner);
     identity.needs = needs;
     identity.read_at = Clock::now();
     return identity;
@@ -170,6 +186,7 @@ void read_details(const ProcView& view, int pid, Identity& identity) {
         const auto process = view.folder->open(std::to_string(pid));
         identity.command = process ? read_command(*process) : Missing::gone;
     }
+    if (wants_any(identity.needs, Needs::process_ranks)) identity.rank = read_rank(*view.folder, pid, identity);
     if (lacks_slurm_job(identity.owner)) fill_in_slurm_job(*view.folder, pid, identity);
 }
 

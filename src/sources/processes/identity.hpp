@@ -22,8 +22,8 @@ struct Identity : Process {
 Identity read_identity(const ProcView& view, int pid, const Reading<double>& uptime_s, Needs needs,
                        const Identity* earlier);
 
-/// Adds the command line and, where the cgroup lacks it, the job. Both are read from the process's own memory, which
-/// hangs while a thread is stuck in a driver with that memory locked.
+/// Adds the command line, the rank and, where the cgroup lacks it, the job. All are read from the process's own memory,
+/// which hangs while a thread is stuck in a driver with that memory locked.
 void read_details(const ProcView& view, int pid, Identity& identity);
 
 } // namespace gpuward::sources

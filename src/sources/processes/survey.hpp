@@ -27,7 +27,7 @@ public:
     Survey(const Request& request, std::shared_ptr<UserNames> names, std::shared_ptr<const ProcessCache> earlier);
 
     bool wants(Needs some) const { return wants_any(needs, some); }
-    bool wants_identity() const { return wants(Needs::process_identity | Needs::process_commands); }
+    bool wants_identity() const { return wants(Needs::process_identity | process_detail_needs); }
     /// Whether something that was cached at that time may still be used.
     bool is_recent(Clock::time_point time) const { return began - time < cache_lifetime; }
 
