@@ -17,6 +17,7 @@ namespace gpuward::cli::audit_cli {
 constexpr args::Option options[] = {
     {"pid", 'p', "PID", "follow a running process and its descendants, until it ends or you press Ctrl-C"},
     {"max-procs-per-gpu", 0, "N", "assert that no GPU ever has more than N of its processes"},
+    {"expect-gpus", 0, "N", "assert that it uses exactly N GPUs in the course of its run"},
     {"only-gpus", 0, "SELECTORS", "assert that it uses no GPU but these"},
     {"max-memory", 0, "SIZE", "assert that its processes together never hold more than this on any one GPU"},
     {"on-unknown", 0, "fail|skip", "where an assertion cannot be decided: exit 121 (the default), or go on"},
@@ -29,6 +30,7 @@ constexpr args::Option options[] = {
 constexpr args::Example examples[] = {
     {"gpuward audit -- python train.py", "which GPUs it used, and its peak memory"},
     {"gpuward audit --max-procs-per-gpu 1 -- torchrun --nproc-per-node 8 t.py", "fail if a rank strays"},
+    {"gpuward audit --expect-gpus 1 -- pytest tests/gpu", "fail if the tests fell back to the CPU"},
     {"gpuward audit --output peak.json -- python step.py --batch 64", "for a tuner to read"},
     {"gpuward audit --pid 4242 --log samples.csv", "follow a job that is already running"},
 };
@@ -36,10 +38,12 @@ constexpr args::Example examples[] = {
 Result<audit::AuditRequest> request_from(const Context& context, const args::Arguments& arguments) {
     const auto pid = arguments.integer("pid", 1, INT_MAX);
     const auto most_processes = arguments.integer("max-procs-per-gpu", 0, INT_MAX);
+    const auto expected_gpus = arguments.integer("expect-gpus", 0, INT_MAX);
     const auto most_memory = arguments.size("max-memory");
     const auto interval = arguments.duration("interval");
     if (!pid) return pass_on(pid);
     if (!most_processes) return pass_on(most_processes);
+    if (!expected_gpus) return pass_on(expected_gpus);
     if (!most_memory) return pass_on(most_memory);
     if (!interval) return pass_on(interval);
     if (pid->has_value() != arguments.operands.empty()) {
@@ -47,7 +51,8 @@ Result<audit::AuditRequest> request_from(const Context& context, const args::Arg
     }
 
     audit::AuditRequest request{.command = arguments.operands, .pid = *pid};
-    request.assertions = {.max_procs_per_gpu = *most_processes, .max_memory_bytes = *most_memory};
+    request.assertions = {
+        .max_procs_per_gpu = *most_processes, .max_memory_bytes = *most_memory, .expected_gpus = *expected_gpus};
     request.assertions.only_gpus = join(arguments.all("only-gpus"), ",");
     request.skip_unknown = arguments.text("on-unknown") == "skip";
     request.graphics = arguments.has("graphics");

@@ -359,6 +359,13 @@ class TestConclusions:
         text = run("true", uses={3: GIB}, ROCR_VISIBLE_DEVICES=node.gpus[3]["uuid"])
         assert text.splitlines()[2].split()[:2] == ["3", "hip:0"]
 
+    def test_a_broken_assertion_has_the_callers_number_without_the_table(self, gpuward, node, tmp_path):
+        node.record(self.OWN_PID, {3: GIB}).rename(tmp_path / "own")
+        done = gpuward("--root", node.root, "audit", "-i", "20ms", "--log=log", "--output=report", "--max-memory=1M",
+                       "--", "sh", "-c", self.ARRIVE, cwd=tmp_path, code=120,
+                       env={"RECORDS": str(node.records), "ROCR_VISIBLE_DEVICES": node.gpus[3]["uuid"]})
+        assert "GPU 3 as hip:0 (PyTorch's cuda:0)" in done.stderr and "GPU 3 held 1.0 GiB" in done.stderr
+
 
 class TestAsIfStartedDirectly:
     @pytest.mark.parametrize("command, code", [
@@ -391,7 +398,7 @@ class TestAsIfStartedDirectly:
 
 @pytest.mark.parametrize("options, words", [
     ("--only-gpus 9", "the GPUs are 0"), ("--max-memory lots", "max-memory"), ("--interval 0", "10ms"),
-    ("--log /no/such/file", "/no/such/file"), ("--pid 1", "either")])
+    ("--log /no/such/file", "/no/such/file"), ("--pid 1", "either"), ("--expect-gpus all", "expect-gpus")])
 def test_a_bad_request_is_refused_before_the_command_runs(gpuward, options, words):
     done = gpuward("demo", "audit", *options.split(), "--", "echo", "ran", code=125)
     assert words in done.stderr and done.stdout == ""
@@ -408,3 +415,29 @@ def test_a_report_that_cannot_be_saved_is_shown(gpuward):
 def test_nothing_is_asserted_of_a_command_that_was_never_on_a_gpu(audit, options, code):
     _, done = audit(options, ["true"], code=code)
     assert ("never seen on a GPU" in done.stderr) == ("max-memory" in options or code == 121)
+
+
+class TestExpectGpus:
+    TOGETHER = [APART[0], APART[0]]
+
+    @pytest.mark.parametrize("count, phase, gpus, words", [
+        (2, APART, [], ""), (2, TOGETHER, [0], "used 1 GPU: GPU 0"), (1, APART, [0, 1], "used 2 GPUs: GPUs 0,1")])
+    def test_it_counts_only_the_commands_gpus(self, audit, node, count, phase, gpus, words):
+        with subprocess.Popen(["sleep", "600"]) as stranger:
+            node.record(stranger.pid, {5: GIB})
+            try:
+                report, done = audit(f"--expect-gpus {count}", audit.job(phase), code=120 if words else 0)
+            finally:
+                stranger.kill()
+        (result,) = report["assertions"]
+        assert (result["name"], result["gpus"]) == ("expect-gpus", gpus) and words in done.stderr
+
+    @pytest.mark.parametrize("options, code", [("1", 120), ("1 --on-unknown skip", 120), ("0", 0)])
+    def test_a_command_that_fell_back_to_the_cpu_fails(self, audit, options, code):
+        _, done = audit(f"--expect-gpus {options}", ["true"], code=code)
+        assert ("fail: --expect-gpus 1: the command was never seen on a GPU" in done.stderr) == bool(code)
+
+    @pytest.mark.parametrize("count", [0, 1])
+    def test_nothing_is_decided_without_the_drivers_list(self, audit, node, count):
+        shutil.rmtree(node.records)
+        assert "cannot tell" in audit(f"--expect-gpus {count}", ["true"], code=121)[1].stderr

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "visibility/machine.hpp"
 
 namespace gpuward::audit {
 namespace {
@@ -73,6 +74,24 @@ AssertionFinding judge_memory(std::uint64_t limit, const Peaks& peaks) {
     return result;
 }
 
+AssertionFinding judge_gpu_count(std::size_t expected, const Peaks& peaks) {
+    AssertionFinding result{{.check = "expect-gpus", .limit = expected}, std::to_string(expected)};
+    const std::size_t used = peaks.gpus().size();
+    if (used == expected) return result;
+    result.verdict = Verdict::fail;
+    result.rests_on_absence = used < expected;
+    std::map<int, std::string> by_index;
+    for (const auto& [id, gpu] : peaks.gpus()) by_index.emplace(gpu.index, id);
+    for (const auto& [index, id] : by_index) {
+        result.gpus.push_back(index);
+        result.ids.push_back(id);
+    }
+    result.message =
+        used == 0 ? "the command was never seen on a GPU"
+                  : fmt::format("the command used {}: {}", counted(used, "GPU"), visibility::gpus_text(result.gpus));
+    return result;
+}
+
 } // namespace
 
 std::string describe(const AuditedProcess& audited) {
@@ -87,6 +106,7 @@ std::vector<AssertionFinding> judge(const Assertions& assertions, const Peaks& p
     if (assertions.max_procs_per_gpu) results.push_back(judge_process_count(*assertions.max_procs_per_gpu, peaks));
     if (assertions.only_gpu_ids) results.push_back(judge_gpus_used(assertions, peaks));
     if (assertions.max_memory_bytes) results.push_back(judge_memory(*assertions.max_memory_bytes, peaks));
+    if (assertions.expected_gpus) results.push_back(judge_gpu_count(*assertions.expected_gpus, peaks));
     return results;
 }
 

@@ -75,7 +75,7 @@ public:
         if (request_.pid && report.method == Method::new_processes && had_unmatched_at_start_) {
             doubt("processes were on the GPUs before the audit began, and their host PIDs cannot be matched here");
         }
-        withdraw_unsure_passes(report);
+        withdraw_unsure_verdicts(report);
         return {std::move(report), log_failure_};
     }
 
@@ -133,18 +133,23 @@ private:
         std::erase_if(all_found, [](const FoundProcess& found) { return found.process->gpus.empty(); });
     }
 
-    /// What could not be seen might have broken an assertion, so none passes.
-    void withdraw_unsure_passes(AuditReport& report) const {
+    /// What could not be seen might have broken an assertion, so none passes. Nor does one fail for want of it.
+    void withdraw_unsure_verdicts(AuditReport& report) const {
         const auto at_worst = judge(request_.assertions, possible_);
         for (std::size_t each = 0; each < report.assertions.size(); ++each) {
             AssertionFinding& result = report.assertions[each];
-            if (result.verdict == Verdict::pass && !doubt_.empty()) {
+            if ((result.verdict == Verdict::pass || result.rests_on_absence) && !doubt_.empty()) {
                 result.verdict = Verdict::unknown;
                 result.message = doubt_;
             }
             const bool may_be_broken = report.method == Method::process_tree && at_worst[each].verdict == Verdict::fail;
             if (result.verdict == Verdict::pass && may_be_broken) {
                 result = at_worst[each];
+                result.verdict = Verdict::unknown;
+                result.message = "a new process could not be traced to its parents: " + result.message;
+            }
+            const bool may_be_met = !at_worst[each].rests_on_absence;
+            if (result.verdict == Verdict::fail && result.rests_on_absence && may_be_met) {
                 result.verdict = Verdict::unknown;
                 result.message = "a new process could not be traced to its parents: " + result.message;
             }

@@ -20,6 +20,7 @@ struct Assertions {
     std::optional<std::vector<std::string>> only_gpu_ids;
     std::string only_gpus; // as typed
     std::optional<std::uint64_t> max_memory_bytes;
+    std::optional<std::size_t> expected_gpus;
 };
 
 /// How the command's processes were told from the rest.
@@ -75,6 +76,7 @@ struct GpuReport {
 struct AssertionFinding : Finding {
     std::string limit_text{};                // the option's value, which need not be a number
     std::vector<AuditedProcess> processes{}; // those that broke it
+    bool rests_on_absence = false;           // it failed for what was not seen, so a blind spot may be the cause
 };
 
 struct AuditReport {

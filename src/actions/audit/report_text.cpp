@@ -1,3 +1,5 @@
+#include <set>
+
 #include "actions/audit/report.hpp"
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
@@ -103,23 +105,29 @@ std::string method_lines(const AuditReport& report) {
            "that were not there at the start, whoever started them.\n";
 }
 
-/// A GPU that the command never reached has no row to give its other number.
-std::string other_numbers(const AuditReport& report, const Display& display) {
+/// The command's own numbers for the GPUs with these ids.
+std::string numbers_line(const AuditReport& report, const std::set<std::string>& ids, const Display& display) {
     std::vector<std::string> numbers;
     for (const VisibleGpu& gpu : report.visible) {
-        const auto is_about_it = [&](const Conclusion& one) { return std::ranges::count(one.ids, gpu.id) > 0; };
         const auto name = runtime_name(gpu);
-        if (name && std::ranges::count(report.gpus, gpu.id, &GpuReport::id) == 0 &&
-            std::ranges::any_of(report.conclusions, is_about_it))
-            numbers.push_back(fmt::format("GPU {} as {}", gpu.index, *name));
+        if (!name || !ids.contains(gpu.id)) continue;
+        const std::string in_pytorch =
+            gpu.hip_index && !gpu.cuda_index ? fmt::format(" (PyTorch's cuda:{})", *gpu.hip_index) : "";
+        numbers.push_back(fmt::format("GPU {} as {}{}", gpu.index, *name, numbers.empty() ? in_pytorch : ""));
     }
     return numbers.empty() ? "" : render::paragraph("The command sees " + join(numbers, ", ") + ".", 0, display) + "\n";
 }
 
 std::string closing_lines(const AuditReport& report, const Display& display) {
-    if (!report.conclusions.empty())
-        return other_numbers(report, display) +
+    if (!report.conclusions.empty()) {
+        // A GPU that the command never reached has no row to give its other number.
+        std::set<std::string> ids;
+        for (const Conclusion& conclusion : report.conclusions)
+            ids.insert(conclusion.ids.begin(), conclusion.ids.end());
+        for (const GpuReport& gpu : report.gpus) ids.erase(gpu.id);
+        return numbers_line(report, ids, display) +
                render::text_of(render::conclusion_lines(report.conclusions, display), display);
+    }
     if (!report.has_failed()) return {};
     const std::string caveat = report.blind_spots.empty() ? "" : ", but " + join(report.blind_spots, ", and ");
     return render::paragraph("The GPUs give no cause for the failure" + caveat + ".", 0, display) + "\n";
@@ -147,10 +155,13 @@ std::string report_text(const AuditReport& report, const Display& display) {
 
 std::string unmet_assertions_text(const AuditReport& report, const Display& display) {
     std::string text;
+    std::set<std::string> ids;
     for (const AssertionFinding& result : report.assertions) {
-        if (result.verdict != Verdict::pass) text += verdict_line(result, display);
+        if (result.verdict == Verdict::pass) continue;
+        text += verdict_line(result, display);
+        ids.insert(result.ids.begin(), result.ids.end());
     }
-    return text.empty() ? text : method_lines(report) + text;
+    return text.empty() ? text : method_lines(report) + numbers_line(report, ids, display) + text;
 }
 
 } // namespace gpuward::audit
