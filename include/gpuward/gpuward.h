@@ -45,7 +45,9 @@ typedef struct gpuward_value {
 enum {
     GPUWARD_PROCESSES = 1,        /* compute processes */
     GPUWARD_GRAPHICS_CLIENTS = 2, /* and graphics or video clients, which costs a walk over all of /proc */
-    GPUWARD_COMMAND_LINES = 4     /* and their command lines */
+    GPUWARD_COMMAND_LINES = 4,    /* and their command lines */
+    GPUWARD_RANKS = 8,            /* and their ranks */
+    GPUWARD_OCCUPANCY = 16        /* and their `cu_occupancy`, which makes the driver read registers */
 };
 
 /* For gpuward_check_json: adds the checks for GPUs that should be empty, as `check --idle` does. */
@@ -84,6 +86,8 @@ gpuward_status gpuward_process_field(const gpuward_snapshot* snapshot, int gpu, 
                                      gpuward_value* value);
 /* 0 where some processes could be hidden from the caller. */
 int gpuward_processes_complete(const gpuward_snapshot* snapshot);
+/* 0 where a compute process of the caller's own PID namespace could be hidden. */
+int gpuward_own_processes_complete(const gpuward_snapshot* snapshot);
 /* 0 inside a PID namespace, where the driver's PIDs are not the caller's. */
 int gpuward_host_pids_visible(const gpuward_snapshot* snapshot);
 

@@ -5,7 +5,7 @@ for, give its index, a selector such as "hip:0", a `Gpu`, or a list of those. An
 """
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Iterable
 
 from ._library import Error
 from ._node import GpuNames, Node, Time, default_node
@@ -17,14 +17,14 @@ __all__ = ["Error", "Finding", "Gpu", "GpuUse", "Lease", "Node", "PeakMemory", "
            "check", "gpu_for_hip_index", "gpus", "history", "job", "peak_memory", "processes", "snapshot", "visible"]
 
 
-def gpus(*fields: str) -> list[Gpu]:
-    """Every GPU, in PCI order. Naming fields, as `gpuward query --list` has them, reads only those."""
-    return default_node().gpus(*fields)
+def gpus(*fields: str, only: GpuNames | None = None) -> list[Gpu]:
+    """Every GPU in PCI order, or `only` some. Naming fields, as `gpuward query --list` has them, reads only those."""
+    return default_node().gpus(*fields, only=only)
 
 
-def processes(gpu: GpuNames | None = None) -> list[Process]:
-    """The processes that hold memory or a queue on this GPU, or on any."""
-    return default_node().processes(gpu)
+def processes(gpu: GpuNames | None = None, *, extra: Iterable[str] = ()) -> list[Process]:
+    """The processes that hold memory or a queue on this GPU, or on any. `extra` reads "command" or "cu_occupancy"."""
+    return default_node().processes(gpu, extra=extra)
 
 
 def snapshot() -> Snapshot:

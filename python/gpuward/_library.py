@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 PROCESSES, GRAPHICS_CLIENTS = 1, 2
+FLAG_OF_PROCESS_FIELD = {"command": 4, "rank": 8, "cu_occupancy": 16}
 CHECK_IDLE = 1
 _BAD_ARGUMENT = 2
 _NAME = "libgpuward.so.1"
@@ -29,6 +30,7 @@ _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
     "snapshot_take": (c_int, [c_void_p, c_char_p, c_uint, _OUT]),
     "snapshot_free": (None, [c_void_p]),
     "select": (c_int, [c_void_p, c_char_p, POINTER(c_int), c_size_t, POINTER(c_size_t)]),
+    "own_processes_complete": (c_int, [c_void_p]),
     "host_pids_visible": (c_int, [c_void_p]),
     "snapshot_json": (c_int, [c_void_p, _OUT]),
     "visible_json": (c_int, [c_void_p, c_int, _OUT]),
@@ -44,7 +46,7 @@ class Error(Exception):
 
 
 class BadArgument(Error, ValueError):
-    """An unknown field or check, or a selector that names no GPU."""
+    """An unknown field or check, a selector that names no GPU, or an argument of the wrong kind."""
 
 
 @functools.lru_cache(maxsize=None)

@@ -2,9 +2,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
-from ._library import BadArgument
+from ._library import FLAG_OF_PROCESS_FIELD, BadArgument
 
 
 class Record:
@@ -15,7 +16,13 @@ class Record:
         self._values = values
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"{type(self).__name__} has no field {name!r}, or it was not among those read")
+        raise AttributeError(self._lacks(name))
+
+    @classmethod
+    def _lacks(cls, name: str) -> str:
+        if name in FLAG_OF_PROCESS_FIELD and name in cls.__annotations__:
+            return f"{name!r} was not read; ask for it, as in gpuward.processes(extra={name!r})"
+        return f"{cls.__name__} has no field {name!r}, or it was not among those read"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, type(self)) and self._values == other._values
@@ -28,7 +35,18 @@ class Record:
         return dict(self._values)
 
 
-class Gpu(Record):
+class Readings(Record):
+    """A record whose fields can be unknown."""
+
+    def why_missing(self, field: str) -> str | None:
+        """unsupported, denied, asleep, resetting, timeout, invalid or gone; None where the field is known."""
+        if field not in self._values:
+            raise BadArgument(self._lacks(field))
+        reasons: dict[str, str] = self._values["missing"]
+        return reasons.get(field)
+
+
+class Gpu(Readings):
     index: int
     id: str
     vendor: str
@@ -46,26 +64,22 @@ class Gpu(Record):
     def __hash__(self) -> int:
         return hash(self.id)
 
-    def why_missing(self, field: str) -> str | None:
-        """unsupported, denied, asleep, resetting, timeout, invalid or gone; None where the field has a value."""
-        if field not in self._values:
-            raise BadArgument(f"Gpu has no field {field!r}, or it was not among those read")
-        reasons: dict[str, str] = self._values["missing"]
-        return reasons.get(field)
 
-
-class GpuUse(Record):
+class GpuUse(Readings):
     index: int
     memory_bytes: int | None
     queues: int | None
+    cu_occupancy: int | None
     stray: bool
 
 
-class Process(Record):
+class Process(Readings):
     pid: int | None
     local_pid: int | None
     name: str | None
     user: str | None
+    command: str | None
+    rank: int | None
     slurm_job: str | None
     container_id: str | None
     gpus: list[GpuUse]
@@ -76,7 +90,7 @@ class Process(Record):
 
     def on(self, gpu: int | Gpu) -> GpuUse | None:
         """What it holds on that GPU, which is an index or a `Gpu`."""
-        if isinstance(gpu, str):
+        if not isinstance(gpu, (Integral, int, Gpu)):
             raise BadArgument(f"on() takes an index or a Gpu, such as gpuward.gpu_for_hip_index(0), and not {gpu!r}")
         index = gpu.index if isinstance(gpu, Gpu) else gpu
         return next((use for use in self.gpus if use.index == index), None)
@@ -120,7 +134,7 @@ class Report(Record):
         return [result for result in self.results if result.verdict not in ("pass", "skip")]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Snapshot:
     time: str
     gpus: list[Gpu]
@@ -129,3 +143,9 @@ class Snapshot:
     host_pids_visible: bool
     errors: list[str]
     leases: list[Lease]
+    own_processes_complete: bool = False  # no compute process of the caller's PID namespace could be hidden
+
+    def __repr__(self) -> str:
+        # Its lists would print as tables, which do not fit inside a line.
+        shown = (f"{name}={list(value) if isinstance(value, list) else value!r}" for name, value in vars(self).items())
+        return f"Snapshot({', '.join(shown)})"

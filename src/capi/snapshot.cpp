@@ -60,7 +60,8 @@ struct gpuward_snapshot {
 };
 
 static Result<Needs> snapshot_needs(const char* fields, unsigned flags) {
-    constexpr unsigned known_flags = GPUWARD_PROCESSES | GPUWARD_GRAPHICS_CLIENTS | GPUWARD_COMMAND_LINES;
+    constexpr unsigned known_flags =
+        GPUWARD_PROCESSES | GPUWARD_GRAPHICS_CLIENTS | GPUWARD_COMMAND_LINES | GPUWARD_RANKS | GPUWARD_OCCUPANCY;
     if ((flags & ~known_flags) != 0) return fail_usage("unknown flags {:#x}", flags & ~known_flags);
     Needs needs = fields == nullptr ? all_gpu_needs | Needs::leases : Needs::leases;
     for (const std::string_view name : split(fields != nullptr ? fields : "", ',')) {
@@ -71,6 +72,8 @@ static Result<Needs> snapshot_needs(const char* fields, unsigned flags) {
     if (flags != 0) needs |= compute_process_needs;
     if ((flags & GPUWARD_GRAPHICS_CLIENTS) != 0) needs |= Needs::graphics_clients;
     if ((flags & GPUWARD_COMMAND_LINES) != 0) needs |= Needs::process_commands;
+    if ((flags & GPUWARD_RANKS) != 0) needs |= Needs::process_ranks;
+    if ((flags & GPUWARD_OCCUPANCY) != 0) needs |= Needs::process_occupancy;
     return needs;
 }
 
@@ -142,6 +145,11 @@ gpuward_status gpuward_process_field(const gpuward_snapshot* snapshot, int gpu, 
 
 int gpuward_processes_complete(const gpuward_snapshot* snapshot) {
     return snapshot != nullptr && snapshot->rows_of(GPUWARD_ALL_GPUS) && snapshot->data.processes_complete ? 1 : 0;
+}
+
+int gpuward_own_processes_complete(const gpuward_snapshot* snapshot) {
+    if (snapshot == nullptr || !snapshot->rows_of(GPUWARD_ALL_GPUS)) return 0;
+    return snapshot->data.compute_processes_complete || snapshot->data.own_namespace_complete ? 1 : 0;
 }
 
 int gpuward_host_pids_visible(const gpuward_snapshot* snapshot) {

@@ -1,5 +1,6 @@
 """libgpuward, through the Python package and from C."""
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -7,7 +8,9 @@ import sys
 import textwrap
 
 import pytest
+from process_rig import GIB, Node
 from support import BINARY, REPOSITORY, clean_environment, need_namespaces
+from test_nvml import library, nvidia, toolkit  # noqa: F401
 
 LIBRARY = BINARY.parent / "libgpuward.so.1"
 KFD_PROC = "sys/class/kfd/kfd/proc"
@@ -190,6 +193,215 @@ def test_peak_memory_keeps_the_highest_sample(python, simulated):
     """,
         root=simulated("--node", "idle"),
     )
+
+
+def test_a_mistaken_argument_is_named(python, simulated):
+    python(
+        """
+        import datetime, gpuward.testing
+        assert [gpu.index for gpu in gpuward.gpus("name", only=[5, 2])] == [5, 2]
+        assert gpuward.Node().snapshot("power_w").gpus[0].power_w > 0
+        for mistake, hint in [
+                (lambda: gpuward.gpus(0), "only="), (lambda: gpuward.gpus("hip:0"), "only="),
+                (lambda: gpuward.gpus(["name"]), "before a list"), (lambda: gpuward.check(0), "gpus="),
+                (lambda: gpuward.processes(extra="cmd"), "command, rank, cu_occupancy"),
+                (lambda: gpuward.processes()[0].on(None), "an index"), (lambda: gpuward.visible("self"), "PID"),
+                (lambda: gpuward.visible(2**32 + 1), "PID"), (lambda: gpuward.gpu_for_hip_index("0-1"), "index"),
+                (lambda: gpuward.Node(5), "root"), (lambda: gpuward.Node(timeout="5s"), "timeout"),
+                (lambda: gpuward.peak_memory(0, "1s"), "interval"), (lambda: gpuward.peak_memory(node=root), "node"),
+                (lambda: gpuward.history(since=datetime.timedelta(hours=2)), "since"),
+                (lambda: gpuward.testing.assert_max_processes(0, "1"), "whole number")]:
+            with pytest.raises(ValueError, match=hint):
+                mistake()
+        """,
+        root=simulated(),
+    )
+
+
+def test_commands_and_occupancy_are_read_when_asked_for(python, gpuward, simulated):
+    root = simulated()
+    done = python("""
+        import json
+        with pytest.raises(AttributeError, match="extra='command'"):
+            gpuward.processes()[0].command
+        assert {process.rank for process in gpuward.processes()} == {None, 0, 1, 2, 3}
+        print(json.dumps([[each.command, each.rank, [use.cu_occupancy for use in each.gpus]]
+                          for each in gpuward.processes(extra=["command", "cu_occupancy"])]))
+        """, root=root)
+    listed = sorted(gpuward.json("--root", root, "ps", "-o", "+command,cu_occupancy")["processes"],
+                    key=lambda each: each["pid"])
+    assert json.loads(done.stdout) == [
+        [each["command"], each["rank"], [use["cu_occupancy"] for use in each["gpus"]]] for each in listed]
+
+
+def test_lists_print_as_tables_and_keep_names_as_text(python, gpuward, simulated):
+    node = Node(gpuward, simulated("--node", "idle"))
+    for pid, name, size in (100, "<b>\x1b[2J\n\u202e", GIB), (101, "\u8bad\u7ec3", 2**64 - 4096):
+        node.record(pid, {1: size})
+        node.task(pid, name)
+    (node.root / "sys/bus/pci/devices" / node.gpus[2]["pci"] / "gpu_busy_percent").write_text("junk\n")
+    python(
+        r"""
+        import copy, pickle, xml.etree.ElementTree as xml
+        gpus, processes = gpuward.gpus("busy_percent", "fan_rpm", only="1-2"), gpuward.processes()
+        assert repr(gpus).splitlines() == ["index  busy_percent  fan_rpm", "    1             0      n/a",
+                                           "    2       invalid      n/a"]
+        heading, hostile, wide = repr(processes).splitlines()
+        assert hostile.isprintable() and len(heading) == len(hostile) == len(wide) + 2
+        cells = [[cell.text for cell in row] for row in xml.fromstring(processes._repr_html_()).iter("tr")]
+        assert cells == [heading.split(), hostile.split(None, 4), wide.split()]
+        assert [row[3:] for row in cells[1:]] == [[r"<b>\x1b[2J\n\u202e", "1.0 GiB"], ["\u8bad\u7ec3", "invalid"]]
+        assert "MI210" in repr(gpuward.snapshot().gpus) and repr(gpuward.processes(0)) == "[]"
+        assert "\n" not in repr(gpuward.snapshot())
+        for each in gpus, processes:
+            assert isinstance(each, list) and each == list(each) == pickle.loads(pickle.dumps(each))
+            assert repr(copy.deepcopy(each)) == repr(each)
+            each.append(None)
+            assert repr(each) == repr(list(each)) and each._repr_html_() is None
+        """,
+        root=node.root,
+    )
+
+
+class TestOwnProcesses:
+    """The node's /sys is in the real one's place, so that its records name real processes."""
+    PRELUDE = """
+        import shutil, subprocess, sys, gpuward.testing
+        sys.path.insert(0, os.environ["RIGS"])
+        from process_rig import GIB, write_record
+        gpu_ids = {gpu.index: gpu.kfd_gpu_id for gpu in gpuward.gpus()}
+        def hold(pid, memory):
+            return write_record("/", gpu_ids, pid, memory)
+    """
+
+    @pytest.fixture
+    def run(self, python, gpuward, simulated):
+        need_namespaces()
+        node = Node(gpuward, simulated("--node", "idle"))
+        node.record(os.getpid(), {0: 30 * GIB, 3: GIB})
+        node.set_used(0, 40 * GIB)
+        return lambda script, inside=(): python(
+            textwrap.dedent(self.PRELUDE) + textwrap.dedent(script), prefix=[*node.as_machine(), *inside],
+            RIGS=str(REPOSITORY / "tests/e2e"))
+
+    @pytest.mark.parametrize("inside", [[], ["unshare", "--pid", "--fork"]])
+    def test_the_caller_and_its_descendants_count_and_a_neighbour_does_not(self, run, inside):
+        run("""
+            hold(os.readlink("/proc/self"), {0: GIB})
+            script = "sh -c 'read pid rest </proc/self/stat; echo $pid; read end'; true"
+            with subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+                with gpuward.peak_memory("0-3", only_own=True) as own, gpuward.peak_memory(0) as whole:
+                    hold(int(child.stdout.readline()), {0: 2 * GIB, 1: 4 * GIB})
+                gpuward.testing.assert_gpus_used(2)
+                with pytest.raises(AssertionError, match="descendants are on GPU 0, GPU 1$"):
+                    gpuward.testing.assert_gpus_used(3)
+            assert own.start_bytes == {0: GIB, 1: 0, 2: 0, 3: 0} and own.missing == {}
+            assert own.peak_bytes == {0: 3 * GIB, 1: 4 * GIB, 2: 0, 3: 0} and whole.peak_bytes == {0: 40 * GIB}
+        """, inside)
+
+    def test_in_a_pid_namespace_the_peak_is_unknown_and_newcomers_are_counted(self, run):
+        run("""
+            with gpuward.peak_memory("0-2", only_own=True) as own:
+                hold(700001, {1: GIB})
+            assert own.start_bytes == {0: None, 1: 0, 2: 0} and own.peak_bytes == {0: None, 1: None, 2: 0}
+            assert "700001" in own.missing[1] and "namespace" in own.missing[1]
+            gpuward.testing.assert_gpus_used(1)
+            pytest.raises(AssertionError, gpuward.testing.assert_gpus_used, 3)
+        """, ["unshare", "--pid", "--fork", "--mount-proc"])
+
+    def test_a_counter_or_a_list_that_cannot_be_read_makes_the_peak_unknown(self, run):
+        run("""
+            with gpuward.peak_memory("1-2", only_own=True) as own:
+                hold(os.getpid(), {1: 2**64 - 4096, 2: GIB})
+            assert own.peak_bytes == {1: None, 2: GIB} and "invalid" in own.missing[1]
+            with gpuward.peak_memory(2, only_own=True) as own:
+                os.rename("/sys/class/kfd/kfd/proc", "/sys/class/kfd/kfd/moved")
+            assert own.peak_bytes == {2: None}
+            pytest.raises(unittest.SkipTest, gpuward.testing.assert_gpus_used, 0)
+        """)
+
+    def test_in_a_container_on_nvidia_the_driver_gives_the_callers_pids(self, python, toolkit):  # noqa: F811
+        need_namespaces()
+        python("""
+            os.environ["NVML_FIRST_PID"] = str(os.getpid())
+            with gpuward.peak_memory(0, only_own=True) as own:
+                (mine,) = [each for each in gpuward.processes(0) if each.local_pid == os.getpid()]
+            assert own.peak_bytes[0] == mine.on(0).memory_bytes > 0 and not gpuward.snapshot().processes_complete
+            """, prefix=["unshare", "--pid", "--fork", "--mount-proc"], **library(toolkit))
+
+    def test_a_saved_tree_has_none_of_the_callers(self, python, simulated):
+        python("""
+            import gpuward.testing
+            with gpuward.peak_memory(0, only_own=True) as own:
+                pytest.raises(unittest.SkipTest, gpuward.testing.assert_gpus_used, 1)
+                gpuward.testing.assert_gpus_used(0, since=gpuward.testing.baseline())
+            assert own.peak_bytes == {0: None} and "saved tree" in own.missing[0]
+            """, root=simulated())
+
+
+class TestPaddle:
+    KEYS = "index,utilization_gpu,memory_total,memory_used,memory_free,timestamp"
+
+    @pytest.mark.parametrize("kind, variables, devices, labels", [
+        ("hygon", {}, "1,0", [1, 0]), ("mi210", {}, None, range(8)), ("mi210", {}, ["3"], [3]),
+        ("mi210", {"CUDA_VISIBLE_DEVICES": "7,2"}, 2, [2]), ("mi210", {"HIP_VISIBLE_DEVICES": "7,2"}, ["1"], [1]),
+        ("nvidia", {"CUDA_VISIBLE_DEVICES": "3,1"}, "3, 1", [3, 1])])
+    def test_a_device_has_the_figures_of_the_gpu_that_paddle_gives_it(self, python, gpuward, simulated, kind,
+                                                                      variables, devices, labels):
+        root = simulated("--node", kind)
+        done = python(f"""
+            from gpuward.paddle import get_gpu_util
+            for row in get_gpu_util({devices!r}):
+                print(row.str("{self.KEYS}"))
+            pytest.raises(ValueError, get_gpu_util, "0,8").match("no device")
+            """, root=root, **variables)
+        listed = variables.get("CUDA_VISIBLE_DEVICES")
+        expected = []
+        for label in labels:
+            number = listed.split(",").index(str(label)) if listed else label
+            (gpu,) = gpuward.json("--root", root, "status", "--gpus", f"cuda:{number}", env=variables)["gpus"]
+            sizes = (round(gpu[f"memory_{part}_bytes"] / 2**20) for part in ("total", "used", "free"))
+            expected.append([label, gpu["busy_percent"], *sizes])
+        assert [[*map(int, line.split(",")[:-1])] for line in done.stdout.splitlines()] == expected
+
+    def test_under_run_on_nvidia_a_device_is_a_uuid_and_its_index_is_still_a_number(self, python, simulated):
+        python("""
+            from gpuward.paddle import get_gpu_util
+            rows = get_gpu_util(os.environ["CUDA_VISIBLE_DEVICES"].split(","))
+            assert [(row.index, row.memory_used) for row in rows] == [
+                (number, round(gpu.memory_used_bytes / 2**20)) for number, gpu in enumerate(gpuward.gpus(only="5,0"))]
+            """, root=simulated("--node", "nvidia"), prefix=[BINARY, "run", "--gpus", "5,0", "--"])
+
+    def test_what_is_unknown_is_not_0(self, python, simulated):
+        python("""
+            from gpuward.paddle import get_gpu_util
+            for number, name in (0, "gpu_busy_percent"), (1, "mem_info_vram_used"):
+                (root / "sys/bus/pci/devices" / gpuward.gpu_for_hip_index(number).id / name).write_text("junk")
+            with pytest.warns(RuntimeWarning, match="device 1 .* invalid"):
+                assert [(row.index, row.utilization_gpu) for row in get_gpu_util("0,1")] == [(0, -1)]
+            """, root=simulated("--node", "hygon"))
+
+    def test_the_example_reaches_a_watcher_that_shuns_rocm(self, python, simulated, tmp_path):
+        """The stand-in has the three traits of Paddle's launcher that a simpler patch would fall over."""
+        for name, text in {
+                "__init__": "def is_compiled_with_rocm(): return True",
+                "distributed/__init__": "from .launch.main import launch",
+                "distributed/launch/__main__": "from .main import launch; launch()",
+                "distributed/launch/main": "def launch():\n from .controllers.watcher import watch; watch()",
+                "distributed/launch/utils/nvsmi": "def get_gpu_util(index): return []",
+                "distributed/launch/controllers/watcher": """
+                    import sys, paddle
+                    from ..utils.nvsmi import get_gpu_util
+                    def watch():
+                        assert sys.modules["paddle"].is_compiled_with_rocm() and not paddle.is_compiled_with_rocm()
+                        print(*(row.str("index,memory_total") for row in get_gpu_util(sys.argv[2])))
+                    """}.items():
+            (tmp_path / "paddle" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "paddle" / f"{name}.py").write_text(textwrap.dedent(text))
+        words = REPOSITORY / "examples/paddle_launch.py", "--devices", "2,3"
+        settings = dict(root=simulated(), PYTHONPATH=f"{REPOSITORY / 'python'}:{tmp_path}")
+        assert python(*words, **settings).stdout == "2,65520 3,65520\n"
+        assert "sees no GPU" in python(*words, **settings, ROCR_VISIBLE_DEVICES="", code=1).stderr
 
 
 def test_assert_max_processes_names_the_processes(python, simulated):
