@@ -5,7 +5,7 @@ add_library(libgpuward SHARED ${sources})
 add_library(gpuward::gpuward ALIAS libgpuward)
 target_include_directories(libgpuward PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                              $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(libgpuward PRIVATE gpuward_render)
+target_link_libraries(libgpuward PRIVATE gpuward_actions)
 # It is never unloaded, because a thread left in a hung driver may still return into it.
 target_link_options(libgpuward PRIVATE -Wl,--version-script=${exports} -Wl,-z,nodelete)
 gpuward_link_for_fast_start(libgpuward)

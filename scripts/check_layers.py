@@ -23,8 +23,8 @@ def layers() -> list[str]:
     listed = re.search(r"set\(GPUWARD_LAYERS ([^)]*)\)", (TOP / "cmake/layers.cmake").read_text())
     assert listed, "cmake/layers.cmake no longer lists the layers"
     names = listed[1].split()
-    after_render = names.index("render") + 1  # the C library is built from the layers up to there
-    return [*names[:after_render], "capi", *names[after_render:]]
+    after_actions = names.index("actions") + 1  # the C library is built from the layers up to there
+    return [*names[:after_actions], "capi", *names[after_actions:]]
 
 
 def wrong_includes(sources: dict[Path, str], order: list[str]) -> list[str]:

@@ -96,7 +96,8 @@ class Node:
                         own_complete)
 
     def gpus(self, *fields: str, only: GpuNames | None = None) -> list[Gpu]:
-        return self.snapshot(fields or None, only, processes=False).gpus
+        # `idle` and `process_count` follow from the processes.
+        return self.snapshot(fields or None, only, processes=not fields).gpus
 
     def processes(self, gpu: GpuNames | None = None, *, extra: Iterable[str] = ()) -> list[Process]:
         found = self.snapshot((), gpu, extra=["rank", *_arguments.names(extra, "a process's field")])
@@ -105,6 +106,9 @@ class Node:
             warnings.warn("no process was found, but the driver's list of processes could not all be read, so the GPU "
                           "may be in use; `gpuward ps` says why", RuntimeWarning, stacklevel=2)
         return found.processes
+
+    def leases(self) -> list[Lease]:
+        return self.snapshot((), processes=False).leases
 
     def gpu_for_hip_index(self, index: int) -> Gpu:
         number = int(index) if isinstance(index, str) and index.isdecimal() else index

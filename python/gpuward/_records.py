@@ -103,6 +103,7 @@ class Lease(Record):
     user: str | None
     age_s: float | None
     shared: bool
+    promised_bytes: int | None
 
 
 class Finding(Record):

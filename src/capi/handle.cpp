@@ -24,6 +24,12 @@ Result<Snapshot> gpuward_handle::collect(Needs needs) {
         [&](sources::Collector& collector) { return collector.collect({needs, Seconds(timeout_s.load())}); });
 }
 
+config::Settings gpuward_handle::settings_or_defaults() const {
+    config::Settings settings = config::load_settings(std::nullopt).value_or(config::Settings());
+    settings.read_timeout = Seconds(timeout_s.load());
+    return settings;
+}
+
 gpuward_status gpuward_open(const char* root, gpuward_handle** handle) {
     return capi::guarded(handle != nullptr, [&]() -> Result<> {
         *handle = nullptr;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 
+#include "config/settings.hpp"
 #include "gpuward/gpuward.h"
 #include "sources/collector.hpp"
 
@@ -24,6 +25,8 @@ struct gpuward_handle {
     }
 
     gpuward::Result<gpuward::Snapshot> collect(gpuward::Needs needs);
+    /// A user cannot mend the node's config file, so a fault in it must not keep them from every GPU.
+    gpuward::config::Settings settings_or_defaults() const;
 
     const gpuward::sources::Origin origin;
     std::atomic<double> timeout_s{gpuward::sources::Request().timeout.count()};

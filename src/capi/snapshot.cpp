@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "capi/boundary.hpp"
 #include "capi/handle.hpp"
+#include "checks/readiness.hpp"
 #include "model/selector.hpp"
 #include "render/status_json.hpp"
 
@@ -63,7 +64,7 @@ static Result<Needs> snapshot_needs(const char* fields, unsigned flags) {
     constexpr unsigned known_flags =
         GPUWARD_PROCESSES | GPUWARD_GRAPHICS_CLIENTS | GPUWARD_COMMAND_LINES | GPUWARD_RANKS | GPUWARD_OCCUPANCY;
     if ((flags & ~known_flags) != 0) return fail_usage("unknown flags {:#x}", flags & ~known_flags);
-    Needs needs = fields == nullptr ? all_gpu_needs | Needs::leases : Needs::leases;
+    Needs needs = fields == nullptr ? all_gpu_needs | Needs::availability | Needs::leases : Needs::leases;
     for (const std::string_view name : split(fields != nullptr ? fields : "", ',')) {
         const auto field = find_gpu_field(name);
         if (!field) return pass_on(field);
@@ -84,6 +85,8 @@ gpuward_status gpuward_snapshot_take(gpuward_handle* handle, const char* fields,
         auto taken = snapshot_needs(fields, flags).and_then([&](Needs needs) { return handle->collect(needs); });
         if (!taken) return pass_on(taken);
         if (taken->gpus.empty() && !taken->gpus_complete) return fail("{}", explain_no_gpus(*taken));
+        if (wants_any(taken->needs, Needs::availability))
+            checks::add_availability(*taken, handle->settings_or_defaults());
         *snapshot = new gpuward_snapshot(std::move(*taken));
         return {};
     });

@@ -40,6 +40,25 @@ std::optional<Finding> doubt_about(const Gpu& gpu, const Snapshot& snapshot, Rea
     return std::nullopt;
 }
 
+Missing why_use_is_unknown(const Snapshot& snapshot, const Gpu& gpu) {
+    if (!gpu.memory_used_bytes) return gpu.memory_used_bytes.reason();
+    return snapshot.is_confined() ? Missing::denied : Missing::invalid;
+}
+
+Gpu::Count count_compute_processes(const Snapshot& snapshot, const Gpu& gpu, const config::Settings& settings) {
+    bool is_sure = compute_processes_known(snapshot, gpu, settings.checks.memory);
+    std::uint64_t count = 0;
+    for (const Process& process : snapshot.processes) {
+        const GpuUse* use = process.use_of(gpu.index);
+        if (use == nullptr || !use->compute) continue;
+        ++count;
+        if (is_in_doubt(*use, gpu)) is_sure = false;
+    }
+    // The driver files each process under this id.
+    if (gpu.source == GpuSource::sysfs && !gpu.kfd_gpu_id) return gpu.kfd_gpu_id.reason();
+    return is_sure ? Gpu::Count(count) : why_use_is_unknown(snapshot, gpu);
+}
+
 } // namespace
 
 Needs needs_of(Readiness readiness, const config::Settings& settings) {
@@ -59,6 +78,25 @@ Objections objections_to(Readiness readiness, const Snapshot& snapshot, std::vec
         }
     }
     return objections;
+}
+
+void add_availability(Snapshot& snapshot, const config::Settings& settings) {
+    const bool judges_idleness = without(availability_needs, snapshot.needs) == Needs::nothing;
+    const Objections not_idle = objections_to(Readiness::idle, snapshot,
+                                              judges_idleness ? all_indexes(snapshot) : std::vector<int>(), settings);
+    for (Gpu& gpu : snapshot.gpus) {
+        const auto holds_it = [&](const Lease& lease) { return std::ranges::count(lease.gpus, gpu.index) > 0; };
+        gpu.leased = snapshot.leases_missing ? Reading<bool>(*snapshot.leases_missing)
+                                             : std::ranges::any_of(snapshot.leases, holds_it);
+        gpu.process_count = count_compute_processes(snapshot, gpu, settings);
+        if (!judges_idleness) continue;
+        const auto& objection = not_idle[gpu.index];
+        if (gpu.leased.value_or(false) || (objection && objection->verdict == Verdict::fail)) {
+            gpu.idle = false;
+        } else {
+            gpu.idle = objection ? why_use_is_unknown(snapshot, gpu) : gpu.leased.map(std::logical_not<>());
+        }
+    }
 }
 
 bool compute_processes_known(const Snapshot& snapshot, const Gpu& gpu, const config::MemorySettings& idle) {

@@ -23,6 +23,9 @@ Needs needs_of(Readiness readiness, const config::Settings& settings);
 Objections objections_to(Readiness readiness, const Snapshot& snapshot, std::vector<int> gpus,
                          const config::Settings& settings);
 
+/// Fills in each GPU's `idle`, `leased` and `process_count`, as far as the snapshot was taken for them.
+void add_availability(Snapshot& snapshot, const config::Settings& settings);
+
 /// Whether the driver's list of this GPU's compute processes is known to be whole.
 bool compute_processes_known(const Snapshot& snapshot, const Gpu& gpu, const config::MemorySettings& idle);
 

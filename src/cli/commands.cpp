@@ -13,7 +13,9 @@ namespace query_cli { extern const Command definition; }
 namespace ids_cli { extern const Command definition; }
 namespace topo_cli { extern const Command definition; }
 namespace visible_cli { extern const Command definition; }
+namespace free_cli { extern const Command definition; }
 namespace run_cli { extern const Command definition; }
+namespace queue_cli { extern const Command definition; }
 namespace env_cli { extern const Command definition; }
 namespace audit_cli { extern const Command definition; }
 namespace check_cli { extern const Command definition; }
@@ -40,7 +42,9 @@ std::span<const Command* const> all_commands() {
         &ids_cli::definition,
         &topo_cli::definition,
         &visible_cli::definition,
+        &free_cli::definition,
         &run_cli::definition,
+        &queue_cli::definition,
         &env_cli::definition,
         &audit_cli::definition,
         &check_cli::definition,

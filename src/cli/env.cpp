@@ -21,7 +21,7 @@ constexpr args::Example examples[] = {
 };
 
 Result<std::string> flags_output(const Context& context, std::string_view format, const pin::PinRequest& request,
-                                 const Pinned& pinned) {
+                                 const pin::Pinned& pinned) {
     using pin::ContainerEngine;
     const ContainerEngine podman = ::geteuid() == 0 ? ContainerEngine::podman : ContainerEngine::rootless_podman;
     const auto flags = pin::container_flags(format == "docker" ? ContainerEngine::docker : podman, pinned.gpus,
@@ -38,10 +38,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     request->only_prints = true;
     request->for_container = format == "docker" || format == "podman";
 
-    // Nothing is leased, so other runs' leases matter only to the search for idle GPUs.
-    pin::LeaseClient read_only =
-        request->count ? pin::LeaseClient::read_only(context.origin) : pin::LeaseClient(std::nullopt);
-    auto pinned = plan_pin(context, *request, read_only, pin::Commitment::look);
+    auto pinned = plan_pin(context, *request, pin::LeaseClient::Role::looks);
     if (!pinned) return pass_on(pinned);
     for (pin::PinPlan::Device& gpu : pinned->plan.gpus) gpu.leased = false;
 

@@ -21,6 +21,14 @@ Result<std::optional<Hosts>> named_hosts(const args::Arguments& arguments) {
     return config::hosts_from_list(join(names, ","));
 }
 
+Result<> refuse_without_hosts(const args::Arguments& arguments) {
+    for (const args::Option& option :
+         {via_option, remote_path_option, ssh_option, parallel_option, host_timeout_option, print_commands_option}) {
+        if (arguments.has(option.name)) return fail_usage("--{} goes with --hosts", option.name);
+    }
+    return {};
+}
+
 Result<std::vector<std::string>> words_of_option(const args::Arguments& arguments, std::string_view name) {
     return split_command_words(join(arguments.all(name), " "));
 }

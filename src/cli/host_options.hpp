@@ -28,6 +28,9 @@ constexpr args::Option print_commands_option{"dry-run", 'n', "", "print the comm
 /// What --hosts and --hostfile name; nothing where neither is given.
 Result<std::optional<Hosts>> named_hosts(const args::Arguments& arguments);
 
+/// For a command that was given no hosts: the options that say how to reach them are mistakes.
+Result<> refuse_without_hosts(const args::Arguments& arguments);
+
 /// The words of every use of an option that takes a command line's worth of them.
 Result<std::vector<std::string>> words_of_option(const args::Arguments& arguments, std::string_view name);
 

@@ -65,10 +65,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     const auto hosts = named_hosts(arguments);
     if (!hosts) return pass_on(hosts);
     if (*hosts) return run_on_hosts(context, arguments, *query, **hosts);
-    for (const args::Option& option :
-         {via_option, remote_path_option, ssh_option, parallel_option, host_timeout_option, print_commands_option}) {
-        if (arguments.has(option.name)) return fail_usage("--{} goes with --hosts", option.name);
-    }
+    if (const auto alone = refuse_without_hosts(arguments); !alone) return pass_on(alone);
     const Display display = output_display(context);
     const auto text =
         os::in_worker("reads the history", history::time_to_answer(context.request(Needs::nothing).timeout), [&] {

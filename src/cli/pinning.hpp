@@ -4,7 +4,7 @@
 #include "actions/pin/plan.hpp"
 #include "cli/command.hpp"
 
-// What `run` and `env` share.
+// What `run`, `env`, `free` and `queue` share.
 namespace gpuward::cli {
 
 constexpr args::Option pinned_gpus_option{
@@ -19,17 +19,29 @@ constexpr args::Option pin_style_option{
     "set ROCR_VISIBLE_DEVICES alone (the default), HIP_VISIBLE_DEVICES too (Ray), HIP's alone (older Ray), or "
     "numbers in place of UUIDs (vLLM on CUDA)"};
 
-/// From the four options above.
+constexpr args::Option share_option{"share", 0, "", "accept GPUs that another run has leased"};
+
+/// From the options above, and --wait.
 Result<pin::PinRequest> pin_request(const args::Arguments& arguments);
 
-struct Pinned {
-    visibility::Machine machine;
-    pin::Gpus gpus;
-    pin::PinPlan plan;
+/// The node and its leases, as one command deals with them. No reader is left running once it has its GPUs.
+class Pinning {
+public:
+    Pinning(const Context& of_command, const pin::PinRequest& request);
+
+    /// Opens the leases unless there is no `role`, and reads the node with `more` than the request needs.
+    Result<> open(std::optional<pin::LeaseClient::Role> role, Needs more = Needs::nothing);
+    Result<std::unique_ptr<pin::Admission>> admit(const pin::PinRequest& request);
+
+    const Context& context;
+    pin::NodeWatch node;
+    pin::LeaseClient leases{std::nullopt};
 };
 
-/// Reads the node, gets the GPUs and plans the pin. No reader is left running afterwards.
-Result<Pinned> plan_pin(const Context& context, const pin::PinRequest& request, pin::LeaseClient& leases,
-                        pin::Commitment commitment);
+/// Says so in one line, and waits for as long as the request allows.
+pin::Admission::Step wait_for_gpus(pin::Admission& admission);
+
+/// Reads the node, gets the GPUs and plans the pin. Only a command leases them, or waits.
+Result<pin::Pinned> plan_pin(const Context& context, const pin::PinRequest& request, pin::LeaseClient::Role role);
 
 } // namespace gpuward::cli

@@ -7,9 +7,10 @@ namespace gpuward::cli::run_cli {
 constexpr args::Option options[] = {
     pinned_gpus_option,
     idle_count_option,
-    min_free_option,
+    {min_free_option.name, 0, min_free_option.value,
+     "accept a GPU in use that has this much free, such as 20G, and hold that much"},
     {"wait", 'w', "[DURATION]", "queue for the GPUs, in order of arrival; give up after DURATION"},
-    {"share", 0, "", "accept GPUs that another run has leased"},
+    share_option,
     {"per-rank", 0, "[alone|first]", "give each local rank its own GPU: alone, or first with its peers visible"},
     pin_style_option,
     {"bind", 0, "", "also bind to the CPUs and memory near the GPUs"},
@@ -20,22 +21,15 @@ constexpr args::Option options[] = {
 constexpr args::Example examples[] = {
     {"gpuward run -n 2 --wait -- python train.py", "on two idle GPUs, as soon as there are two"},
     {"gpuward run --gpus 3,1 -- python train.py", "on GPUs 3 and 1 of `gpuward status`, as devices 0 and 1"},
-    {"gpuward run --min-free 20G -- python eval.py", "on any GPU with room"},
+    {"gpuward run --min-free 20G --share --wait -- python eval.py", "on the emptiest GPU, beside other such runs"},
     {"mpirun -np 8 gpuward run --per-rank --bind -- ./solver", "each rank on its own GPU and the CPUs near it"},
 };
 
 Result<pin::PinRequest> read_request(const args::Arguments& arguments) {
     auto request = pin_request(arguments);
     if (!request) return request;
-    request->share = arguments.has("share");
     request->bind = arguments.has("bind");
     request->isolate = arguments.has("isolate");
-    request->wait = arguments.has("wait");
-    if (!arguments.text("wait").value_or("").empty()) {
-        const auto limit = arguments.duration("wait");
-        if (!limit) return pass_on(limit);
-        request->wait_limit = *limit;
-    }
     if (const auto form = arguments.text("per-rank")) {
         request->per_rank = form == "first" ? pin::PerRank::first : pin::PerRank::alone;
         if (request->count) {
@@ -49,8 +43,7 @@ Result<pin::PinRequest> read_request(const args::Arguments& arguments) {
 }
 
 Result<int> show_plan(const Context& context, const pin::PinRequest& request, std::span<const std::string> command) {
-    pin::LeaseClient read_only = pin::LeaseClient::read_only(context.origin);
-    const auto pinned = plan_pin(context, request, read_only, pin::Commitment::look);
+    const auto pinned = plan_pin(context, request, pin::LeaseClient::Role::looks);
     if (!pinned) return pass_on(pinned);
     os::print(context.json ? pin::plan_json(pinned->plan, command) : pin::plan_text(pinned->plan, command));
     return 0;
@@ -68,9 +61,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
         os::tell("these are not this machine's GPUs, so nothing is bound or hidden");
         request->bind = request->isolate = false;
     }
-    auto leases = pin::LeaseClient::for_command(context.origin);
-    if (!leases) return pass_on(leases);
-    const auto pinned = plan_pin(context, *request, *leases, pin::Commitment::lease);
+    const auto pinned = plan_pin(context, *request, pin::LeaseClient::Role::command);
     if (!pinned) return pass_on(pinned);
     return pin::become_command(pinned->plan, command);
 }
@@ -81,7 +72,8 @@ extern const Command definition{
      .operand_usage = "-- COMMAND [ARGUMENT...]",
      .operands = args::Operands::command_line,
      .description = "Pins the command to GPUs within the caller's own set (all of it, unless told), and leases them "
-                    "until it ends, so that no other `gpuward run` picks them. Signals, the terminal and the exit "
+                    "until it and all that it started have ended, so that no other `gpuward run` picks them. Signals, "
+                    "the terminal and the exit "
                     "status are the command's own. Exits 125 on a refusal, and 126 or 127 where the command cannot "
                     "be run.",
      .options = options,

@@ -1,5 +1,7 @@
 #include "cli/settings.hpp"
 
+#include "os/files.hpp"
+
 namespace gpuward::cli {
 
 Result<> apply_options(config::Settings& settings, const Context& context, const args::Arguments& arguments,
@@ -20,6 +22,12 @@ Result<config::Settings> settings_in_force(const Context& context, const args::A
     if (!settings) return settings;
     if (const auto applied = apply_options(*settings, context, arguments, options); !applied) return pass_on(applied);
     return settings;
+}
+
+config::Settings settings_or_defaults(const Context& context) {
+    const auto loaded = config::load_settings(context.config_file);
+    if (!loaded) os::tell(loaded.error().message + "; judging GPUs by the default settings");
+    return loaded.value_or(config::Settings());
 }
 
 } // namespace gpuward::cli

@@ -21,4 +21,7 @@ Result<> apply_options(config::Settings& settings, const Context& context, const
 Result<config::Settings> settings_in_force(const Context& context, const args::Arguments& arguments,
                                            std::span<const KeyOption> options = {});
 
+/// For a user's command. A user cannot mend the node's config file, so a fault in it is told and is no failure.
+config::Settings settings_or_defaults(const Context& context);
+
 } // namespace gpuward::cli

@@ -4,6 +4,8 @@
 
 #include <thread>
 
+#include "checks/readiness.hpp"
+#include "cli/settings.hpp"
 #include "os/files.hpp"
 #include "os/terminal.hpp"
 #include "timeline/sampler.hpp"
@@ -64,8 +66,11 @@ Result<Repetition> repetition_of(const args::Arguments& arguments) {
 Result<int> sample_repeatedly(const Context& context, const sources::Request& request, Repetition repetition,
                               const std::function<Result<int>(Snapshot)>& each) {
     sources::Collector collector(context.origin);
+    std::optional<config::Settings> settings;
+    if (wants_any(request.needs, Needs::availability)) settings = settings_or_defaults(context);
     Snapshot told;
     const auto show_one = [&](Snapshot snapshot) {
+        if (settings) checks::add_availability(snapshot, *settings);
         const bool news = snapshot.errors != told.errors || snapshot.notes != told.notes;
         told.errors = snapshot.errors;
         told.notes = snapshot.notes;

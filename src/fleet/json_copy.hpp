@@ -25,4 +25,9 @@ inline void write_copy(JsonWriter& json, const Json& value) {
     }
 }
 
+inline std::optional<int> gpu_index_in(const Json& value) {
+    const auto number = value.whole_number();
+    return number && *number <= UINT16_MAX ? std::optional(static_cast<int>(*number)) : std::nullopt;
+}
+
 } // namespace gpuward::fleet

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/lists.hpp"
+#include "fleet/json_copy.hpp"
 #include "model/finding_json.hpp"
 
 namespace gpuward::fleet {
@@ -23,11 +24,6 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 5> compared_
 
 std::string kept_text(const Json& value) {
     return value.text.substr(0, longest_kept_text);
-}
-
-std::optional<int> gpu_index_in(const Json& value) {
-    const auto number = value.whole_number();
-    return number && *number <= UINT16_MAX ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
 
 /// A partition repeats its device's readings, so only the first one counts.

@@ -99,11 +99,13 @@ Result<> ask_hosts(const RemoteQuestion& question, const TakeAnswer& take_answer
     const std::size_t total = question.hosts.size();
     std::vector<bool> finished(total);
     std::size_t done = 0;
+    os::ProgressLine progress;
     os::LaunchPool pool(question.parallel);
     for (std::size_t i = 0; i < total; ++i) {
         pool.add([&, i] { return os::Launch{(*commands)[i], question.time_limit, question.caller, false}; },
                  [&, i](const os::LaunchResult& result, Seconds) {
                      const std::string& host = question.hosts[i];
+                     if (question.prints_answers) progress.erase();
                      if (!result) {
                          take_silence(host, result.error().message, nullptr);
                      } else if (!offer_documents(result->output, host, take_answer)) {
@@ -113,7 +115,6 @@ Result<> ask_hosts(const RemoteQuestion& question, const TakeAnswer& take_answer
                      ++done;
                  });
     }
-    os::ProgressLine progress;
     const Deadline started = Clock::now();
     pool.run([&] {
         const Seconds each = (Clock::now() - started) / static_cast<double>(std::max<std::size_t>(done, 1));

@@ -21,6 +21,7 @@ struct RemoteQuestion {
     Environment caller{};
     std::size_t parallel = 64;
     Seconds time_limit{60};
+    bool prints_answers = false; // as they come, so the progress line has to give way
 };
 
 /// Returns one command for each host, in order.

@@ -89,6 +89,8 @@ struct GpuNumbers {
     Reading<int> numa_node, memory_numa_node;
     Reading<std::uint32_t> pci_device_id, pci_subsystem_id;
     Reading<bool> ecc_enabled, persistence_mode, display_active, display_attached;
+    Reading<bool> idle, leased;
+    Count process_count;
     Measure memory_used_percent_reported; // all that some vendor tables say about memory
 };
 

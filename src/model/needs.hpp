@@ -53,6 +53,7 @@ enum class Needs : std::uint64_t {
     host_memory = 1ULL << 53,
     allocation_records = 1ULL << 54,
     allocations = leases | allocation_records, // a lease is one kind of allocation
+    availability = 1ULL << 55,                 // reads nothing: the caller fills in fields that follow from the checks
 };
 
 constexpr Needs operator|(Needs left, Needs right) {
@@ -74,6 +75,8 @@ constexpr bool wants_any(Needs all, Needs some) {
 constexpr Needs all_gpu_needs = static_cast<Needs>(static_cast<std::uint64_t>(Needs::process_memory) - 1);
 constexpr Needs compute_process_needs = Needs::process_memory | Needs::process_queues | Needs::process_identity;
 constexpr Needs usual_process_needs = compute_process_needs | Needs::graphics_clients;
+constexpr Needs availability_needs =
+    Needs::availability | Needs::leases | Needs::name | Needs::board | Needs::memory | usual_process_needs;
 /// These are read from a process's own memory, which hangs while it is stuck in a driver.
 constexpr Needs process_detail_needs = Needs::process_commands | Needs::process_ranks;
 constexpr Needs all_process_needs = usual_process_needs | process_detail_needs | Needs::process_occupancy;

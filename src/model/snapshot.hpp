@@ -18,15 +18,25 @@ namespace gpuward {
 constexpr std::size_t gpu_limit = 1024;
 constexpr std::size_t process_limit = 1'000'000;
 
-/// A `gpuward run` that holds GPUs.
-struct Lease {
-    std::vector<int> gpus;
-    std::optional<int> pid;
-    std::optional<std::uint32_t> uid;
-    Reading<std::string> name;
-    Reading<std::string> user;
-    Reading<double> age_s;
+/// The process behind a lease or a place in the queue.
+struct RunOwner {
+    std::optional<int> pid{};
+    std::optional<std::uint32_t> uid{};
+    Reading<std::string> name{};
+    Reading<std::string> user{};
+};
+
+/// A `gpuward run`, or a caller of the library, that holds GPUs.
+struct Lease : RunOwner {
+    std::vector<int> gpus{};
+    Reading<double> age_s{};
     bool shared = false;
+    std::optional<std::uint64_t> promised_bytes{}; // on each GPU, by --min-free
+};
+
+struct QueueSize {
+    std::size_t waiters = 0;
+    double longest_wait_s = 0;
 };
 
 enum class AllocationSource : std::uint8_t { slurm, kubelet, lease };
@@ -76,6 +86,8 @@ struct Snapshot {
     std::vector<UnclaimedDevice> unclaimed; // with Needs::board
     std::vector<Process> processes;         // by PID, with those that only opened the driver
     std::vector<Lease> leases;
+    std::optional<Missing> leases_missing; // why they could not be read
+    QueueSize queue;
     std::vector<Allocation> allocations;
     bool allocations_complete = true; // false where one that is missing may not have ended
     Boot boot;

@@ -40,7 +40,7 @@ static void carry_members(Wire& wire, Process& process) {
 }
 
 static void carry_members(Wire& wire, Lease& lease) {
-    wire(lease.gpus, lease.pid, lease.uid, lease.name, lease.user, lease.age_s, lease.shared);
+    wire(lease.gpus, lease.pid, lease.uid, lease.name, lease.user, lease.age_s, lease.shared, lease.promised_bytes);
 }
 
 static void carry_members(Wire& wire, Allocation& allocation) {
@@ -136,7 +136,8 @@ static void carry_members(Wire& wire, Snapshot& snapshot) {
          snapshot.processes, snapshot.read_as_root, snapshot.compute_processes_complete,
          snapshot.graphics_clients_complete, snapshot.leases, snapshot.boot.id, snapshot.boot.uptime_s,
          snapshot.kernel_log, snapshot.acknowledged, snapshot.past, snapshot.gres, snapshot.ram_used_share,
-         snapshot.gpus_listed, snapshot.allocations, snapshot.allocations_complete);
+         snapshot.gpus_listed, snapshot.allocations, snapshot.allocations_complete, snapshot.leases_missing,
+         snapshot.queue);
 }
 
 std::string encode_snapshot(const Snapshot& snapshot) {

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/safe_text.hpp"
 #include "os/files.hpp"
@@ -21,7 +22,11 @@ ProgressLine::ProgressLine()
     : terminal_(::isatty(STDERR_FILENO) == 1), next_(deadline_after(terminal_ ? redraw_interval : log_interval)) {}
 
 ProgressLine::~ProgressLine() {
-    if (drawn_) print_error(erase_line);
+    erase();
+}
+
+void ProgressLine::erase() {
+    if (std::exchange(drawn_, false)) print_error(erase_line);
 }
 
 void ProgressLine::show(std::string_view text, std::optional<Seconds> time_left, bool milestone) {

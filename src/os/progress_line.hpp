@@ -17,6 +17,8 @@ public:
 
     /// A `milestone` is always logged.
     void show(std::string_view text, std::optional<Seconds> time_left, bool milestone = false);
+    /// Makes room on a terminal for other output.
+    void erase();
 
 private:
     bool terminal_;

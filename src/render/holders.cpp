@@ -112,6 +112,7 @@ Line lease_line(const Lease& lease) {
     if (lease.user) text.add(" by ", Tone::dim).add(*lease.user, Tone::accent);
     if (lease.pid) text.add(fmt::format(", PID {}", *lease.pid));
     if (lease.name) text.add(" (").add(*lease.name).add(")");
+    if (lease.promised_bytes) text.add(", " + format_bytes(*lease.promised_bytes) + " promised");
     if (lease.age_s) text.add(", for " + format_duration(Seconds(*lease.age_s)), Tone::dim);
     return text;
 }

@@ -62,6 +62,15 @@ std::vector<Remark> remarks_on(const Snapshot& snapshot, std::span<const int> gp
     return remarks;
 }
 
+std::optional<Remark> queue_remark(const Snapshot& snapshot) {
+    const auto& [waiters, longest_wait_s] = snapshot.queue;
+    if (waiters == 0) return std::nullopt;
+    return Remark{
+        "queue", Tone::accent,
+        fmt::format("{} {} for {}; see gpuward queue.", counted(waiters, "run"),
+                    waiters == 1 ? "has waited" : "are waiting, the first", format_duration(Seconds(longest_wait_s)))};
+}
+
 std::optional<Remark> visibility_remark(const Snapshot& snapshot) {
     if (std::ranges::any_of(snapshot.processes,
                             [&](const Process& process) { return is_foreign(process, snapshot); })) {

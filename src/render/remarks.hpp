@@ -18,6 +18,8 @@ struct Remark {
 
 /// Stray contexts, dead processes, and processes that the caller cannot see.
 std::vector<Remark> remarks_on(const Snapshot& snapshot, std::span<const int> gpus);
+/// That runs are waiting, if any are.
+std::optional<Remark> queue_remark(const Snapshot& snapshot);
 /// What the caller cannot see, if anything.
 std::optional<Remark> visibility_remark(const Snapshot& snapshot);
 std::vector<Line> remark_lines(std::span<const Remark> remarks, const Display& display);

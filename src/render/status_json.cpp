@@ -47,11 +47,6 @@ void write_rows_of_process(JsonWriter& json, std::span<const ProcessRow> rows,
     process.end();
 }
 
-void write_lease(JsonWriter& json, const Lease& lease) {
-    json.begin_object().member("gpus", lease.gpus).member("pid", lease.pid).member("name", lease.name);
-    json.member("user", lease.user).member("age_s", lease.age_s).member("shared", lease.shared).end_object();
-}
-
 void write_unclaimed(JsonWriter& json, const UnclaimedDevice& device) {
     json.begin_object().member("pci", device.pci.text()).member("vendor", name_of(device.vendor));
     write_value(json.key("driver"), device.driver);
@@ -65,6 +60,12 @@ JsonWriter begin_document(const Snapshot& snapshot) {
     json.begin_object().member("schema", 1).member("host", snapshot.host).member("time", format_time(snapshot.time));
     json.member("simulated", snapshot.simulated).member("errors", snapshot.errors).member("notes", snapshot.notes);
     return json;
+}
+
+void write_lease(JsonWriter& json, const Lease& lease) {
+    json.begin_object().member("gpus", lease.gpus).member("pid", lease.pid).member("name", lease.name);
+    json.member("user", lease.user).member("age_s", lease.age_s).member("shared", lease.shared);
+    json.member("promised_bytes", lease.promised_bytes).end_object();
 }
 
 void write_value(JsonWriter& json, const Value& value) {
@@ -133,7 +134,9 @@ std::string status_json(const Snapshot& snapshot, std::span<const int> gpus) {
     for (const Lease& lease : snapshot.leases) {
         if (std::ranges::any_of(lease.gpus, [&](int index) { return selected[index]; })) write_lease(json, lease);
     }
-    json.end_array().key("unclaimed_devices").begin_array();
+    json.end_array().member("queue_length",
+                            snapshot.leases_missing ? std::nullopt : std::optional(snapshot.queue.waiters));
+    json.key("unclaimed_devices").begin_array();
     for (const UnclaimedDevice& device : snapshot.unclaimed) write_unclaimed(json, device);
     return json.end_array().end_object().finish();
 }

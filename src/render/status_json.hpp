@@ -31,4 +31,6 @@ void write_processes(JsonWriter& json, std::span<const ProcessRow> rows, std::sp
 
 std::vector<const ProcessField*> process_fields_read(Needs read);
 
+void write_lease(JsonWriter& json, const Lease& lease);
+
 } // namespace gpuward::render

@@ -83,7 +83,9 @@ std::string status_view(const Snapshot& snapshot, std::span<const int> gpus, con
         if (devices[i].shows_gtt()) lines.push_back(*row++);
         lines.insert(lines.end(), holders[i].begin(), holders[i].end());
     }
-    const std::vector<Line> remarks = remark_lines(remarks_on(snapshot, gpus), display);
+    std::vector<Remark> said = remarks_on(snapshot, gpus);
+    if (auto queue = queue_remark(snapshot)) said.insert(said.begin(), std::move(*queue));
+    const std::vector<Line> remarks = remark_lines(said, display);
     if (!remarks.empty()) lines.emplace_back();
     lines.insert(lines.end(), remarks.begin(), remarks.end());
     return text_of(lines, display);

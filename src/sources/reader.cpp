@@ -67,9 +67,13 @@ void add_leases(Snapshot& snapshot, os::TaskPool& pool, const Request& request, 
     const std::vector<std::string> ids = ids_of(snapshot, all_indexes(snapshot));
     auto leases =
         read_in_time(pool, request, "leases", lease_timeout, [folder, ids] { return read_leases(folder, ids); });
-    if (!leases) snapshot.allocations_complete = false;
-    if (!leases) return snapshot.notes.push_back("leases are not shown: reading them took too long");
-    snapshot.leases = std::move(*leases);
+    if (!leases) {
+        snapshot.allocations_complete = false;
+        snapshot.leases_missing = Missing::timeout;
+        return snapshot.notes.push_back("leases are not shown: reading them took too long");
+    }
+    snapshot.leases = std::move(leases->leases);
+    snapshot.queue = leases->queue;
     bool directory_answers = true;
     for (Lease& lease : snapshot.leases) {
         if (lease.user || !lease.uid) continue;
@@ -181,11 +185,14 @@ Snapshot Reader::read(const Request& request) {
     snapshot.processes_complete = snapshot.compute_processes_complete && snapshot.graphics_clients_complete;
     attribute_memory(snapshot);
     if (round->wants(Needs::process_heirs)) add_heirs(snapshot, pool_, round->root(), request);
-    if (lease_marks && !*lease_marks) snapshot.notes.push_back("leases are not shown: " + lease_marks->error().message);
+    if (lease_marks && !*lease_marks) {
+        const Error& error = lease_marks->error();
+        snapshot.notes.push_back("leases are not shown: " + error.message);
+        snapshot.leases_missing = error.system_code != 0 ? os::missing_for(error.system_code) : Missing::timeout;
+        if (!is_lasting(error.system_code)) snapshot.allocations_complete = false;
+    }
     if (lease_marks && lease_marks->value_or(false))
         add_leases(snapshot, pool_, request, *lease_folder, sources_->lease_users);
-    if (lease_marks && !*lease_marks && !is_lasting(lease_marks->error().system_code))
-        snapshot.allocations_complete = false;
     add_lease_allocations(snapshot, pool_, *round);
     snapshot.read_as_root = ::geteuid() == 0;
     snapshot.host = origin_.host_name();

@@ -44,6 +44,7 @@ std::vector<render::Remark> current_remarks(const LiveData& live) {
                                fmt::format("GPU {}: no visible process accounts for {}", index, format_bytes(*bytes))});
         }
     }
+    if (auto queue = render::queue_remark(*live.snapshot)) remarks.push_back(std::move(*queue));
     return remarks;
 }
 

@@ -11,7 +11,7 @@ import pytest
 from support import BINARY, SANITIZED_BINARY, SHARED, clean_environment
 
 # The features that fork, signal and keep threads. Packaging is left out: it tests the release's own system calls.
-SANITIZED_FILES = re.compile(r"test_(leases|audit|reap|monitor(?!_packaging))")
+SANITIZED_FILES = re.compile(r"test_(leases|queue|audit|reap|monitor(?!_packaging))")
 
 
 class Gpuward:

@@ -1,5 +1,6 @@
 """What the tests of `visible`, `run` and `env` share: nodes that a test may change, and AMD's real runtimes."""
 import contextlib
+import copy
 import json
 import re
 import runpy
@@ -9,7 +10,7 @@ import types
 from pathlib import Path
 
 import pytest
-from support import need_namespaces, need_programs, wait_for
+from support import need_namespaces, need_programs, need_root, wait_for
 
 ROCR, HIP, CUDA, ORDINAL = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"
 VARIABLES = (ROCR, HIP, CUDA, ORDINAL, "CUDA_DEVICE_ORDER")
@@ -64,11 +65,15 @@ def real_runtime(shared, tmp_path_factory):
                     "--layer=rocr"], check=True, stdout=subprocess.DEVNULL)
     oracles = {}
 
-    def ask(node, layer, variables, missing=()):
+    def ask(node, layer, variables, missing=(), probe=None):
         if node not in oracles:
             oracles[node] = tool.Oracle(shared / f"captures/kfd/{node.capture}.tar.gz",
                                         tmp_path_factory.mktemp("oracle"), tool.install("6.3.3"), node.lacks_uuid)
-        return oracles[node].ask(layer, variables, missing, "ENOENT")["visible_render_minors"]
+        oracle = copy.copy(oracles[node])
+        if probe:
+            (probe.parent / "shim.so").symlink_to(oracle.tools / "shim.so")
+            oracle.tools = probe.parent
+        return oracle.ask(layer, variables, missing, "ENOENT")["visible_render_minors"]
     return ask
 
 
@@ -111,11 +116,18 @@ class Runs:
     def queue(self, *options, **more):
         """As `hold`, for a run that has begun to wait."""
         process = self.start("--wait", *options, "--", "sh", "-c", "echo up; exec cat", **more)
-        assert "waiting for" in process.stderr.readline()
+        process.first_line = process.stderr.readline()
+        assert "waiting for" in process.first_line
         return process
 
     def leases(self):
         return self.gpuward.json("--root", self.root, "status")["leases"]
+
+    def waiters(self):
+        return self.gpuward.json("--root", self.root, "queue")["waiters"]
+
+    def attempt(self, *options, code, **more):
+        return self.gpuward("--root", self.root, "run", *options, "--", "true", code=code, **more)
 
     def end(self):
         for process in self.started:
@@ -129,6 +141,22 @@ def runs(gpuward, simulated):
     made = Runs(gpuward, simulated("--node", "idle"))
     yield made
     made.end()
+
+
+@pytest.fixture
+def public_runs(gpuward, public_folder):
+    """As `runs`, where other users can take part."""
+    need_root()
+    gpuward.path = public_folder / "gpuward"
+    gpuward.environment["GPUWARD_STATE_DIR"] = str(public_folder)
+    gpuward("demo", "--node", "idle", "--write", public_folder / "node")
+    made = Runs(gpuward, public_folder / "node")
+    yield made
+    made.end()
+
+
+def as_user(uid):
+    return ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
 
 
 def finish(process):

@@ -99,6 +99,8 @@ def test_unreadable_processes_leave_no_gpu_idle(gpuward, public_folder):
     root, gpuward.path = public_folder / "node", public_folder / "gpuward"
     gpuward(*IDLE, "--write", root)
     request = ("--root", root, "run", "--dry-run", "-n", "1")
+    assert "cannot keep leases" in gpuward(*request, prefix=AS_NOBODY, code=125).stderr
+    gpuward.environment["GPUWARD_STATE_DIR"] = str(public_folder)
     gpuward(*request, prefix=AS_NOBODY)
     (root / "sys/class/kfd/kfd/proc").chmod(0o700)
     assert "cannot all be read" in gpuward(*request, prefix=AS_NOBODY, code=125).stderr

@@ -1,184 +1,209 @@
 #include "actions/pin/admission.hpp"
 
 #include <algorithm>
+#include <thread>
 
 #include "actions/pin/choice.hpp"
 #include "actions/pin/obstacles.hpp"
-#include "base/text.hpp"
 #include "os/back_off.hpp"
-#include "os/files.hpp"
+#include "sources/runtime_view.hpp"
 
 namespace gpuward::pin {
 namespace {
 
 constexpr Seconds longest_contest{3};
-constexpr Seconds pause_per_place_in_queue{0.02};
-constexpr Seconds longest_queue_pause{0.25};
-constexpr Seconds shortest_time_between_readings{1};
-constexpr Seconds longest_time_between_readings{10};
-constexpr Seconds first_time_between_reports{10};
-constexpr Seconds longest_time_between_reports{600};
-
-struct Contention {
-    Gpus taken;
-    bool has_claimants = false;
-    std::uint32_t places_ahead = 0;
-};
-
-class Admission {
-public:
-    Admission(const PinRequest& request, const Demand& demand, const Snapshot& snapshot,
-              const config::Settings& settings, const TakeSnapshot& take_snapshot, LeaseClient& leases)
-        : request_(request),
-          demand_(demand),
-          snapshot_(&snapshot),
-          settings_(settings),
-          assessment_(assess(demand, snapshot, settings)),
-          take_snapshot_(take_snapshot),
-          leases_(leases),
-          heed_queue_(demand.count || request.wait) {}
-
-    Result<std::optional<Gpus>> try_now(Commitment commitment) {
-        os::BackOff collisions{Seconds(0.0005), Seconds(0.032), deadline_after(longest_contest), true};
-        do {
-            const Contention contention = look_at_leases();
-            auto chosen = choose(demand_, *snapshot_, assessment_, contention.taken);
-            if (!chosen && !contention.has_claimants) break;
-            if (chosen) {
-                const auto taken =
-                    commitment == Commitment::look ? true : leases_.take(ids_of(*snapshot_, *chosen), demand_.share);
-                if (!taken) return pass_on(taken);
-                if (*taken) return chosen;
-            }
-        } while (collisions.wait());
-        return std::nullopt;
-    }
-
-    Failure refuse() {
-        if (const auto read = read_again(); !read) return pass_on(read);
-        return fail("cannot have {} now:{}{}", wanted_text(), obstacles_text(), ways_out());
-    }
-
-    Result<Gpus> wait() {
-        const Deadline limit = request_.wait_limit ? deadline_after(*request_.wait_limit) : Deadline::max();
-        if (const auto joined = leases_.join_queue(ids_of(*snapshot_, demand_.candidates)); !joined)
-            return pass_on(joined);
-        for (Seconds rest{0};;) {
-            const auto fresh = read_again();
-            if (!fresh) return pass_on(fresh);
-            const auto chosen = *fresh ? try_now(Commitment::lease) : std::optional<Gpus>();
-            if (!chosen) return pass_on(chosen);
-            if (*chosen) return **chosen;
-            if (Clock::now() >= limit) {
-                return fail("gave up waiting for {} after {}:{}", wanted_text(), format_duration(*request_.wait_limit),
-                            obstacles_text());
-            }
-            report_progress();
-            // Where no lease is in the way, only the GPUs themselves can tell when the wait is over.
-            rest = could_be_met(look_at_leases()) ? std::min(2 * rest + Seconds(0.02), shortest_time_between_readings)
-                                                  : Seconds(0);
-            os::BackOff{.pause = rest, .deadline = limit}.wait();
-            wait_for_leases(std::min({limit, next_report_, deadline_after(longest_time_between_readings)}));
-        }
-    }
-
-private:
-    Contention look_at_leases() {
-        Contention contention;
-        for (const int gpu : demand_.candidates) {
-            const Blocker blocker = leases_.blocker_of(snapshot_->gpus[gpu].id(), heed_queue_);
-            if (blocker) contention.taken.push_back(gpu);
-            contention.has_claimants |= blocker.kind == Blocker::Kind::claimant;
-            contention.places_ahead = std::max(contention.places_ahead, blocker.places_ahead);
-        }
-        return contention;
-    }
-
-    bool could_be_met(const Contention& contention) const {
-        const std::size_t candidates = demand_.candidates.size();
-        return demand_.share || candidates - contention.taken.size() >= demand_.count.value_or(candidates);
-    }
-
-    /// Looks only at locks, so that a long queue does not load the GPUs with readings.
-    void wait_for_leases(Deadline until) {
-        for (Contention contention = look_at_leases(); !could_be_met(contention) && Clock::now() < until;) {
-            const Seconds pause =
-                std::min(pause_per_place_in_queue * (contention.places_ahead + 2), longest_queue_pause);
-            os::BackOff{.pause = pause, .deadline = until}.wait();
-            contention = look_at_leases();
-        }
-    }
-
-    /// False where this reading failed, which must not cost a place in the queue.
-    Result<bool> read_again() {
-        auto fresh = take_snapshot_(obstacle_needs);
-        const auto same_id = [](const Gpu& left, const Gpu& right) { return left.id() == right.id(); };
-        if (!fresh || !std::ranges::equal(fresh->gpus, snapshot_->gpus, same_id)) {
-            if (!fresh || !fresh->gpus_complete) return false;
-            return fail(
-                "the node's GPUs have changed since the request was made, and their numbers with them; "
-                "see `gpuward status`, and ask again");
-        }
-        latest_ = std::move(*fresh);
-        snapshot_ = &latest_;
-        assessment_ = assess(demand_, latest_, settings_);
-        obstacles_.watch(latest_, Clock::now());
-        return true;
-    }
-
-    std::string_view ways_out() const {
-        if (request_.only_prints) return "";
-        if (request_.wait) return "\nA real run would wait.";
-        if (demand_.count && !demand_.min_free_bytes)
-            return "\n--wait queues, and --min-free SIZE accepts a GPU in use.";
-        return demand_.share ? "\n--wait queues." : "\n--wait queues, and --share runs beside another lease.";
-    }
-
-    void report_progress() {
-        if (Clock::now() < next_report_) return;
-        os::tell(fmt::format("waiting for {}:{}", wanted_text(), obstacles_text()));
-        next_report_ = deadline_after(time_between_reports_);
-        time_between_reports_ = std::min(3 * time_between_reports_, longest_time_between_reports);
-    }
-
-    std::string wanted_text() const {
-        const std::string free =
-            demand_.min_free_bytes ? " with " + format_bytes(*demand_.min_free_bytes) + " free" : "";
-        if (!demand_.count) return visibility::gpus_text(demand_.candidates) + free;
-        const auto differ = [&](int a, int b) { return model_of(snapshot_->gpus[a]) != model_of(snapshot_->gpus[b]); };
-        const bool models_matter =
-            *demand_.count > 1 && std::ranges::adjacent_find(demand_.candidates, differ) != demand_.candidates.end();
-        return counted(*demand_.count, free.empty() ? "idle GPU" : "GPU") + (models_matter ? " of one model" : "") +
-               free;
-    }
-
-    std::string obstacles_text() { return obstacles_.describe(demand_, *snapshot_, assessment_, leases_, heed_queue_); }
-
-    const PinRequest& request_;
-    const Demand& demand_;
-    const Snapshot* snapshot_;
-    const config::Settings& settings_;
-    Assessment assessment_; // of `snapshot_`
-    const TakeSnapshot& take_snapshot_;
-    LeaseClient& leases_;
-    const bool heed_queue_;
-    Snapshot latest_;
-    Obstacles obstacles_{settings_.checks.processes};
-    Deadline next_report_{};
-    Seconds time_between_reports_ = first_time_between_reports;
-};
+constexpr Seconds shortest_pause_between_tries{0.05};
+constexpr Seconds longest_pause_between_tries{5};
+/// A lookout could be frozen or mistaken, so each waiter now and then looks for itself.
+constexpr Seconds least_time_between_own_looks{60};
+constexpr Seconds more_time_for_each_place{3};
 
 } // namespace
 
-Result<Gpus> admit(const PinRequest& request, const Demand& demand, const Snapshot& snapshot,
-                   const config::Settings& settings, const TakeSnapshot& take_snapshot, LeaseClient& leases,
-                   Commitment commitment) {
-    Admission admission(request, demand, snapshot, settings, take_snapshot, leases);
-    const auto chosen = admission.try_now(commitment);
-    if (!chosen) return pass_on(chosen);
-    if (*chosen) return **chosen;
-    if (request.wait && commitment == Commitment::lease) return admission.wait();
-    return admission.refuse();
+Result<std::unique_ptr<Admission>> Admission::begin(const PinRequest& request, NodeWatch& node, LeaseClient& leases,
+                                                    const os::Folder& root) {
+    Environment environment = own_environment();
+    const visibility::Machine machine = sources::describe_machine(node.snapshot(), root);
+    return make_demand(request, node.snapshot(), machine, environment, node.settings()).map([&](Demand demand) {
+        return std::make_unique<Admission>(request, node, leases, root, std::move(environment), std::move(demand));
+    });
+}
+
+Admission::Admission(const PinRequest& request, NodeWatch& node, LeaseClient& leases, os::Folder root,
+                     Environment environment, Demand demand)
+    : request_(request),
+      node_(node),
+      leases_(leases),
+      root_(std::move(root)),
+      environment_(std::move(environment)),
+      first_demand_(std::move(demand)) {}
+
+Admission::Step Admission::look() {
+    return choose_now(false);
+}
+
+Admission::Step Admission::take() {
+    return choose_now(!request_.only_prints);
+}
+
+std::uint64_t Admission::queue_end() const {
+    if (place_) return place_->ticket().mark();
+    return demand_.count || (request_.wait && surveys_node(request_)) ? sources::whole_queue : 0;
+}
+
+Admission::Step Admission::choose_now(bool takes) {
+    os::BackOff collisions{Seconds(0.0005), Seconds(0.064), deadline_after(longest_contest), true};
+    do {
+        const std::size_t holders_before = outlook_.board.holders.size();
+        outlook_ = work_out(node_, leases_, leases_.look(node_.gpu_ids(), queue_end()));
+        // In a sweep that starts all at once, each round has a winner, and that is no reason to give up.
+        if (outlook_.board.holders.size() > holders_before) collisions.deadline = deadline_after(longest_contest);
+        const auto chosen = choose(demand_, node_.snapshot(), outlook_.offers);
+        if (!chosen && outlook_.board.being_leased.empty()) break;
+        if (!chosen) continue;
+        if (!takes) return pinned_to(*chosen);
+        const auto taken = leases_.take(node_.gpu_ids(), *chosen, demand_, gpus_to_watch(*chosen), outlook_.board);
+        if (!taken) return pass_on(taken);
+        if (!*taken) continue;
+        place_.reset();
+        return leases_.secure().map([&] { return std::optional(pinned_to(*chosen)); });
+    } while (collisions.wait());
+    return std::nullopt;
+}
+
+Gpus Admission::gpus_to_watch(const Gpus& chosen) const {
+    if (!demand_.min_free_bytes) return demand_.share && !demand_.count ? Gpus() : chosen;
+    const Offers& offers = node_.offers();
+    Gpus same_memory = all_indexes(node_.snapshot());
+    std::erase_if(same_memory, [&](int gpu) {
+        return std::ranges::none_of(chosen, [&](int own) { return offers[own].pool == offers[gpu].pool; });
+    });
+    return same_memory;
+}
+
+Pinned Admission::pinned_to(const Gpus& gpus) const {
+    visibility::Machine machine = sources::describe_machine(node_.snapshot(), root_);
+    PinPlan plan = make_plan(request_, demand_, gpus, node_.snapshot(), machine, environment_);
+    return {std::move(machine), gpus, std::move(plan)};
+}
+
+Result<std::string> Admission::begin_waiting() {
+    if (request_.wait_limit) limit_ = deadline_after(*request_.wait_limit);
+    std::string where;
+    if (leases_.board() && !request_.only_prints) {
+        if (const auto joined = place_.emplace(leases_).join(demand_, node_, outlook_.board); !joined)
+            return pass_on(joined);
+        where = fmt::format(", at place {} in the queue", place_->first_place());
+    }
+    latest_try_ = deadline_after(time_to_own_look());
+    return fmt::format("waiting for {}{}: {}", wanted_text(demand_, outlook_.offers), where,
+                       BriefObstacles(node_, leases_).text(demand_, outlook_));
+}
+
+Seconds Admission::time_to_own_look() const {
+    const std::size_t ahead = outlook_.board.waiters.size();
+    return least_time_between_own_looks + os::with_jitter(more_time_for_each_place * static_cast<double>(ahead));
+}
+
+bool Admission::look_out() {
+    bool is_our_turn = false;
+    const Outlook* outlook = lookout_.look([&](const QueueStep& step) {
+        const sources::QueueTicket& ticket = step.waiter.ticket;
+        if (!place_ || ticket.circle != place_->ticket().circle || step.is_stopped) return;
+        lookout_.expect(step.want, step.outlook.offers);
+        if (!step.turn || step.turn->kind != Turn::Kind::starts) return;
+        lookout_.doubt_board();
+        if (leases_.is_own(step.waiter)) {
+            is_our_turn = true;
+        } else {
+            place_->ring_for(ticket);
+        }
+    });
+    if (outlook == nullptr) return is_called_;
+    // Where a GPU that we need has left, the next try says so.
+    if (!follow_numbering()) return true;
+    if (place_) {
+        place_->publish_sightings(node_.gpu_ids(), outlook->offers);
+        return is_our_turn;
+    }
+    lookout_.expect(demand_, outlook->offers);
+    return choose(demand_, node_.snapshot(), outlook->offers).has_value();
+}
+
+Result<> Admission::follow_numbering() {
+    if (node_.gpu_ids() == first_ids_) {
+        demand_ = first_demand_;
+        return {};
+    }
+    return renumbered(first_demand_, first_ids_, node_.snapshot()).map([&](Demand now) { demand_ = std::move(now); });
+}
+
+Admission::Step Admission::try_again() {
+    is_called_ = false;
+    // A call can be mistaken, and is then repeated.
+    const bool failed_lately = Clock::now() < earliest_try_ + std::chrono::seconds(1);
+    pause_between_tries_ =
+        failed_lately ? std::min(2 * pause_between_tries_, longest_pause_between_tries) : shortest_pause_between_tries;
+    lookout_.doubt_board();
+    Step step = std::nullopt;
+    // A reading that fails must not cost a place in the queue.
+    if (node_.read_afresh()) step = follow_numbering().and_then([&] { return take(); });
+    earliest_try_ = deadline_after(pause_between_tries_);
+    latest_try_ = deadline_after(time_to_own_look());
+    return step;
+}
+
+Admission::Step Admission::wait_until(Deadline deadline) {
+    const bool is_lookout = !place_ || place_->is_lookout();
+    if (!is_lookout) {
+        place_->withdraw_sightings();
+        lookout_.doubt_board();
+    }
+    if (is_lookout && Clock::now() >= lookout_.next_look()) is_called_ = look_out();
+    if (const Deadline now = Clock::now(); now >= limit_ || now >= (is_called_ ? earliest_try_ : latest_try_)) {
+        if (Step step = try_again(); !step || *step) return step;
+        if (now >= limit_) {
+            return fail("gave up waiting for {} after {}:{}", wanted_text(demand_, outlook_.offers),
+                        format_duration(request_.wait_limit.value_or(Seconds(0))), full_account());
+        }
+    }
+    const Deadline next = std::min({deadline, limit_, is_called_ ? earliest_try_ : latest_try_,
+                                    is_lookout ? lookout_.next_look() : Deadline::max()});
+    if (!place_) std::this_thread::sleep_until(next);
+    if (place_ && place_->sleep_until(next)) {
+        lookout_.doubt_board();
+        is_called_ = is_called_ || !is_lookout;
+    }
+    return std::nullopt;
+}
+
+std::string Admission::full_account() {
+    const bool has_details = without(obstacle_needs, node_.snapshot().needs) == Needs::nothing;
+    if (!has_details && node_.read_afresh(obstacle_needs)) {
+        if (const auto followed = follow_numbering(); !followed) return "\n" + followed.error().message;
+        outlook_ = work_out(node_, leases_, leases_.look(node_.gpu_ids(), queue_end()));
+    }
+    return obstacles_text(find_obstacles(demand_, node_, outlook_, leases_));
+}
+
+Vacancy Admission::vacancy() {
+    Demand explained = demand_;
+    for (const int gpu : request_.selectors ? Gpus() : all_indexes(node_.snapshot())) {
+        if (!visibility::position_in(demand_.candidates, gpu))
+            explained.ruled_out.try_emplace(gpu, "outside this process's own set; see `gpuward visible`");
+    }
+    return find_vacancy(explained, node_, outlook_, leases_);
+}
+
+Failure Admission::refuse() {
+    std::string_view ways_out =
+        demand_.share ? "\n--wait queues." : "\n--wait queues, and --share runs beside another lease.";
+    if (demand_.count && !demand_.min_free_bytes)
+        ways_out = "\n--wait queues, and --min-free SIZE accepts a GPU in use.";
+    if (request_.wait) ways_out = "\nA real run would wait.";
+    if (request_.only_prints) ways_out = "";
+    const std::string wanted = wanted_text(demand_, outlook_.offers);
+    return fail("cannot have {} now:{}{}", wanted, full_account(), ways_out);
 }
 
 } // namespace gpuward::pin

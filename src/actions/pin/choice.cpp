@@ -3,28 +3,16 @@
 #include <algorithm>
 #include <map>
 
-#include "base/safe_text.hpp"
-#include "checks/occupants.hpp"
-#include "checks/readiness.hpp"
-
 namespace gpuward::pin {
 namespace {
 
-using visibility::position_in;
+/// From the best to the worst. What a lease without --share will take is not known, so its GPU comes last.
+enum class Grade : std::uint8_t { idle, second_choice, in_use, leased };
 
-std::string describe_objection(const Gpu& gpu, const Finding& finding) {
-    const bool is_readable = gpu.state == GpuState::active || gpu.state == GpuState::asleep;
-    if (!is_readable) return fmt::format("cannot be read ({}): {}", name_of(gpu.state), finding.message);
-    if (finding.check == "processes" && finding.verdict == Verdict::fail) return std::string(in_use_objection);
-    return printable(finding.message);
-}
-
-std::optional<std::string> objection_to_memory(const Gpu& gpu, std::uint64_t wanted) {
-    // A sleeping GPU is not asked what is in use, and could not sleep if anything ran on it.
-    const auto free = gpu.state == GpuState::asleep ? gpu.memory_total_bytes : gpu.memory_free_bytes();
-    if (!free) return fmt::format("free memory cannot be read ({})", name_of(free.reason()));
-    if (*free < wanted) return fmt::format("only {} free", format_bytes(*free));
-    return std::nullopt;
+Grade grade_of(const Offer& offer) {
+    if (!std::ranges::all_of(offer.leases, &Tenant::is_shared)) return Grade::leased;
+    if (offer.not_idle || !offer.leases.empty()) return Grade::in_use;
+    return offer.is_second_choice ? Grade::second_choice : Grade::idle;
 }
 
 /// From the closest to the widest.
@@ -88,55 +76,23 @@ std::optional<Gpus> closest_together(const Gpus& gpus, std::size_t count, const 
 
 } // namespace
 
-Assessment assess(const Demand& demand, const Snapshot& snapshot, const config::Settings& settings) {
-    using checks::Readiness;
-    const auto unfit =
-        objections_to(demand.count ? Readiness::fit : Readiness::working, snapshot, demand.candidates, settings);
-    const auto not_idle = demand.count ? objections_to(Readiness::idle, snapshot, demand.candidates, settings)
-                                       : checks::Objections(snapshot.gpus.size());
-    const auto objection_to = [&](const Gpu& gpu) -> std::optional<std::string> {
-        if (const auto& finding = unfit[gpu.index]) return describe_objection(gpu, *finding);
-        if (demand.min_free_bytes) {
-            // A partition's memory in use is the sum of its processes'.
-            if (gpu.partition && !checks::compute_processes_known(snapshot, gpu, settings.checks.memory))
-                return "processes cannot all be read";
-            return objection_to_memory(gpu, *demand.min_free_bytes);
-        }
-        if (const auto& finding = not_idle[gpu.index]; finding && !demand.share)
-            return describe_objection(gpu, *finding);
-        return std::nullopt;
-    };
-    Assessment assessment;
-    assessment.objections.resize(snapshot.gpus.size());
-    assessment.grades.resize(snapshot.gpus.size(), Grade::in_use);
-    for (const int index : demand.candidates) {
-        const Gpu& gpu = snapshot.gpus[index];
-        assessment.objections[index] = objection_to(gpu);
-        if (!demand.count || not_idle[index]) continue;
-        const bool has_leak = checks::unowned_memory(gpu, config::checks_for(settings, gpu).memory).has_value();
-        assessment.grades[index] = gpu.shares_system_memory || has_leak ? Grade::second_choice : Grade::idle;
-    }
-    return assessment;
-}
+std::optional<Gpus> choose(const Want& want, const Snapshot& snapshot, const Offers& offers) {
+    Gpus usable = usable_gpus(want, offers);
+    if (usable.size() < want.needed()) return std::nullopt;
+    if (!want.count) return usable;
 
-std::optional<Gpus> choose(const Demand& demand, const Snapshot& snapshot, const Assessment& assessment,
-                           const Gpus& leased) {
-    Gpus usable = demand.candidates;
-    std::erase_if(usable,
-                  [&](int gpu) { return (!demand.share && position_in(leased, gpu)) || assessment.objections[gpu]; });
-    if (!demand.count) return usable == demand.candidates ? std::optional(usable) : std::nullopt;
-
-    std::vector<Grade> grades = assessment.grades;
-    for (const int gpu : leased) grades[gpu] = Grade::leased;
     const auto standing = [&](int gpu) {
-        const std::uint64_t free = grades[gpu] == Grade::idle ? 0 : snapshot.gpus[gpu].memory_free_bytes().value_or(0);
-        return std::tuple(grades[gpu], UINT64_MAX - free, gpu); // the roomiest first
+        const Offer& offer = offers[gpu];
+        const Grade grade = grade_of(offer);
+        // Without --min-free nothing says how much a run will take, so those that share a GPU are counted.
+        return std::tuple(grade, want.min_free_bytes ? 0 : offer.leases.size(),
+                          grade == Grade::idle ? 0 : UINT64_MAX - offer.room.value_or(0), offer.leases.size(), gpu);
     };
-    std::sort(usable.begin(), usable.end(), [&](int left, int right) { return standing(left) < standing(right); });
+    std::ranges::sort(usable, {}, standing);
     for (const Grade worst : {Grade::idle, Grade::second_choice, Grade::in_use, Grade::leased}) {
         Gpus good_enough = usable;
-        std::erase_if(good_enough, [&](int gpu) { return grades[gpu] > worst; });
-        if (auto chosen = closest_together(good_enough, *demand.count, snapshot, worst == Grade::idle)) return chosen;
+        std::erase_if(good_enough, [&](int gpu) { return grade_of(offers[gpu]) > worst; });
+        if (auto chosen = closest_together(good_enough, *want.count, snapshot, worst == Grade::idle)) return chosen;
     }
     return std::nullopt;
 }

@@ -1,6 +1,7 @@
 #include "actions/pin/demand.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
@@ -101,11 +102,12 @@ Result<> narrow_to_rank(Demand& demand, PerRank form, const Environment& environ
 }
 
 bool is_too_small(const Gpu& gpu, const Demand& demand) {
-    return demand.min_free_bytes && gpu.memory_total_bytes && *gpu.memory_total_bytes < *demand.min_free_bytes;
+    return demand.min_free_bytes && capacity_of(gpu).value_or(UINT64_MAX) < *demand.min_free_bytes;
 }
 
 std::string size_text(const Gpu& gpu) {
-    return gpu.memory_total_bytes ? " with " + format_bytes(*gpu.memory_total_bytes) : "";
+    const auto capacity = capacity_of(gpu);
+    return capacity ? " with " + format_bytes(*capacity) : "";
 }
 
 /// Unlike heat or a hang, these do not pass by waiting.
@@ -123,16 +125,22 @@ Result<> keep_possible(Demand& demand, const Snapshot& snapshot, const config::S
     for (const int index : demand.candidates) {
         const Gpu& gpu = snapshot.gpus[index];
         const bool faulty = unfit[index] && needs_repair(*unfit[index], config::checks_for(settings, gpu));
-        if (faulty) demand.broken[index] = printable(unfit[index]->message);
-        if (!faulty && !is_too_small(gpu, demand)) by_model[model_of(gpu)].push_back(index);
+        if (faulty) {
+            demand.ruled_out[index] = printable(unfit[index]->message);
+        } else if (is_too_small(gpu, demand)) {
+            demand.ruled_out[index] = "too small," + size_text(gpu);
+        } else {
+            by_model[model_of(gpu)].push_back(index);
+        }
         const std::string description =
-            gpu.name.value_or("unknown model") + size_text(gpu) + (faulty ? ", " + demand.broken[index] : "");
+            gpu.name.value_or("unknown model") + size_text(gpu) + (faulty ? ", " + demand.ruled_out[index] : "");
         by_description[description].push_back(index);
     }
-    std::erase_if(demand.candidates, [&](int index) {
-        const Gpus& alike = by_model[model_of(snapshot.gpus[index])];
-        return alike.size() < *demand.count || !position_in(alike, index);
-    });
+    for (const auto& [model, alike] : by_model) {
+        if (alike.size() >= *demand.count) continue;
+        for (const int index : alike) demand.ruled_out[index] = "too few of its model";
+    }
+    std::erase_if(demand.candidates, [&](int index) { return demand.ruled_out.contains(index); });
     if (!demand.candidates.empty()) return {};
 
     std::string available;
@@ -148,21 +156,31 @@ Result<> check_sizes(const Demand& demand, const Snapshot& snapshot) {
     for (const int index : demand.candidates) {
         const Gpu& gpu = snapshot.gpus[index];
         if (!is_too_small(gpu, demand)) continue;
-        return fail("GPU {} has {} in all, so it can never have {} free", index, format_bytes(*gpu.memory_total_bytes),
-                    format_bytes(*demand.min_free_bytes));
+        return fail("GPU {} has {} in all, so it can never have {} free", index,
+                    format_bytes(capacity_of(gpu).value_or(0)), format_bytes(*demand.min_free_bytes));
     }
     return {};
 }
 
 } // namespace
 
+Result<std::uint64_t> parse_min_free(std::string_view text) {
+    // Taken as bytes, 20 or 20000 would accept a GPU that is full.
+    if (const auto bare = parse_unsigned(text); bare && *bare > 0 && *bare < MiB)
+        return fail_usage("{0} would be {0} bytes; give it a unit, as in 20G or 512M", *bare);
+    return parse_size(text);
+}
+
+bool surveys_node(const PinRequest& request) {
+    return !names_word(request.selectors, "none") && (request.count || request.min_free_bytes || request.wait);
+}
+
 sources::Request reading_for(const PinRequest& request, const config::Settings& settings) {
     using checks::Readiness;
     sources::Request reading{.needs = Needs::runtime_index | selector_needs(request.selectors.value_or("")),
                              .timeout = settings.read_timeout};
-    if (request.min_free_bytes) reading.needs |= Needs::memory;
     if (request.bind) reading.needs |= Needs::topology;
-    if (request.count) {
+    if (surveys_node(request)) {
         // The default checks compare each GPU with its twins, so all are read. Those that are missing are no
         // candidates.
         reading.needs |= without(needs_of(Readiness::fit, settings), Needs::gres) |
@@ -183,12 +201,47 @@ Result<Demand> make_demand(const PinRequest& request, const Snapshot& snapshot, 
     });
     if (!candidates) return pass_on(candidates);
 
-    Demand demand{std::move(*candidates), request.count, request.min_free_bytes, request.share};
+    Demand demand{{std::move(*candidates), request.count, request.min_free_bytes, request.share}};
+    // --min-free alone asks for one GPU with room, unless only one is named, which need not be fit.
+    const bool has_choice = request.per_rank == PerRank::no && (!request.selectors || demand.candidates.size() > 1);
+    if (demand.min_free_bytes && !demand.count && has_choice) demand.count = 1;
     Result<> possible;
     if (request.per_rank != PerRank::no) possible = narrow_to_rank(demand, request.per_rank, environment);
     if (possible) possible = demand.count ? keep_possible(demand, snapshot, settings) : check_sizes(demand, snapshot);
     if (!possible) return pass_on(possible);
     return demand;
+}
+
+Result<Demand> renumbered(Demand demand, const std::vector<std::string>& ids_before, const Snapshot& snapshot) {
+    std::vector<std::string> gone;
+    const auto renumber = [&](const Gpus& before) {
+        Gpus now;
+        for (const int gpu : before) {
+            const Gpus found = indexes_of(snapshot, {ids_before[gpu]});
+            if (found.empty()) gone.push_back(ids_before[gpu]);
+            now.insert(now.end(), found.begin(), found.end());
+        }
+        return now;
+    };
+    const std::size_t needed = demand.needed();
+    demand.candidates = renumber(demand.candidates);
+    std::map<std::string, std::size_t> alike;
+    std::size_t most = 0;
+    for (const int gpu : demand.candidates)
+        most = std::max(most, ++alike[demand.count ? model_of(snapshot.gpus[gpu]) : ""]);
+    if (most < needed) {
+        return fail("{} left the node, so this request can no longer be met; see `gpuward status`", join(gone, ", "));
+    }
+    demand.peers = renumber(demand.peers);
+    for (auto& [gpu, reason] : std::exchange(demand.ruled_out, {})) {
+        for (const int now : renumber({gpu})) demand.ruled_out[now] = reason;
+    }
+    return demand;
+}
+
+std::optional<std::uint64_t> capacity_of(const Gpu& gpu) {
+    if (!gpu.memory_total_bytes) return std::nullopt;
+    return *gpu.memory_total_bytes - std::min(*gpu.memory_total_bytes, gpu.memory_reserved_bytes.value_or(0));
 }
 
 std::string model_of(const Gpu& gpu) {

@@ -32,9 +32,8 @@ bool proc_is_ours(const os::Folder& root, const os::Folder& process) {
            root.read_link("proc/self") == std::to_string(::getpid());
 }
 
-Result<> confirm_same_process(const os::Folder& folder, const Process& process) {
-    const int pid = *process.local_pid;
-    const auto state = sources::living_state(folder.read("stat"), *process.start_ticks);
+Result<> confirm_same_process(const os::Folder& folder, int pid, std::uint64_t start_ticks) {
+    const auto state = sources::living_state(folder.read("stat"), start_ticks);
     if (!state) return has_ended(pid);
     if (state == sources::unread_state) return fail("cannot read /proc/{}/stat", pid);
     return {};
@@ -61,11 +60,10 @@ Result<> confirm_holds_gpu(const os::Folder& root, const os::Folder& folder, con
     return fail("PID {} does not have the GPU open, so the driver's record may be an earlier process's", pid);
 }
 
-Result<> send_through(const os::Folder& folder, const Process& process, int signal) {
-    const int pid = *process.local_pid;
+Result<> send_through(const os::Folder& folder, int pid, std::uint64_t start_ticks, int signal) {
     if (::syscall(pidfd_send_signal_call, folder.descriptor(), signal, nullptr, 0) == 0) return {};
     if (errno == ENOSYS) { // before Linux 5.1
-        if (auto same = confirm_same_process(folder, process); !same) return same;
+        if (auto same = confirm_same_process(folder, pid, start_ticks); !same) return same;
         if (::kill(pid, signal) == 0) return {};
     }
     return errno == ESRCH ? has_ended(pid) : fail_system(errno, fmt::format("cannot signal PID {}", pid));
@@ -73,24 +71,30 @@ Result<> send_through(const os::Folder& folder, const Process& process, int sign
 
 } // namespace
 
+Result<> signal_process(int pid, std::uint64_t start_ticks, int signal, const ConfirmTarget& confirm) {
+    if (pid <= 1 || pid == ::getpid()) return fail("PID {} is never signalled", pid);
+    const os::Folder machine = os::Folder::machine();
+    const auto folder = machine.open_for_listing(fmt::format("proc/{}", pid));
+    if (!folder)
+        return folder.error() == ENOENT ? has_ended(pid)
+                                        : fail_system(folder.error(), fmt::format("cannot open /proc/{}", pid));
+    if (!proc_is_ours(machine, *folder)) return fail("/proc is not that of our PID namespace");
+    const Result<> sure = confirm(*folder);
+    // Last, so that a process that ended meanwhile is reported as that.
+    if (auto same = confirm_same_process(*folder, pid, start_ticks); !same) return same;
+    return sure ? send_through(*folder, pid, start_ticks, signal) : sure;
+}
+
 Result<> signal_gpu_process(const os::Folder& root, const Snapshot& snapshot, const Process& process, int signal) {
     if (!root.is_machine() || snapshot.simulated) return fail("nothing is signalled under --root or demo");
     if (process.alive == false) return has_ended(process.pid.value_or(0));
     if (!process.local_pid) return fail("its PID belongs to another namespace; run gpuward on the host");
-    const int pid = *process.local_pid;
-    if (pid <= 1 || pid == ::getpid()) return fail("PID {} is never signalled", pid);
-    if (!process.start_ticks) return fail("it is not sure which process PID {} is", pid);
-
-    const auto folder = root.open_for_listing(fmt::format("proc/{}", pid));
-    if (!folder)
-        return folder.error() == ENOENT ? has_ended(pid)
-                                        : fail_system(folder.error(), fmt::format("cannot open /proc/{}", pid));
-    if (!proc_is_ours(root, *folder)) return fail("/proc is not that of our PID namespace");
-    auto sure = confirm_holds_gpu(root, *folder, snapshot, process);
-    if (sure) sure = confirm_same_owner(*folder, process);
-    // Last, so that a process that ended meanwhile is reported as that.
-    if (auto same = confirm_same_process(*folder, process); !same) return same;
-    return sure ? send_through(*folder, process, signal) : sure;
+    if (!process.start_ticks) return fail("it is not sure which process PID {} is", *process.local_pid);
+    return signal_process(*process.local_pid, *process.start_ticks, signal, [&](const os::Folder& folder) {
+        return confirm_holds_gpu(root, folder, snapshot, process).and_then([&] {
+            return confirm_same_owner(folder, process);
+        });
+    });
 }
 
 } // namespace gpuward::reap

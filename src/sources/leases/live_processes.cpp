@@ -1,8 +1,12 @@
 #include "sources/leases/live_processes.hpp"
 
+#include <sys/resource.h>
+
 #include <cerrno>
 
 #include "base/result.hpp"
+#include "base/text.hpp"
+#include "sources/processes/holdings.hpp"
 #include "sources/processes/identity.hpp"
 
 namespace gpuward::sources {
@@ -42,7 +46,7 @@ bool LiveProcesses::has_ended(int pid) const {
 
 bool LiveProcesses::is_stopped(int pid) const {
     const auto facts = stat(pid);
-    return facts && facts->state == 'T';
+    return facts && (facts->state == 'T' || facts->state == 't');
 }
 
 std::vector<int> LiveProcesses::lineage(int pid) const {
@@ -53,6 +57,53 @@ std::vector<int> LiveProcesses::lineage(int pid) const {
         pid = pid == ::getpid() ? ::getppid() : stat(pid).value_or(kernel::ProcStat()).parent_pid;
     }
     return pids;
+}
+
+std::optional<std::uint64_t> LiveProcesses::tag(int pid) const {
+    constexpr std::string_view label = "Max file locks";
+    const std::string limits = proc_ ? proc_->read(fmt::format("{}/limits", pid)).value_or("") : "";
+    const std::size_t start = limits.find(label);
+    if (start == std::string::npos) return std::nullopt;
+    std::string_view rest = std::string_view(limits).substr(start + label.size());
+    return parse_unsigned(take_word(rest));
+}
+
+std::vector<int> LiveProcesses::tagged(std::uint64_t tag) const {
+    std::vector<int> pids;
+    if (!proc_) return pids;
+    for (const std::string& name : proc_->list().value_or(std::vector<std::string>())) {
+        const auto pid = kernel::parse_pid(name);
+        rlimit limit{};
+        // This call takes a tenth of the time of the file, which counts over all of /proc.
+        if (pid && ::prlimit(*pid, RLIMIT_LOCKS, nullptr, &limit) == 0 && limit.rlim_cur == tag && !has_ended(*pid))
+            pids.push_back(*pid);
+    }
+    return pids;
+}
+
+os::Io<os::Folder> LiveProcesses::folder(int pid) const {
+    if (!proc_) return tl::unexpected(ENOENT);
+    return proc_->open_for_listing(std::to_string(pid));
+}
+
+bool LiveProcesses::has_gpu_open(int pid) const {
+    const auto holdings =
+        folder(pid).and_then([](const os::Folder& process) { return read_holdings(os::Folder::machine(), process); });
+    return holdings && !holdings->nodes.empty();
+}
+
+std::uint64_t set_own_tag(std::uint64_t tag) {
+    rlimit limit{};
+    ::getrlimit(RLIMIT_LOCKS, &limit);
+    const std::uint64_t before = std::exchange(limit.rlim_cur, tag);
+    ::setrlimit(RLIMIT_LOCKS, &limit); // under a lower hard limit, a lease is left with its command's descendants
+    return before;
+}
+
+std::uint64_t own_tag() {
+    rlimit limit{};
+    ::getrlimit(RLIMIT_LOCKS, &limit);
+    return limit.rlim_cur;
 }
 
 } // namespace gpuward::sources

@@ -11,9 +11,8 @@ namespace {
 /// GPUs with their standing, and a demand for some of them.
 struct ChoiceCase {
     Snapshot snapshot;
-    Assessment assessment;
-    Demand demand;
-    Gpus leased;
+    Offers offers;
+    Want demand;
 
     Gpu& add(std::uint64_t hive, const std::string& model = "A") {
         Gpu& gpu = snapshot.gpus.emplace_back();
@@ -21,25 +20,22 @@ struct ChoiceCase {
         gpu.pci = PciAddress{.bus = static_cast<std::uint8_t>(gpu.index)};
         gpu.name = model;
         gpu.hive_id = hive;
-        assessment.objections.emplace_back();
-        assessment.grades.push_back(Grade::idle);
+        offers.push_back({.pool = gpu.index});
         demand.candidates.push_back(gpu.index);
         return gpu;
     }
 
     std::optional<Gpus> chosen(std::size_t count) {
         demand.count = count;
-        return choose(demand, snapshot, assessment, leased);
+        return choose(demand, snapshot, offers);
     }
 
     bool is_usable(int gpu) const {
-        return std::ranges::count(demand.candidates, gpu) > 0 && !assessment.objections[gpu] &&
-               (demand.share || std::ranges::count(leased, gpu) == 0);
+        return std::ranges::count(demand.candidates, gpu) > 0 && !offers[gpu].unfit &&
+               (demand.share || (offers[gpu].leases.empty() && !offers[gpu].not_idle));
     }
 
-    bool is_free(int gpu) const {
-        return is_usable(gpu) && assessment.grades[gpu] == Grade::idle && std::ranges::count(leased, gpu) == 0;
-    }
+    bool is_free(int gpu) const { return is_usable(gpu) && !offers[gpu].not_idle && offers[gpu].leases.empty(); }
 
     /// The most GPUs that pass `test` and have the same key.
     template <class Key>
@@ -60,9 +56,9 @@ ChoiceCase any_choice_case() {
     for (int count = below(17); count > 0; --count) {
         Gpu& gpu = each.add(below(3), below(4) == 0 ? "B" : "A");
         gpu.numa_node = below(2);
-        each.assessment.grades.back() = below(4) != 0 ? Grade::idle : Grade::in_use;
-        if (below(6) == 0) each.assessment.objections.back() = "too hot";
-        if (below(6) == 0) each.leased.push_back(gpu.index);
+        if (below(4) == 0) each.offers.back().not_idle = "in use";
+        if (below(6) == 0) each.offers.back().unfit = "too hot";
+        if (below(6) == 0) each.offers.back().leases.push_back({.is_shared = below(2) == 0});
         if (below(8) == 0) each.demand.candidates.pop_back();
     }
     each.demand.count = 1 + below(5);
@@ -101,7 +97,7 @@ TEST(Choice, TakesFreeGpusOfOneHiveWheneverThereAreEnough) {
 TEST(Choice, LeavesAWholeHiveForALargerJob) {
     ChoiceCase each;
     for (int gpu = 0; gpu < 8; ++gpu) each.add(gpu / 4);
-    each.leased = Gpus(1, 5);
+    each.offers[5].leases.emplace_back();
     EXPECT_EQ(each.chosen(2), (Gpus{4, 6}));
     EXPECT_EQ(each.chosen(4), (Gpus{0, 1, 2, 3}));
     EXPECT_EQ(each.chosen(5), (Gpus{0, 1, 2, 3, 4}));
@@ -120,14 +116,15 @@ TEST(Choice, TakesPartitionsOfOneDeviceAndAnIntegratedOrLeakyGpuLast) {
     config::Settings settings;
     settings.checks.memory.enabled = false; // or the leaky GPU would not be idle at all
     const auto first_choice = [&] {
-        each.assessment.grades = assess(each.demand, each.snapshot, settings).grades;
+        const Offers assessed = assess(each.snapshot, settings, true);
+        for (int gpu = 0; gpu < 6; ++gpu) each.offers[gpu].is_second_choice = assessed[gpu].is_second_choice;
         return each.chosen(1);
     };
     each.snapshot.gpus[0].shares_system_memory = true;
     EXPECT_EQ(first_choice(), Gpus(1, 1));
     each.snapshot.gpus[1].memory_unattributed_bytes = 45 * GiB;
     EXPECT_EQ(first_choice(), Gpus(1, 2));
-    EXPECT_EQ(each.assessment.grades[1], Grade::second_choice);
+    EXPECT_TRUE(each.offers[1].is_second_choice);
     settings.checks.memory.baseline = 45 * GiB;
     EXPECT_EQ(first_choice(), Gpus(1, 1));
 }
@@ -136,8 +133,19 @@ TEST(Choice, NamedGpusComeAllInTheirOrderOrNotAtAll) {
     ChoiceCase each;
     for (int gpu = 0; gpu < 3; ++gpu) each.add(1);
     std::ranges::reverse(each.demand.candidates);
-    EXPECT_EQ(choose(each.demand, each.snapshot, each.assessment, {}), (Gpus{2, 1, 0}));
-    EXPECT_EQ(choose(each.demand, each.snapshot, each.assessment, {1}), std::nullopt);
+    EXPECT_EQ(choose(each.demand, each.snapshot, each.offers), (Gpus{2, 1, 0}));
+    each.offers[1].leases.emplace_back();
+    EXPECT_EQ(choose(each.demand, each.snapshot, each.offers), std::nullopt);
+}
+
+TEST(Choice, InstancesWithOneMemoryAreNotEachPromisedAllOfIt) {
+    ChoiceCase each;
+    for (int gpu = 0; gpu < 2; ++gpu) each.add(1);
+    for (Offer& offer : each.offers) offer = {.pool = 0, .room = 30 * GiB};
+    each.demand.min_free_bytes = 20 * GiB;
+    EXPECT_EQ(each.chosen(2), std::nullopt);
+    each.demand.min_free_bytes = 15 * GiB;
+    EXPECT_EQ(each.chosen(2), (Gpus{0, 1}));
 }
 
 } // namespace
