@@ -19,6 +19,7 @@ extern "C" {
 
 typedef struct gpuward_handle gpuward_handle;
 typedef struct gpuward_snapshot gpuward_snapshot;
+typedef struct gpuward_lease gpuward_lease;
 
 typedef enum gpuward_status {
     GPUWARD_OK = 0,
@@ -68,7 +69,8 @@ void gpuward_close(gpuward_handle* handle);
 /* How long a GPU may take to answer; 5 seconds at first. */
 gpuward_status gpuward_set_timeout(gpuward_handle* handle, double seconds);
 
-/* Reads the comma-separated GPU `fields` (NULL for all) and what `flags` adds. Having no GPU is no error. */
+/* Reads the comma-separated GPU `fields` (NULL for all) and what `flags` adds. Having no GPU is no error.
+ * With NULL, `process_count` takes GPUWARD_PROCESSES, and `idle` takes GPUWARD_GRAPHICS_CLIENTS. */
 gpuward_status gpuward_snapshot_take(gpuward_handle* handle, const char* fields, unsigned flags,
                                      gpuward_snapshot** snapshot);
 void gpuward_snapshot_free(gpuward_snapshot* snapshot);
@@ -114,6 +116,27 @@ typedef struct gpuward_history_query {
 /* These give what `history --json` and `job --json` print. `kind` is "job", "pod", "container" or "pid". */
 gpuward_status gpuward_history_json(gpuward_handle* handle, const gpuward_history_query* query, char** json);
 gpuward_status gpuward_job_json(gpuward_handle* handle, const char* kind, const char* name, char** json);
+
+/* The options of `gpuward run`. All zeros ask for every GPU of the caller's own set, at once. */
+typedef struct gpuward_lease_request {
+    size_t count;         /* -n, or 0 */
+    const char* min_free; /* --min-free, such as "20G", or NULL */
+    const char* gpus;     /* --gpus, or NULL */
+    const char* wait;     /* --wait, such as "10m", or "" for no limit; NULL for no queueing */
+    int share;
+} gpuward_lease_request;
+
+/* Leases GPUs for this process, or joins the queue for them. It fails once a GPU runtime has started here, and while
+ * the process has another lease. The handle must outlive the lease, and one thread at a time may use the lease. */
+gpuward_status gpuward_lease_begin(gpuward_handle* handle, const gpuward_lease_request* request, gpuward_lease** lease);
+/* Waits for about `seconds` at most, and often less. Once the GPUs are leased, `json` is what `run --dry-run --json`
+ * prints, and the caller is to set its `variables`, or to unset those that are null. Until then it has `waiting`, a
+ * line for people; call again at once, since others in the queue may count on it. After a failure, end the lease. */
+gpuward_status gpuward_lease_wait(gpuward_lease* lease, double seconds, char** json);
+/* Gives the GPUs back, or leaves the queue. The end of the process and of its forks does the same. */
+void gpuward_lease_end(gpuward_lease* lease);
+/* "ROCm" or "CUDA" once this process has started that runtime, after which its variables change nothing; else NULL. */
+const char* gpuward_started_runtime(void);
 
 void gpuward_free(char* json);
 

@@ -7,14 +7,16 @@ from __future__ import annotations
 
 from typing import Any, Iterable
 
+from ._acquire import Acquired, acquire, release
 from ._library import Error
 from ._node import GpuNames, Node, Time, default_node
 from ._peak import PeakMemory, peak_memory
 from ._records import Finding, Gpu, GpuUse, Lease, Process, Report, Snapshot
 
 __version__ = "0.1.0"  # as in CMakeLists.txt
-__all__ = ["Error", "Finding", "Gpu", "GpuUse", "Lease", "Node", "PeakMemory", "Process", "Report", "Snapshot",
-           "check", "gpu_for_hip_index", "gpus", "history", "job", "peak_memory", "processes", "snapshot", "visible"]
+__all__ = ["Acquired", "Error", "Finding", "Gpu", "GpuUse", "Lease", "Node", "PeakMemory", "Process", "Report",
+           "Snapshot", "acquire", "check", "gpu_for_hip_index", "gpus", "history", "job", "leases", "peak_memory",
+           "processes", "release", "snapshot", "visible"]
 
 
 def gpus(*fields: str, only: GpuNames | None = None) -> list[Gpu]:
@@ -30,6 +32,11 @@ def processes(gpu: GpuNames | None = None, *, extra: Iterable[str] = ()) -> list
 def snapshot() -> Snapshot:
     """GPUs, processes and leases at one moment, and whether any process could be hidden."""
     return default_node().snapshot()
+
+
+def leases() -> list[Lease]:
+    """Who has leased which GPUs, through `gpuward run` or `acquire`."""
+    return default_node().leases()
 
 
 def gpu_for_hip_index(index: int) -> Gpu:

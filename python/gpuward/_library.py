@@ -21,6 +21,10 @@ class HistoryQuery(ctypes.Structure):
                 ("faults", c_int)]
 
 
+class LeaseRequest(ctypes.Structure):
+    _fields_ = [("count", c_size_t), ("min_free", c_char_p), ("gpus", c_char_p), ("wait", c_char_p), ("share", c_int)]
+
+
 _OUT = POINTER(c_void_p)
 _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
     "last_error": (c_char_p, []),
@@ -37,6 +41,10 @@ _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
     "check_json": (c_int, [c_void_p, c_char_p, c_char_p, c_uint, _OUT]),
     "history_json": (c_int, [c_void_p, POINTER(HistoryQuery), _OUT]),
     "job_json": (c_int, [c_void_p, c_char_p, c_char_p, _OUT]),
+    "lease_begin": (c_int, [c_void_p, POINTER(LeaseRequest), _OUT]),
+    "lease_wait": (c_int, [c_void_p, c_double, _OUT]),
+    "lease_end": (None, [c_void_p]),
+    "started_runtime": (c_char_p, []),
     "free": (None, [c_void_p]),
 }
 
