@@ -133,7 +133,7 @@ def peak_megabytes_of_hosts(lab: Lab, *options: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gpuward", type=Path)
-    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--seconds", type=float, default=30)
     arguments = parser.parse_args()
     program = str(arguments.gpuward.resolve())
     for name, node, busy in ("8 GPUs", "mi210", "8"), ("64 partitions", "mi300x-cpx", "64"):

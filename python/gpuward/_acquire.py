@@ -80,8 +80,6 @@ def acquire(n: int = 1, min_free: int | str | None = None, wait: bool | float | 
     if whole_number(n, "n") == 0:
         raise _library.BadArgument("n is how many GPUs, so it cannot be 0; gpus= names particular ones")
     request = (n, min_free, selector_of(gpus), share)
-    if request[2] is not None and request[2].strip().lower() == "none":
-        raise _library.BadArgument("gpus='none' leaves nothing to acquire")
     held = _held_here()
     if held is not None:
         if held._request == request:

@@ -16,6 +16,7 @@ from ._tables import GpuList, ProcessList
 GpuName = Union[int, str, Gpu]
 GpuNames = Union[GpuName, Iterable[GpuName]]
 Time = Union[str, datetime]
+_LEASES_UNKNOWN = "leases are not shown"
 
 
 def _typed(value: object) -> bytes | None:
@@ -90,8 +91,9 @@ class Node:
             _library.library().gpuward_snapshot_free(taken)
         chosen = GpuList((Gpu(document["gpus"][index]) for index in indexes), fields)
         found = [Process(values) for values in document.get("processes", [])] if processes else []
+        errors = document["errors"] + [note for note in document["notes"] if note.startswith(_LEASES_UNKNOWN)]
         return Snapshot(document["time"], chosen, ProcessList(each for each in found if any(map(each.on, chosen))),
-                        processes and document["processes_complete"], host_pids_visible, document["errors"],
+                        processes and document["processes_complete"], host_pids_visible, errors,
                         [Lease(each) for each in document["leases"] if set(each["gpus"]) & set(indexes)],
                         own_complete)
 
@@ -108,7 +110,11 @@ class Node:
         return found.processes
 
     def leases(self) -> list[Lease]:
-        return self.snapshot((), processes=False).leases
+        found = self.snapshot((), processes=False)
+        for error in found.errors:
+            if error.startswith(_LEASES_UNKNOWN):
+                raise _library.Error(error)
+        return found.leases
 
     def gpu_for_hip_index(self, index: int) -> Gpu:
         number = int(index) if isinstance(index, str) and index.isdecimal() else index

@@ -35,10 +35,10 @@ const char* gpuward_started_runtime() {
     // Both questions fail until hsa_init or cuInit has been called. NVML opens CUDA's devices too, so those say
     // nothing.
     constexpr int hsa_major_version = 0;
-    std::uint16_t version = 0;
+    std::uint16_t major = 0;
     int devices = 0;
     if (has_kfd_open() ||
-        loaded_function_succeeds("libhsa-runtime64.so.1", "hsa_system_get_info", hsa_major_version, &version))
+        loaded_function_succeeds("libhsa-runtime64.so.1", "hsa_system_get_info", hsa_major_version, &major))
         return "ROCm";
     if (loaded_function_succeeds("libcuda.so.1", "cuDeviceGetCount", &devices)) return "CUDA";
     return nullptr;

@@ -41,6 +41,9 @@ std::optional<Finding> doubt_about(const Gpu& gpu, const Snapshot& snapshot, Rea
 }
 
 Missing why_use_is_unknown(const Snapshot& snapshot, const Gpu& gpu) {
+    if (gpu.state == GpuState::denied) return Missing::denied;
+    if (gpu.state == GpuState::resetting) return Missing::resetting;
+    if (gpu.state == GpuState::unresponsive) return Missing::timeout;
     if (!gpu.memory_used_bytes) return gpu.memory_used_bytes.reason();
     return snapshot.is_confined() ? Missing::denied : Missing::invalid;
 }
@@ -94,7 +97,9 @@ void add_availability(Snapshot& snapshot, const config::Settings& settings) {
         if (gpu.leased.value_or(false) || (objection && objection->verdict == Verdict::fail)) {
             gpu.idle = false;
         } else {
-            gpu.idle = objection ? why_use_is_unknown(snapshot, gpu) : gpu.leased.map(std::logical_not<>());
+            const bool is_readable = gpu.state == GpuState::active || gpu.state == GpuState::asleep;
+            gpu.idle =
+                objection || !is_readable ? why_use_is_unknown(snapshot, gpu) : gpu.leased.map(std::logical_not<>());
         }
     }
 }

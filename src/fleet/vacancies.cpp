@@ -57,7 +57,11 @@ Result<HostVacancies> ask_about_vacancies(const RemoteQuestion& question,
         found.has_answered[positions[host]] = true;
         return true;
     };
-    const auto take_silence = [&](const std::string& host, std::string reason, const os::ChildOutcome*) {
+    const auto take_silence = [&](const std::string& host, std::string reason, const os::ChildOutcome* outcome) {
+        // A host that rejects the request itself will do so again.
+        constexpr int usage_exit = 2;
+        found.has_answered[positions[host]] =
+            outcome != nullptr && outcome->end == os::ChildOutcome::End::exited && outcome->code == usage_exit;
         found.hosts[positions[host]] = {host, std::move(reason)};
     };
     return ask_hosts(question, take_answer, take_silence).map([&] { return std::move(found); });

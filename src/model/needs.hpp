@@ -75,8 +75,8 @@ constexpr bool wants_any(Needs all, Needs some) {
 constexpr Needs all_gpu_needs = static_cast<Needs>(static_cast<std::uint64_t>(Needs::process_memory) - 1);
 constexpr Needs compute_process_needs = Needs::process_memory | Needs::process_queues | Needs::process_identity;
 constexpr Needs usual_process_needs = compute_process_needs | Needs::graphics_clients;
-constexpr Needs availability_needs =
-    Needs::availability | Needs::leases | Needs::name | Needs::board | Needs::memory | usual_process_needs;
+constexpr Needs availability_needs = Needs::availability | Needs::leases | Needs::name | Needs::board | Needs::busy |
+                                     Needs::memory | usual_process_needs;
 /// These are read from a process's own memory, which hangs while it is stuck in a driver.
 constexpr Needs process_detail_needs = Needs::process_commands | Needs::process_ranks;
 constexpr Needs all_process_needs = usual_process_needs | process_detail_needs | Needs::process_occupancy;

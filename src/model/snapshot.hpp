@@ -32,6 +32,7 @@ struct Lease : RunOwner {
     Reading<double> age_s{};
     bool shared = false;
     std::optional<std::uint64_t> promised_bytes{}; // on each GPU, by --min-free
+    bool nested = false;
 };
 
 struct QueueSize {

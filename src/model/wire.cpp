@@ -40,7 +40,8 @@ static void carry_members(Wire& wire, Process& process) {
 }
 
 static void carry_members(Wire& wire, Lease& lease) {
-    wire(lease.gpus, lease.pid, lease.uid, lease.name, lease.user, lease.age_s, lease.shared, lease.promised_bytes);
+    wire(lease.gpus, lease.pid, lease.uid, lease.name, lease.user, lease.age_s, lease.shared, lease.promised_bytes,
+         lease.nested);
 }
 
 static void carry_members(Wire& wire, Allocation& allocation) {

@@ -65,7 +65,7 @@ JsonWriter begin_document(const Snapshot& snapshot) {
 void write_lease(JsonWriter& json, const Lease& lease) {
     json.begin_object().member("gpus", lease.gpus).member("pid", lease.pid).member("name", lease.name);
     json.member("user", lease.user).member("age_s", lease.age_s).member("shared", lease.shared);
-    json.member("promised_bytes", lease.promised_bytes).end_object();
+    json.member("promised_bytes", lease.promised_bytes).member("nested", lease.nested).end_object();
 }
 
 void write_value(JsonWriter& json, const Value& value) {

@@ -113,11 +113,19 @@ def test_mistaken_arguments_are_named(python, runs):  # noqa: F811
         for arguments, words in [(dict(n=0), "cannot be 0"), (dict(n="2"), "whole number"), (dict(n=5000), "limit"),
                                  (dict(min_free=20), "give it a unit"), (dict(min_free="lots"), "not a size"),
                                  (dict(wait="soon"), "wait 'soon'"), (dict(wait=-1), "wait '-1'"),
-                                 (dict(gpus="9"), "does not name a GPU"), (dict(gpus="none"), "nothing")]:
+                                 (dict(gpus="9"), "does not name a GPU"), (dict(gpus="none"), "no GPU to choose")]:
             with pytest.raises(ValueError, match=words):
                 gpuward.acquire(**arguments)
         assert gpuward.acquire(min_free=20e9).gpus[0].index == 0
     """, root=runs.root)
+
+
+def test_leases_that_cannot_be_read_are_not_taken_for_none(python, runs):  # noqa: F811
+    python("""
+        with pytest.raises(gpuward.Error, match="cannot keep leases"):
+            gpuward.leases()
+        assert gpuward.snapshot().errors
+    """, root=runs.root, GPUWARD_STATE_DIR="/dev/null/x")
 
 
 def test_it_refuses_once_the_process_has_kfd_open(python, runs, tmp_path):  # noqa: F811
@@ -171,4 +179,5 @@ def test_the_real_hip_gets_the_gpu_and_then_it_is_too_late(real_runtime, nodes, 
                  "GPUWARD_ROOT": str(node.root), "GPUWARD_STATE_DIR": str(tmp_path)}
     (tmp_path / "probe").write_text(f"#!{sys.executable}\n{HIP_NOTEBOOK}")
     (tmp_path / "probe").chmod(0o755)
-    assert real_runtime(node, "hip", variables, probe=tmp_path / "probe") == [node.minors[2]]
+    third = sorted(node.gpus, key=lambda gpu: gpu["pci"])[2]
+    assert real_runtime(node, "hip", variables, probe=tmp_path / "probe") == [third["render_minor"]]

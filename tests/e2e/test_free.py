@@ -89,6 +89,13 @@ def test_what_cannot_be_read_is_neither_idle_nor_zero(gpuward, simulated):
     assert free_indexes(gpuward.json("--root", root, "free", code=1)) == []
 
 
+@pytest.mark.parametrize("fault", ["denied", "resetting"])
+def test_a_gpu_that_cannot_be_read_is_not_idle(gpuward, fault):
+    gpus = gpuward.json("demo", "--node", "idle", "--fault", fault, "query", "state,idle")["gpus"]
+    assert {(gpu["state"], gpu["idle"], gpu["missing"].get("idle")) for gpu in gpus} == {
+        ("active", True, None), (fault, None, fault)}
+
+
 def stand_in_ssh(tmp_path, script):
     """The script has the host as $host."""
     (tmp_path / "ssh").write_text(f'#!/bin/sh\nhost=$5; shift 5\ncd {tmp_path}\n{script}\n')
@@ -114,12 +121,15 @@ def test_answers_of_hosts_are_checked_and_stay_text(gpuward, tmp_path):
 def test_wait_asks_the_hosts_again(runs, tmp_path):  # noqa: F811
     holder = runs.hold("--gpus", "0")
     ssh = stand_in_ssh(tmp_path, 'exec sh -c "$*"')
-    with subprocess.Popen([runs.gpuward.path, "free", "-n", "8", "--wait", "1m", "--hosts", "a", *ssh], text=True,
+    assert "does not name a GPU" in runs.gpuward("free", "--gpus", "9", "--wait", "--hosts", "lab1", *ssh, code=1,
+                                                 env={"GPUWARD_ROOT": str(runs.root)}).stdout
+    assert "no GPU to choose" in runs.gpuward("--root", runs.root, "free", "--gpus", "none", code=2).stderr
+    with subprocess.Popen([runs.gpuward.path, "free", "-n", "8", "--wait", "1m", "--hosts", "lab1", *ssh], text=True,
                           env={**runs.gpuward.environment, "GPUWARD_ROOT": str(runs.root)}, stdout=subprocess.PIPE,
                           stderr=subprocess.DEVNULL) as waiting:
-        assert waiting.stdout.readline().startswith("a  7 free, which is not enough: GPUs 1-7")
+        assert waiting.stdout.readline().startswith("lab1  7 free, which is not enough: GPUs 1-7")
         finish(holder)
-        assert waiting.stdout.read().startswith("a  8 free: GPUs 0-7")
+        assert waiting.stdout.read().startswith("lab1  8 free: GPUs 0-7")
     assert waiting.returncode == 0
 
 

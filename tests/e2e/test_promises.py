@@ -69,10 +69,24 @@ def test_what_a_run_has_allocated_counts_once(runs):  # noqa: F811
 
 
 def test_nested_runs_draw_on_their_ancestors_promise(runs):  # noqa: F811
+    node = Node(runs.gpuward, runs.root)
     inner = f"{runs.gpuward.path} --root {runs.root} run --share --min-free 20G -- sh -c 'echo up; exec cat' <&3 &"
     outer = runs.hold("--gpus", "0", *SHARE, "50G", script=f"exec 3<&0; {inner} {inner} wait")
     assert outer.stdout.readline() == "up\n"
     assert room_on(runs, 0) == 14
+    node.record(outer.pid, memory={0: 20 * GIB})
+    node.task(outer.pid)
+    assert room_on(runs, 0) == 4
+
+
+def test_nested_runs_get_no_more_than_their_shared_lease_was_promised(runs):  # noqa: F811
+    inner = f"{runs.gpuward.path} --root {runs.root} run --share --min-free"
+    outer = runs.start("--gpus", "0", *SHARE, "30G", "--", "sh", "-c", f"""exec 3<&0; {inner} 31G --wait true
+        {inner} 20G sh -c 'echo; exec cat' <&3 | {{ read -r _; {inner} 20G true; {inner} 10G echo fits; }}""")
+    assert outer.stdout.readline() == "fits\n"
+    assert [lease["nested"] for lease in runs.leases()[:2]] == [False, True]
+    errors = outer.communicate("", timeout=60)[1]
+    assert "the shared lease that it runs in was promised 30.0 GiB" in errors and "only 10.0 GiB free" in errors
 
 
 def test_small_shares_do_not_starve_a_large_one(runs):  # noqa: F811

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -15,10 +16,10 @@ from support import need_namespaces, wait_for
 from terminal_rig import terminal
 
 
-def later(seconds):
+def later(seconds, clock="boottime"):
     """A prefix under which this much more time has passed since the boot."""
     need_namespaces()
-    prefix = ["unshare", "--time", f"--boottime={seconds}"]
+    prefix = ["unshare", "--time", f"--{clock}={seconds}"]
     if subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
         pytest.skip("the kernel forbids time namespaces here")
     return prefix
@@ -90,6 +91,43 @@ def test_and_leaked_memory_once_the_waiter_has_seen_it_stay(runs):  # noqa: F811
     wait_for(lambda: runs.attempt("-n", "1", code=None, prefix=later(120)).returncode == 0, "a small run's turn")
 
 
+def sightings_of(process):
+    offsets = (int(words[-1]) for words in map(str.split, Path("/proc/locks").read_text().splitlines())
+               if words[4] == str(process.pid))
+    return [offset for offset in offsets if offset < 2**60]
+
+
+def test_a_leaks_age_outlasts_a_short_lease_and_a_change_of_lookout(runs):  # noqa: F811
+    Node(runs.gpuward, runs.root).set_used(0, 20 * GIB)
+    first = runs.queue("-n", "8")
+    since = wait_for(lambda: sightings_of(first))
+    short = runs.hold("--gpus", "0")
+    time.sleep(1.3)  # The marks tell time to 1.28 s, so one that is set from now on differs.
+    second = runs.queue("-n", "8")
+    finish(short)
+    first.kill()
+    assert wait_for(lambda: sightings_of(second)) == since
+
+
+def test_memory_that_an_idle_gpu_keeps_is_not_waited_for_at_others_cost(runs):  # noqa: F811
+    node = Node(runs.gpuward, runs.root)
+    node.record(777, memory={0: GIB // 2})
+    node.task(777, name="Xorg")
+    node.set_used(0, GIB // 2)
+    runs.queue("-n", "8", "--min-free", "63.9G")
+    runs.attempt("-n", "1", code=0)
+
+
+def test_a_waiter_that_has_fallen_silent_is_passed_over(runs):  # noqa: F811
+    need_namespaces()
+    holder = runs.hold()
+    stop(runs.queue("-n", "8"))
+    finish(holder)
+    container = ["unshare", "--pid", "--fork", "--mount-proc"]
+    assert "ahead in the queue" in runs.attempt("-n", "1", code=125, prefix=container).stderr
+    runs.attempt("-n", "1", code=0, prefix=[*later(60, "monotonic"), *container])
+
+
 def test_a_waiter_for_other_gpus_is_served_from_the_back_of_the_queue(runs):  # noqa: F811
     runs.hold("--gpus", "0")
     holder = runs.hold("--gpus", "1")
@@ -98,8 +136,7 @@ def test_a_waiter_for_other_gpus_is_served_from_the_back_of_the_queue(runs):  # 
     ahead[0].kill()
     stop(ahead[1])
     finish(holder)
-    # A waiter that nobody rang for would look for itself after a minute.
-    wait_for(lambda: last.pid in [lease["pid"] for lease in runs.leases()], "the last waiter's lease", seconds=30)
+    wait_for(lambda: last.pid in [lease["pid"] for lease in runs.leases()], "the last waiter's lease")
 
 
 def test_waiters_in_different_network_namespaces_keep_their_order(runs):  # noqa: F811
@@ -107,7 +144,7 @@ def test_waiters_in_different_network_namespaces_keep_their_order(runs):  # noqa
     current = runs.hold("--gpus", "0")
     for waiter in [runs.queue("--gpus", "0", prefix=prefix) for prefix in ([], ["unshare", "--net"], [])]:
         finish(current)
-        assert wait_for(runs.leases, "the next lease", seconds=30)[0]["pid"] == waiter.pid
+        assert wait_for(runs.leases, "the next lease")[0]["pid"] == waiter.pid
         current = waiter
 
 
@@ -147,6 +184,7 @@ def test_waiters_outlast_a_gpu_that_leaves_unless_they_need_it(runs):  # noqa: F
     (["-n", "9"], "GPUs 0-7: 8 x AMD Instinct MI210 with 64.0 GiB"),
     (["--min-free", "65G", "--share"], "GPUs 0-7: 8 x AMD Instinct MI210 with 64.0 GiB"),
     (["--gpus", "2", "--min-free", "65G"], "GPU 2 has 64.0 GiB in all"),
+    (["--min-free", "63.98G"], "8 x AMD Instinct MI210 with 655"),
     (["-n", "3", "--gpus", "0,1"], "GPUs 0,1: 2 x")])
 def test_what_can_never_be_met_is_refused_at_once(runs, options, named):  # noqa: F811
     assert named in runs.attempt("--wait", *options, code=125).stderr

@@ -14,9 +14,9 @@ namespace {
 constexpr Seconds longest_contest{3};
 constexpr Seconds shortest_pause_between_tries{0.05};
 constexpr Seconds longest_pause_between_tries{5};
-/// A lookout could be frozen or mistaken, so each waiter now and then looks for itself.
-constexpr Seconds least_time_between_own_looks{60};
-constexpr Seconds more_time_for_each_place{3};
+/// A lookout could be mistaken, so each waiter now and then looks for itself.
+constexpr Seconds least_time_between_own_looks{600};
+constexpr Seconds more_time_for_each_place{120};
 
 } // namespace
 
@@ -68,7 +68,18 @@ Admission::Step Admission::choose_now(bool takes) {
         place_.reset();
         return leases_.secure().map([&] { return std::optional(pinned_to(*chosen)); });
     } while (collisions.wait());
-    return std::nullopt;
+    return check_ceilings().map([] { return std::optional<Pinned>(); });
+}
+
+Result<> Admission::check_ceilings() const {
+    Gpus too_low = demand_.candidates;
+    std::erase_if(too_low, [&](int gpu) {
+        return outlook_.offers[gpu].ceiling.value_or(UINT64_MAX) >= demand_.min_free_bytes.value_or(0);
+    });
+    if (too_low.empty() || demand_.candidates.size() - too_low.size() >= demand_.needed()) return {};
+    return fail("this process can never have {}: the shared lease that it runs in was promised {}",
+                wanted_text(demand_, outlook_.offers),
+                format_bytes(outlook_.offers[too_low.front()].ceiling.value_or(0)));
 }
 
 Gpus Admission::gpus_to_watch(const Gpus& chosen) const {
@@ -145,9 +156,11 @@ Admission::Step Admission::try_again() {
     pause_between_tries_ =
         failed_lately ? std::min(2 * pause_between_tries_, longest_pause_between_tries) : shortest_pause_between_tries;
     lookout_.doubt_board();
+    if (place_) place_->keep_pulse(sources::Request{.timeout = node_.settings().read_timeout}.start_timeout());
     Step step = std::nullopt;
     // A reading that fails must not cost a place in the queue.
     if (node_.read_afresh()) step = follow_numbering().and_then([&] { return take(); });
+    if (place_) place_->remember_sightings(outlook_.board.sightings);
     earliest_try_ = deadline_after(pause_between_tries_);
     latest_try_ = deadline_after(time_to_own_look());
     return step;

@@ -44,6 +44,7 @@ private:
     /// Of the part of the queue that goes before us.
     std::uint64_t queue_end() const;
     Step choose_now(bool takes);
+    Result<> check_ceilings() const;
     Pinned pinned_to(const Gpus& gpus) const;
     Gpus gpus_to_watch(const Gpus& chosen) const;
     /// Rings for those of our circle who can start, and says whether we can.

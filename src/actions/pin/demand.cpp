@@ -5,6 +5,7 @@
 
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
+#include "checks/occupants.hpp"
 #include "checks/readiness.hpp"
 #include "model/selector.hpp"
 #include "visibility/explanation.hpp"
@@ -101,13 +102,24 @@ Result<> narrow_to_rank(Demand& demand, PerRank form, const Environment& environ
     return {};
 }
 
-bool is_too_small(const Gpu& gpu, const Demand& demand) {
-    return demand.min_free_bytes && capacity_of(gpu).value_or(UINT64_MAX) < *demand.min_free_bytes;
+/// A driver keeps some memory for itself, which shows on a GPU that has no process.
+std::optional<std::uint64_t> most_free_bytes(const Gpu& gpu, const Snapshot& snapshot) {
+    const auto is_on_it = [&](const Process& process) { return process.use_of(gpu.index) != nullptr; };
+    const bool is_empty = gpu.memory_unattributed_bytes && !checks::unowned_memory(gpu) &&
+                          std::ranges::none_of(snapshot.processes, is_on_it);
+    return is_empty && gpu.memory_free_bytes() ? *gpu.memory_free_bytes() : capacity_of(gpu);
 }
 
-std::string size_text(const Gpu& gpu) {
-    const auto capacity = capacity_of(gpu);
-    return capacity ? " with " + format_bytes(*capacity) : "";
+bool is_too_small(const Gpu& gpu, const Snapshot& snapshot, const Demand& demand) {
+    return demand.min_free_bytes && most_free_bytes(gpu, snapshot).value_or(UINT64_MAX) < *demand.min_free_bytes;
+}
+
+/// With more digits where it would look like the size that was asked for.
+std::string size_text(const Gpu& gpu, const Snapshot& snapshot, const Demand& demand) {
+    const auto bytes = most_free_bytes(gpu, snapshot);
+    if (!bytes) return "an unknown size";
+    const bool looks_alike = demand.min_free_bytes && format_bytes(*bytes) == format_bytes(*demand.min_free_bytes);
+    return looks_alike ? fmt::format("{} MiB", *bytes / MiB) : format_bytes(*bytes);
 }
 
 /// Unlike heat or a hang, these do not pass by waiting.
@@ -127,13 +139,14 @@ Result<> keep_possible(Demand& demand, const Snapshot& snapshot, const config::S
         const bool faulty = unfit[index] && needs_repair(*unfit[index], config::checks_for(settings, gpu));
         if (faulty) {
             demand.ruled_out[index] = printable(unfit[index]->message);
-        } else if (is_too_small(gpu, demand)) {
-            demand.ruled_out[index] = "too small," + size_text(gpu);
+        } else if (is_too_small(gpu, snapshot, demand)) {
+            demand.ruled_out[index] = "too small, with " + size_text(gpu, snapshot, demand);
         } else {
             by_model[model_of(gpu)].push_back(index);
         }
-        const std::string description =
-            gpu.name.value_or("unknown model") + size_text(gpu) + (faulty ? ", " + demand.ruled_out[index] : "");
+        const std::string description = gpu.name.value_or("unknown model") + " with " +
+                                        size_text(gpu, snapshot, demand) +
+                                        (faulty ? ", " + demand.ruled_out[index] : "");
         by_description[description].push_back(index);
     }
     for (const auto& [model, alike] : by_model) {
@@ -155,9 +168,9 @@ Result<> keep_possible(Demand& demand, const Snapshot& snapshot, const config::S
 Result<> check_sizes(const Demand& demand, const Snapshot& snapshot) {
     for (const int index : demand.candidates) {
         const Gpu& gpu = snapshot.gpus[index];
-        if (!is_too_small(gpu, demand)) continue;
-        return fail("GPU {} has {} in all, so it can never have {} free", index,
-                    format_bytes(capacity_of(gpu).value_or(0)), format_bytes(*demand.min_free_bytes));
+        if (!is_too_small(gpu, snapshot, demand)) continue;
+        return fail("GPU {} has {} in all, so it can never have {} free", index, size_text(gpu, snapshot, demand),
+                    format_bytes(*demand.min_free_bytes));
     }
     return {};
 }
@@ -194,7 +207,10 @@ sources::Request reading_for(const PinRequest& request, const config::Settings& 
 
 Result<Demand> make_demand(const PinRequest& request, const Snapshot& snapshot, const visibility::Machine& machine,
                            const Environment& environment, const config::Settings& settings) {
-    if (request.selectors && equal_ignoring_case(trim(*request.selectors), "none")) return Demand();
+    if (request.selectors && equal_ignoring_case(trim(*request.selectors), "none")) {
+        if (request.count) return fail_usage("--gpus none leaves no GPU to choose from");
+        return Demand();
+    }
     if (snapshot.gpus.empty()) return fail("{}", explain_no_gpus(snapshot));
     auto candidates = own_gpus(request, machine, environment).and_then([&](const Gpus& own) {
         return named_gpus(request, snapshot, own);

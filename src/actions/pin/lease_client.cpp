@@ -192,6 +192,11 @@ Lease LeaseClient::describe(const LeaseHolder& holder) {
     return lease;
 }
 
+bool LeaseClient::is_stopped(const sources::QueueTicket& ticket) {
+    if (own_.waiter && own_.waiter->ticket.mark() == ticket.mark()) return false;
+    return !sources::has_pulse(*board_, ticket.slot) || processes().is_stopped(ticket.pid);
+}
+
 int LeaseClient::pid_of(const Waiter& waiter) {
     return waiter.ticket.pid != 0 ? waiter.ticket.pid : proven_pid(waiter.note, waiter.note.waiting_tag(), processes());
 }

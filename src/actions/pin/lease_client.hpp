@@ -62,6 +62,8 @@ public:
     RunOwner describe(const Waiter& waiter);
     /// 0 where it is out of sight.
     int pid_of(const Waiter& waiter);
+    /// Whether another waiter is suspended, or has fallen silent.
+    bool is_stopped(const sources::QueueTicket& ticket);
 
     const std::optional<sources::LeaseBoard>& board() const { return board_; }
     const sources::LiveProcesses& processes();

@@ -6,7 +6,7 @@
 namespace gpuward::pin {
 namespace {
 
-constexpr Seconds time_between_looks{0.15};
+constexpr Seconds time_between_looks{0.12};
 constexpr Seconds longest_health_age{30};
 /// From the first memory that it frees until the driver has forgotten it.
 constexpr Seconds time_for_a_job_to_end{2};
@@ -67,7 +67,7 @@ bool Lookout::read_gpus_if_due() {
     }
     if (!is_use_due()) return false;
     began = Clock::now();
-    (void)node_.read_use();
+    (void)node_.read_use(began < eager_until_);
     use_.note(began);
     return true;
 }

@@ -46,7 +46,7 @@ private:
     Outlook outlook_;
     std::vector<std::uint64_t> tickets_in_the_way_;
     Pace board_{0.003, Seconds(0.5), Seconds(5)};
-    Pace memory_{0.02, Seconds(0.1), Seconds(2)};
+    Pace memory_{0.015, Seconds(0.1), Seconds(2)};
     Pace use_{0.007, Seconds(0.2), Seconds(10)};
     Pace health_{0.007, Seconds(1), Seconds(30)};
     Deadline health_stale_ = deadline_after(Seconds(30));

@@ -8,9 +8,16 @@
 namespace gpuward::pin {
 namespace {
 
+Gpus first_of_each_device(const Snapshot& snapshot) {
+    Gpus first = all_indexes(snapshot);
+    std::erase_if(first, [&](int gpu) { return !leads_device(snapshot.gpus, gpu); });
+    return first;
+}
+
+/// A partition's own figure is the sum over its processes, which is what costs.
 std::vector<std::uint64_t> devices_used_bytes(const Snapshot& snapshot) {
-    // A partition's own figure is the sum over its processes, which is what costs.
-    return mapped(snapshot.gpus, [](const Gpu& gpu) {
+    return mapped(first_of_each_device(snapshot), [&](int index) {
+        const Gpu& gpu = snapshot.gpus[index];
         return gpu.device_memory_used_bytes.or_else(gpu.memory_used_bytes).value_or(0);
     });
 }
@@ -36,8 +43,10 @@ Result<> NodeWatch::read_health() {
     return adopt(collect_(thrifty(reading_.needs), false));
 }
 
-Result<> NodeWatch::read_use() {
-    auto snapshot = collect_(thrifty(needs_of(checks::Readiness::idle, settings_)), false);
+Result<> NodeWatch::read_use(bool is_urgent) {
+    sources::Request reading = thrifty(needs_of(checks::Readiness::idle, settings_));
+    reading.single_thread = !is_urgent;
+    auto snapshot = collect_(reading, false);
     if (!snapshot) return pass_on(snapshot);
     if (ids_of(*snapshot, all_indexes(*snapshot)) != gpu_ids_) return read_health();
     snapshot_ = std::move(*snapshot);
@@ -47,7 +56,9 @@ Result<> NodeWatch::read_use() {
 }
 
 bool NodeWatch::has_memory_been_freed() {
-    const auto snapshot = collect_(thrifty(Needs::device_memory), false);
+    sources::Request glance = thrifty(Needs::device_memory);
+    glance.gpus = format_number_list(first_of_each_device(snapshot_));
+    const auto snapshot = collect_(glance, false);
     if (!snapshot) return false;
     const std::vector<std::uint64_t> before = std::exchange(used_bytes_, devices_used_bytes(*snapshot));
     return !std::ranges::equal(before, used_bytes_, std::less_equal<>());

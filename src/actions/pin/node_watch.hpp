@@ -18,7 +18,7 @@ public:
     Result<> read_afresh(Needs more = Needs::nothing);
     /// For one who looks out, at a fraction of the cost. `read_use` leaves the GPUs' health as it was.
     Result<> read_health();
-    Result<> read_use();
+    Result<> read_use(bool is_urgent);
     /// Reads only one figure for each device, and compares it with the last call's or reading's.
     bool has_memory_been_freed();
 

@@ -11,7 +11,7 @@ namespace gpuward::pin {
 namespace {
 
 std::string who_text(const RunOwner& owner) {
-    if (!owner.pid) return "a process in another PID namespace";
+    if (!owner.pid) return "a process that cannot be named, such as one in another PID namespace";
     std::vector<std::string> facts;
     if (owner.name) facts.push_back(printable(*owner.name));
     if (owner.user) facts.push_back("user " + printable(*owner.user));

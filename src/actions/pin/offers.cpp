@@ -56,8 +56,8 @@ void assess_use(Offers& offers, const Snapshot& snapshot, const config::Settings
         Offer& offer = offers[gpu.index];
         offer.not_idle = describe_objection(gpu, not_idle[gpu.index]);
         offer.is_use_hidden = not_idle[gpu.index] && not_idle[gpu.index]->verdict == Verdict::unknown;
-        offer.is_second_choice =
-            gpu.shares_system_memory || checks::unowned_memory(gpu, config::checks_for(settings, gpu).memory);
+        offer.has_leak = checks::unowned_memory(gpu, config::checks_for(settings, gpu).memory).has_value();
+        offer.is_second_choice = gpu.shares_system_memory || offer.has_leak;
         offer.capacity = capacity_of(gpu).value_or(0);
         offer.room = free_memory_of(gpu, snapshot, settings);
     }
@@ -85,8 +85,8 @@ Gpus usable_gpus(const Want& want, const Offers& offers) {
     for (const int gpu : want.candidates) {
         const Offer& offer = offers[gpu];
         if (bar_to(want, offer) != Bar::none) continue;
-        if (!want.min_free_bytes || (asked_of_pool[offer.pool] += *want.min_free_bytes) <= *offer.room)
-            usable.push_back(gpu);
+        asked_of_pool[offer.pool] += want.min_free_bytes.value_or(0);
+        if (asked_of_pool[offer.pool] <= offer.room.value_or(0)) usable.push_back(gpu);
     }
     return usable;
 }

@@ -29,14 +29,16 @@ struct Offer {
     // Why it is not ready in each sense of checks::Readiness.
     std::optional<std::string> not_working, unfit, not_idle;
     Seconds unfit_for{0};
-    bool is_use_hidden = false;    // so that it can never be found idle from here
+    bool is_use_hidden = false; // so that it can never be found idle from here
+    bool has_leak = false;
     bool is_second_choice = false; // an integrated GPU, or one that would fail a disabled memory check
     int model = 0;                 // equal for GPUs that can stand in for each other
     int pool = 0;                  // the first GPU with the same memory
 
     std::uint64_t capacity = 0;
-    Result<std::uint64_t> room = 0; // memory that is free and promised to nobody
-    std::vector<Tenant> leases;    // without those within which the caller runs
+    Result<std::uint64_t> room = 0;       // memory that is free and promised to nobody
+    std::vector<Tenant> leases;           // without those within which the caller runs
+    std::optional<std::uint64_t> ceiling; // the promise of a shared lease within which the caller runs
     Outsiders outsiders;
     bool is_being_leased = false;
     std::optional<std::size_t> kept_for; // the place of a waiter, from 1

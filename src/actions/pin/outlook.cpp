@@ -52,8 +52,7 @@ Outlook work_out(const NodeWatch& node, LeaseClient& leases, BoardView view,
         if (const auto rival = as_rival(want, waiter, outlook.board, node)) {
             const Seconds waited(sources::seconds_since(waiter.note.since));
             step.turn = plan_turn(*rival, waited, node.snapshot(), outlook.offers);
-            if (!step.turn->gpus.empty() && !waiter.is_stopped)
-                waiter.is_stopped = leases.processes().is_stopped(leases.pid_of(waiter));
+            if (!step.turn->gpus.empty() && !waiter.is_stopped) waiter.is_stopped = leases.is_stopped(waiter.ticket);
             step.is_stopped = waiter.is_stopped.value_or(false);
         }
         if (visit) visit(step);

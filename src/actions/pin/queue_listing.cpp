@@ -9,9 +9,10 @@ namespace {
 
 std::string reason_for_waiting(const QueueStep& step, BriefObstacles& obstacles) {
     if (!step.turn && step.waiter.note.outermost) return "its turn within the lease that it runs in";
+    if (!step.turn && step.outlook.board.family) return "GPUs of the lease that this command runs in";
     if (!step.turn) return "GPUs that it sees differently from here";
     if (step.turn->kind == Turn::Kind::starts) return "nothing: it is about to start";
-    const std::string text = obstacles.text(step.want, step.outlook);
+    std::string text = obstacles.text(step.want, step.outlook);
     const bool holds_any_back = !usable_gpus(step.want, step.outlook.offers).empty();
     if (!holds_any_back) return text;
     return text + (step.turn->kind == Turn::Kind::keeps ? "; free ones are kept for it" : "; others may go first");
@@ -27,7 +28,7 @@ std::string leases_table(const std::vector<Lease>& leases, const Display& displa
         auto cells = owner_cells({format_number_list(lease.gpus), render::Tone::heading}, lease);
         cells.insert(cells.end(),
                      {lease.name.value_or("?"), lease.age_s ? format_duration(Seconds(*lease.age_s)) : "?",
-                      (lease.shared ? "shared" : "exclusive") +
+                      std::string(lease.nested ? "nested, " : "") + (lease.shared ? "shared" : "exclusive") +
                           (lease.promised_bytes ? ", " + format_bytes(*lease.promised_bytes) + " promised" : "")});
         table.add_row(std::move(cells));
     }
@@ -55,7 +56,7 @@ QueueListing list_queue(const NodeWatch& node, LeaseClient& leases) {
     BriefObstacles obstacles(node, leases);
     const Outlook outlook =
         work_out(node, leases, leases.look(node.gpu_ids(), sources::whole_queue), [&](const QueueStep& step) {
-            const bool is_stopped = leases.processes().is_stopped(leases.pid_of(step.waiter));
+            const bool is_stopped = leases.is_stopped(step.waiter.ticket);
             const bool is_in_sight = !step.want.candidates.empty() || step.want.count;
             listing.waiters.push_back(
                 {leases.describe(step.waiter),

@@ -12,11 +12,15 @@ using sources::MarkKind;
 using sources::MarkRange;
 using sources::QueueTicket;
 
+constexpr Seconds longest_sleep{30};
+constexpr Seconds usual_pulse = longest_sleep + Seconds(3);
+
 QueuePlace::~QueuePlace() {
     if (!note_ || note_->pid != ::getpid()) return;
     withdraw_sightings();
     leases_.own_queue_marks().waiter.reset();
     board_.remove(MarkKind::queued, MarkRange::only(ticket_.mark()));
+    sources::remove_pulse(board_, note_->slot);
     sources::remove_note(board_, note_->slot);
     if (tag_before_) sources::set_own_tag(*tag_before_);
 }
@@ -44,10 +48,12 @@ Result<> QueuePlace::join(const Want& want, const NodeWatch& node, const BoardVi
     bell_ = os::Doorbell::open(bell_name(ticket_));
     // One who cannot be rung for looks out for itself, and others must not count on it.
     if (!bell_) ticket_.circle ^= 1;
+    keep_pulse(usual_pulse);
     leases_.own_queue_marks().waiter = {ticket_, note};
     return board_.put(MarkKind::queued, ticket_.mark()).map([&] {
         // Another may have come just before us since the queue was read.
         follow_the_one_ahead(sources::read_tickets(board_, ticket_.mark()));
+        remember_sightings(view.sightings);
         if (const auto lookout = lookout_ahead()) ring_for(*lookout);
     });
 }
@@ -69,7 +75,7 @@ std::optional<QueueTicket> QueuePlace::lookout_ahead() {
     std::optional<QueueTicket> found;
     board_.search(MarkKind::queued, {0, ticket_.mark()}, [&](const sources::Mark& mark) {
         const QueueTicket other = QueueTicket::of(mark);
-        if (mark.value && other.circle == ticket_.circle && !leases_.processes().is_stopped(mark.pid)) found = other;
+        if (mark.value && other.circle == ticket_.circle && !leases_.is_stopped(other)) found = other;
         return found.has_value();
     });
     return found;
@@ -78,41 +84,59 @@ std::optional<QueueTicket> QueuePlace::lookout_ahead() {
 bool QueuePlace::sleep_until(Deadline deadline) {
     if (!bell_) {
         std::this_thread::sleep_until(deadline);
+        keep_pulse(usual_pulse);
         return false;
     }
     // A lookout that ends is noticed at once. One that is suspended is noticed first by those just behind it.
-    const Seconds pause = std::clamp(Seconds(0.25) * static_cast<double>(waiters_ahead_), Seconds(0.5), Seconds(10));
+    const Seconds pause = std::clamp(Seconds(static_cast<double>(waiters_ahead_)), Seconds(1), longest_sleep);
     const os::Doorbell::Heard heard = bell_->wait_until(std::min(deadline, deadline_after(pause)));
     if (heard.followed_left) follow_the_one_ahead(sources::read_tickets(board_, ticket_.mark()));
+    if (waiters_ahead_ > 0 && waiters_ahead_ <= 2) remember_sightings(sources::read_sightings(board_));
+    keep_pulse(usual_pulse);
     return heard.rang;
+}
+
+void QueuePlace::keep_pulse(Seconds at_least) {
+    constexpr Seconds time_between_pulses{3};
+    if (deadline_after(at_least) < pulse_ends_) return;
+    const Deadline until = deadline_after(at_least + time_between_pulses);
+    if (sources::put_pulse(board_, ticket_.slot, until)) pulse_ends_ = until;
 }
 
 void QueuePlace::ring_for(const QueueTicket& other) const {
     os::Doorbell::ring(bell_name(other));
 }
 
+void QueuePlace::remember_sightings(std::vector<sources::Sighting> sightings) {
+    std::erase_if(sightings, [&](const sources::Sighting& each) { return each.circle != ticket_.circle; });
+    // A lookout's marks go with it, just before we are needed.
+    if (!sightings.empty() || lookout_ahead()) remembered_ = std::move(sightings);
+}
+
 void QueuePlace::publish_sightings(const std::vector<std::string>& gpu_ids, const Offers& offers) {
     std::vector<sources::Sighting>& own = leases_.own_queue_marks().sightings;
-    std::vector<sources::Sighting> before = std::exchange(own, {});
-    const auto publish = [&](std::size_t gpu, bool is_unfit) {
-        const sources::Sighting now{sources::Sighting::hash_of(gpu_ids[gpu]), ticket_.circle, is_unfit,
-                                    sources::mark_time_now()};
-        const auto same = std::ranges::find_if(before, [&](const sources::Sighting& each) {
-            return each.gpu_hash == now.gpu_hash && each.is_unfit == is_unfit;
-        });
-        if (same != before.end()) {
-            own.push_back(*same);
-            before.erase(same);
-        } else if (board_.put(MarkKind::sighted, now.mark())) {
-            own.push_back(now);
-        }
+    const std::vector<sources::Sighting> published = std::exchange(own, {});
+    const auto& earlier = published.empty() ? remembered_ : published;
+    const auto note = [&](std::size_t gpu, bool is_unfit, bool may_begin) {
+        const std::uint32_t hash = sources::Sighting::hash_of(gpu_ids[gpu]);
+        const auto same = std::ranges::find_if(
+            earlier, [&](const sources::Sighting& each) { return each.gpu_hash == hash && each.is_unfit == is_unfit; });
+        if (same != earlier.end()) own.push_back(*same);
+        if (same == earlier.end() && may_begin)
+            own.push_back({hash, ticket_.circle, is_unfit, sources::mark_time_now()});
     };
     for (std::size_t gpu = 0; gpu < offers.size(); ++gpu) {
         const Offer& offer = offers[gpu];
-        if (offer.unfit || offer.is_use_hidden) publish(gpu, true);
-        if (offer.not_idle && offer.leases.empty()) publish(gpu, false);
+        if (offer.unfit || offer.is_use_hidden) note(gpu, true, true);
+        if (offer.outsiders.are_there) note(gpu, false, offer.leases.empty());
     }
-    for (const sources::Sighting& ended : before) board_.remove(MarkKind::sighted, MarkRange::only(ended.mark()));
+    if (!offers.empty()) remembered_.clear();
+    for (const sources::Sighting& each : own) {
+        if (std::ranges::count(published, each) == 0) (void)board_.put(MarkKind::sighted, each.mark());
+    }
+    for (const sources::Sighting& each : published) {
+        if (std::ranges::count(own, each) == 0) board_.remove(MarkKind::sighted, MarkRange::only(each.mark()));
+    }
 }
 
 } // namespace gpuward::pin

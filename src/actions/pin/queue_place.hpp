@@ -27,9 +27,13 @@ public:
 
     /// True where we were rung for. It may return early.
     bool sleep_until(Deadline deadline);
+    /// Keeps us from being passed over for so long. Sleeping does so by itself.
+    void keep_pulse(Seconds at_least);
     void ring_for(const sources::QueueTicket& other) const;
     /// Tells the other runs since when each GPU has been unfit, or in use without a lease.
     void publish_sightings(const std::vector<std::string>& gpu_ids, const Offers& offers);
+    /// So that their ages carry on if we come to look out.
+    void remember_sightings(std::vector<sources::Sighting> sightings);
     void withdraw_sightings() { publish_sightings({}, {}); }
 
 private:
@@ -44,6 +48,8 @@ private:
     sources::QueueTicket ticket_;
     std::size_t first_place_ = 0;
     std::size_t waiters_ahead_ = 0; // in our circle, when last counted
+    std::vector<sources::Sighting> remembered_;
+    Deadline pulse_ends_{};
     std::optional<os::Doorbell> bell_;
     std::optional<std::uint64_t> tag_before_;
 };

@@ -19,7 +19,8 @@ bool is_within_reach(const Want& want, const Offer& offer, Seconds long_life) {
         staying_bytes += lease.bytes;
     }
     if (want.min_free_bytes) return staying_bytes + *want.min_free_bytes <= offer.capacity;
-    return !(want.count && !want.share && offer.outsiders.are_there && outsiders_stay);
+    const bool wants_idle = want.count && !want.share;
+    return !wants_idle || !offer.outsiders.are_there || !outsiders_stay;
 }
 
 } // namespace

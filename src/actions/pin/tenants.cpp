@@ -35,13 +35,20 @@ private:
     std::map<int, std::size_t> by_pid_;
 };
 
-/// What one lease, with all that are nested in it, has of one memory.
-struct MemoryShare {
+struct PromiseAndUse {
     std::uint64_t promised = 0;
-    std::uint64_t promised_to_nested = 0; // out of `promised`, as far as that goes
     std::uint64_t used = 0;
+};
 
-    std::uint64_t bytes() const { return std::max({promised, promised_to_nested, used}); }
+/// What one lease, with all that are nested in it, has of one memory. Those draw on its promise as far as that goes.
+struct MemoryShare {
+    PromiseAndUse outer, nested;
+
+    PromiseAndUse& part_of(const LeaseHolder& holder) { return holder.note && holder.note->outermost ? nested : outer; }
+    std::uint64_t used() const { return outer.used + nested.used; }
+    std::uint64_t bytes() const {
+        return std::max(outer.promised, outer.used + std::max(nested.promised, nested.used));
+    }
 };
 
 struct MemoryUse {
@@ -66,12 +73,15 @@ void add_leases(Offers& offers, const BoardView& view, std::map<int, MemoryUse>&
     }
     for (std::size_t at = 0; at < view.holders.size(); ++at) {
         const LeaseHolder& holder = view.holders[at];
-        if (view.encloses_us[at]) continue;
         for (const int gpu : holder.gpus) {
+            if (view.encloses_us[at]) {
+                if (holder.is_shared() && holder.note && holder.note->memory_bytes)
+                    offers[gpu].ceiling =
+                        std::min(offers[gpu].ceiling.value_or(UINT64_MAX), *holder.note->memory_bytes);
+                continue;
+            }
             MemoryShare& share = pools[offers[gpu].pool].shares[share_key(holder, view)];
-            if (holder.note)
-                (holder.note->outermost ? share.promised_to_nested : share.promised) +=
-                    holder.note->memory_bytes.value_or(0);
+            if (holder.note) share.part_of(holder).promised += holder.note->memory_bytes.value_or(0);
             if (!is_ours[gpu] || holder.family() == view.family)
                 offers[gpu].leases.push_back({at, holder.is_shared(), age_of(holder)});
         }
@@ -92,7 +102,7 @@ void add_processes(Offers& offers, const Snapshot& snapshot, const BoardView& vi
                 const auto share =
                     lease ? pool->second.shares.find(share_key(view.holders[*lease], view)) : pool->second.shares.end();
                 if (share != pool->second.shares.end()) {
-                    share->second.used += use.own_bytes();
+                    share->second.part_of(view.holders[*lease]).used += use.own_bytes();
                     continue;
                 }
             }
@@ -106,7 +116,7 @@ void add_processes(Offers& offers, const Snapshot& snapshot, const BoardView& vi
 
 void count_memory(Offer& offer, const BoardView& view, const MemoryUse& pool) {
     std::uint64_t unspent = 0;
-    for (const auto& [key, share] : pool.shares) unspent += share.bytes() - share.used;
+    for (const auto& [key, share] : pool.shares) unspent += share.bytes() - share.used();
     // The device's figure and the processes' are read at different moments, between which a process may have grown.
     const std::uint64_t used =
         std::max(offer.capacity - std::min(offer.capacity, offer.room.value_or(0)), pool.by_processes);
@@ -116,10 +126,15 @@ void count_memory(Offer& offer, const BoardView& view, const MemoryUse& pool) {
     for (Tenant& lease : offer.leases) {
         const auto share = uncounted.extract(share_key(view.holders[lease.holder], view));
         if (!share) continue;
-        lease.promised_bytes = std::max(share.mapped().promised, share.mapped().promised_to_nested);
+        lease.promised_bytes = std::max(share.mapped().outer.promised, share.mapped().nested.promised);
         lease.bytes = share.mapped().bytes();
         offer.outsiders.bytes -= std::min(offer.outsiders.bytes, lease.bytes);
     }
+    // Nested runs do not queue behind those outside, so they must not take what those wait for.
+    if (!offer.ceiling || !offer.room) return;
+    std::uint64_t left = *offer.ceiling;
+    for (const Tenant& sibling : offer.leases) left -= std::min(left, sibling.bytes);
+    offer.room = std::min(*offer.room, left);
 }
 
 void add_ages(Offer& offer, std::string_view gpu_id, const BoardView& view) {
@@ -129,8 +144,10 @@ void add_ages(Offer& offer, std::string_view gpu_id, const BoardView& view) {
         Seconds& age = sighting.is_unfit ? offer.unfit_for : offer.outsiders.age;
         age = std::max(age, Seconds(sources::seconds_since(sighting.since)));
     }
-    if (offer.leases.empty()) offer.outsiders.are_there = true;
+    if (offer.leases.empty() || offer.has_leak) offer.outsiders.are_there = true;
     if (!offer.not_idle) offer.outsiders.are_there = false;
+    // What an idle GPU has in use is its driver's, or an excused daemon's.
+    if (!offer.not_idle && offer.leases.empty()) offer.outsiders.age = Seconds::max();
     // What cannot be traced on a leased GPU is most likely its leases'.
     if (offer.outsiders.age > Seconds(0)) return;
     for (const Tenant& lease : offer.leases) offer.outsiders.age = std::max(offer.outsiders.age, lease.age);

@@ -53,6 +53,7 @@ std::string vacancy_text(const Vacancy& vacancy, const Display& display) {
         for (const Obstacle& group : *groups) width = std::max(width, numbers(group).size() + 2);
     }
     std::vector<Line> lines;
+    lines.reserve(free.size());
     for (const Obstacle& kind : free)
         lines.push_back(Line(numbers(kind), Tone::heading).pad_to(width).add("free: ", Tone::good).add(kind.reason));
     if (free.empty()) lines.emplace_back("No GPU is free.", Tone::caution);

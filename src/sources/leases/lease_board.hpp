@@ -24,6 +24,7 @@ enum class MarkKind : std::uint8_t {
     kept = 3,    // it is leased; set by the keeper, which the command cannot disturb
     queued = 5,  // a place in the queue
     noted = 6,   // one word of what a lease or a waiter says about itself
+    pulse = 7,   // until when a waiter can be counted on
 };
 
 struct Mark {

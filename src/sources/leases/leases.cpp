@@ -134,6 +134,7 @@ Lease RunNames::describe(const LeaseHolder& holder) {
     }
     if (holder.note) {
         lease.age_s = seconds_since(holder.note->since);
+        lease.nested = holder.note->outermost.has_value();
         lease.promised_bytes = holder.note->memory_bytes;
     }
     return lease;

@@ -99,7 +99,7 @@ Result<> publish_note(const LeaseBoard& board, RunNote& note) {
     for (int tries = 0; tries < most_tries; ++tries) {
         note.slot = mark_hash(fmt::format("{} {}", note.pid, Clock::now().time_since_epoch().count())) % note_slots;
         if (!marks_in_slot(board, note.slot).empty()) continue;
-        const Result<> put = put_note(board, note);
+        Result<> put = put_note(board, note);
         // Of two runs that take one slot at the same moment, at least one sees the other here.
         const std::vector<std::uint64_t> own = marks_of_note(note);
         const auto is_own = [&](std::uint64_t mark) { return std::ranges::count(own, mark) > 0; };

@@ -16,6 +16,15 @@ std::uint64_t take_bits(std::uint64_t& value, int count) {
     return low;
 }
 
+/// From a time on. A pulse is the slot and an even number, so that two never adjoin. Its clock, unlike that of ages,
+/// stands still while the machine sleeps.
+MarkRange pulses_from(NoteSlot slot, Deadline time) {
+    constexpr int pulse_time_bits = 40;
+    const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(time.time_since_epoch()).count();
+    return {(std::uint64_t{slot} << pulse_time_bits) + 2 * static_cast<std::uint64_t>(seconds),
+            std::uint64_t{slot + 1} << pulse_time_bits};
+}
+
 } // namespace
 
 std::uint64_t QueueTicket::mark() const {
@@ -37,6 +46,21 @@ std::vector<QueueTicket> read_tickets(const LeaseBoard& board, std::uint64_t end
     });
     std::ranges::sort(tickets, {}, &QueueTicket::mark);
     return tickets;
+}
+
+Result<> put_pulse(const LeaseBoard& board, NoteSlot slot, Deadline until) {
+    const std::uint64_t mark = pulses_from(slot, until).first;
+    return board.put(MarkKind::pulse, mark).map([&] {
+        board.remove(MarkKind::pulse, {pulses_from(slot, {}).first, mark});
+    });
+}
+
+void remove_pulse(const LeaseBoard& board, NoteSlot slot) {
+    board.remove(MarkKind::pulse, pulses_from(slot, {}));
+}
+
+bool has_pulse(const LeaseBoard& board, NoteSlot slot) {
+    return board.has(MarkKind::pulse, pulses_from(slot, Clock::now()));
 }
 
 std::uint32_t Sighting::hash_of(std::string_view gpu_id) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/units.hpp"
 #include "sources/leases/run_note.hpp"
 
 // The queue as it stands on the board.
@@ -32,6 +33,13 @@ constexpr std::uint64_t whole_queue = MarkRange().end;
 /// Those whose marks are below `end`, in order of arrival.
 std::vector<QueueTicket> read_tickets(const LeaseBoard& board, std::uint64_t end = whole_queue);
 
+// A waiter says again and again until when it can be counted on. One that is frozen, blocked, or suspended where we
+// cannot see it falls silent, and is passed over until it is back.
+
+Result<> put_pulse(const LeaseBoard& board, NoteSlot slot, Deadline until);
+void remove_pulse(const LeaseBoard& board, NoteSlot slot);
+bool has_pulse(const LeaseBoard& board, NoteSlot slot);
+
 /// The first waiter of a circle says since when it has seen a GPU unfit, or in use without a lease. Nothing else tells
 /// an obstacle that will pass, such as a job's last seconds, from one that stays.
 struct Sighting {
@@ -42,6 +50,7 @@ struct Sighting {
 
     static std::uint32_t hash_of(std::string_view gpu_id);
     std::uint64_t mark() const;
+    bool operator==(const Sighting&) const = default;
 };
 
 std::vector<Sighting> read_sightings(const LeaseBoard& board);

@@ -75,7 +75,7 @@ TEST(ScreenFrame, AGroupsUnknownMemoryIsNotZero) {
 TEST(ScreenFrame, ALeaseIsShownWithTheDevicesThatItHolds) {
     LiveData live = live_data_of(3, 1, {});
     Snapshot leased = *live.snapshot;
-    leased.leases = {{.gpus = {1, 2}, .pid = 4242, .user = std::string("alice")}};
+    leased.leases = {{{.pid = 4242, .user = std::string("alice")}, {1, 2}}};
     live.snapshot = std::make_shared<Snapshot>(leased);
     const auto text_with_focus = [&](const std::string& device) {
         return render::text_of(compose(live, {.focus = device}, {}).lines, {});
