@@ -40,12 +40,12 @@ std::optional<Finding> doubt_about(const Gpu& gpu, const Snapshot& snapshot, Rea
     return std::nullopt;
 }
 
-Missing why_use_is_unknown(const Snapshot& snapshot, const Gpu& gpu) {
+Missing why_use_is_unknown(const Gpu& gpu) {
     if (gpu.state == GpuState::denied) return Missing::denied;
     if (gpu.state == GpuState::resetting) return Missing::resetting;
     if (gpu.state == GpuState::unresponsive) return Missing::timeout;
     if (!gpu.memory_used_bytes) return gpu.memory_used_bytes.reason();
-    return snapshot.is_confined() ? Missing::denied : Missing::invalid;
+    return Missing::denied; // some of its processes are out of sight
 }
 
 Gpu::Count count_compute_processes(const Snapshot& snapshot, const Gpu& gpu, const config::Settings& settings) {
@@ -59,7 +59,7 @@ Gpu::Count count_compute_processes(const Snapshot& snapshot, const Gpu& gpu, con
     }
     // The driver files each process under this id.
     if (gpu.source == GpuSource::sysfs && !gpu.kfd_gpu_id) return gpu.kfd_gpu_id.reason();
-    return is_sure ? Gpu::Count(count) : why_use_is_unknown(snapshot, gpu);
+    return is_sure ? Gpu::Count(count) : why_use_is_unknown(gpu);
 }
 
 } // namespace
@@ -98,8 +98,10 @@ void add_availability(Snapshot& snapshot, const config::Settings& settings) {
             gpu.idle = false;
         } else {
             const bool is_readable = gpu.state == GpuState::active || gpu.state == GpuState::asleep;
-            gpu.idle =
-                objection || !is_readable ? why_use_is_unknown(snapshot, gpu) : gpu.leased.map(std::logical_not<>());
+            // A user may be handed a desktop card on which a graphics client could be hidden, but it is not known idle.
+            const bool is_all_in_sight = lists_all_that_matter(snapshot, gpu, config::checks_for(settings, gpu).memory);
+            gpu.idle = objection || !is_readable || !is_all_in_sight ? why_use_is_unknown(gpu)
+                                                                     : gpu.leased.map(std::logical_not<>());
         }
     }
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "checks/readiness.hpp"
 #include "export/courier.hpp"
 #include "export/event_records.hpp"
 #include "export/http/endpoint.hpp"
@@ -37,7 +38,7 @@ Result<> validate(const config::MonitorSettings& settings) {
 timeline::SamplingPlan plan_for(const config::Settings& settings, const health::Checker& checker) {
     const Seconds interval = settings.monitor.interval;
     auto plan = timeline::monitoring_plan(
-        all_gpu_needs | usual_process_needs | Needs::allocations | Needs::past | checker.request().needs, interval);
+        all_gpu_needs | availability_needs | Needs::allocations | Needs::past | checker.request().needs, interval);
     plan.request.gres_file = settings.slurm.gres_conf;
     plan.request.timeout = settings.read_timeout;
     plan.request.remembers = settings.history.enabled;
@@ -143,6 +144,7 @@ private:
         tell_new(std::move(problems));
 
         host_ = snapshot.host;
+        checks::add_availability(snapshot, settings_);
         sample->report = checker_->judge(std::move(snapshot), sample->gpus);
         sample->duration = Clock::now() - sample->taken; // with the checks
         status_.last_success = sample->taken;
