@@ -39,7 +39,8 @@ function(gpuward_embed file)
 endfunction()
 
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.html ${PROJECT_SOURCE_DIR}/src/*.css
-                                             ${PROJECT_SOURCE_DIR}/src/*.js)
+                                             ${PROJECT_SOURCE_DIR}/src/*.js ${PROJECT_SOURCE_DIR}/src/*.ptx
+                                             ${PROJECT_SOURCE_DIR}/src/actions/selftest/kernels/*.h)
 foreach(file IN LISTS embedded)
     gpuward_embed(${file})
 endforeach()

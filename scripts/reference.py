@@ -43,7 +43,7 @@ def fields_page(program: str) -> str:
 def checks_page(program: str) -> str:
     return "# Checks\n" + "".join(
         f"\n## {check['name']}\n\n{check['summary']}. Set: {check['set']}.\n\n" f"{check['explanation']}\n"
-        for check in listed(program, "check", "checks")
+        for check in listed(program, "check", "checks") + listed(program, "selftest", "checks")
     )
 
 

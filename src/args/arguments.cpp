@@ -64,9 +64,12 @@ Result<std::optional<std::uint64_t>> Arguments::size(std::string_view name) cons
     return given ? named_after(name, parse_size(*given)) : std::nullopt;
 }
 
-Result<std::optional<Seconds>> Arguments::duration(std::string_view name) const {
+Result<std::optional<Seconds>> Arguments::duration(std::string_view name, Seconds most) const {
     const auto given = text(name);
-    return given ? named_after(name, parse_duration(*given)) : std::nullopt;
+    if (!given) return std::nullopt;
+    const auto duration = parse_duration(*given);
+    if (duration && *duration > most) return fail_usage("--{} may be up to {}", name, format_duration(most));
+    return named_after(name, duration);
 }
 
 } // namespace gpuward::args

@@ -28,7 +28,7 @@ struct Arguments {
     Result<std::optional<std::int64_t>> integer(std::string_view name, std::int64_t least, std::int64_t most) const;
     Result<std::optional<double>> decimal(std::string_view name) const;
     Result<std::optional<std::uint64_t>> size(std::string_view name) const;
-    Result<std::optional<Seconds>> duration(std::string_view name) const;
+    Result<std::optional<Seconds>> duration(std::string_view name, Seconds most = Seconds::max()) const;
 };
 
 /// An optional value is taken after "=", or from the next word if that is a duration or one of its choices.

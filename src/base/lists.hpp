@@ -15,6 +15,14 @@ auto mapped(const Items& items, Convert convert) {
     return results;
 }
 
+/// Of an even number, the higher of the two in the middle. There must be at least one.
+template <class T>
+T upper_median(std::vector<T> items) {
+    const auto middle = items.begin() + std::ssize(items) / 2;
+    std::nth_element(items.begin(), middle, items.end());
+    return *middle;
+}
+
 /// Ascending, each once.
 template <class T>
 std::vector<T> sorted_set(std::vector<T> items) {

@@ -197,6 +197,11 @@ void acknowledge_boards(std::vector<Board>& boards, const Snapshot& snapshot, co
         };
         if (scope.names("recurrence") && (!scope.whole_node || std::ranges::any_of(findings, is_its_failure)))
             board.incidents.clear();
+        for (SelftestRecord& record : board.selftests) {
+            if (!scope.names(record.check) || !is_fault(record.verdict)) continue;
+            record.verdict = Verdict::pass;
+            record.message += " (acknowledged)";
+        }
         if (is_absent && scope.names("gpu-count")) board.is_expected = board.is_lost = false;
     }
 }

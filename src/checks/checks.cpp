@@ -11,15 +11,19 @@ namespace gpuward::checks {
 
 extern const Check gpu_count_check, responsive_check, temperature_check, clocks_check, throttle_check, ecc_check,
     retired_pages_check, pcie_check, links_check, fabric_check, firmware_check, kernel_log_check, recurrence_check,
-    processes_check, memory_check, contexts_check;
+    processes_check, memory_check, contexts_check, memory_test_check, compute_test_check, host_copy_check,
+    peer_copy_check, stress_check;
 
 namespace {
 
 constexpr std::array listed_checks{
-    &gpu_count_check,     &responsive_check, &temperature_check, &clocks_check,   &throttle_check, &ecc_check,
-    &retired_pages_check, &pcie_check,       &links_check,       &fabric_check,   &firmware_check, &kernel_log_check,
-    &recurrence_check,    &processes_check,  &memory_check,      &contexts_check,
+    &gpu_count_check, &responsive_check,    &temperature_check,  &clocks_check,    &throttle_check,
+    &ecc_check,       &retired_pages_check, &pcie_check,         &links_check,     &fabric_check,
+    &firmware_check,  &kernel_log_check,    &recurrence_check,   &processes_check, &memory_check,
+    &contexts_check,  &memory_test_check,   &compute_test_check, &host_copy_check, &peer_copy_check,
+    &stress_check,
 };
+constexpr std::size_t selftest_check_count = 5;
 
 /// For the node, or for some model.
 bool could_run(const Check& check, const config::Settings& settings) {
@@ -42,11 +46,20 @@ Failure no_such_check(std::string_view typed) {
 
 std::string_view name_of(CheckSet set) {
     if (set == CheckSet::standard) return "default";
+    if (set == CheckSet::selftest) return "selftest";
     return set == CheckSet::idle ? "idle" : "by-name";
 }
 
 std::span<const Check* const> all_checks() {
-    return listed_checks;
+    return std::span(listed_checks).first(listed_checks.size() - selftest_check_count);
+}
+
+std::span<const Check* const> selftest_checks() {
+    return std::span(listed_checks).last(selftest_check_count);
+}
+
+bool is_selftest_check(std::string_view name) {
+    return std::ranges::count(selftest_checks(), name, &Check::name) > 0;
 }
 
 CheckList standard_checks(bool with_idle) {
@@ -62,8 +75,8 @@ CheckList idle_checks() {
 CheckList checks_to_run(const CheckList& named, bool with_idle) {
     CheckList checks;
     for (const Check* check : listed_checks) {
-        const bool is_asked_for =
-            named.empty() ? check->set == CheckSet::standard : std::ranges::count(named, check) > 0;
+        const bool is_usual = check->set == CheckSet::standard || check->set == CheckSet::selftest;
+        const bool is_asked_for = named.empty() ? is_usual : std::ranges::count(named, check) > 0;
         if (is_asked_for || (with_idle && check->set == CheckSet::idle)) checks.push_back(check);
     }
     return checks;
@@ -102,14 +115,16 @@ std::vector<Finding> judge(const Snapshot& snapshot, const std::vector<int>& gpu
         gpu_count_check.enabled(settings.checks) && std::ranges::count(checks, &gpu_count_check) > 0;
     std::vector<Finding> findings;
     for (const Check* check : checks) {
-        Inspection inspection(*check, std::ranges::count(named, check) > 0, snapshot, gpus, settings, limits, findings);
+        const bool is_named = std::ranges::count(named, check) > 0;
+        const bool may_be_silent = check->set == CheckSet::selftest && !is_named;
+        Inspection inspection(*check, is_named, snapshot, gpus, settings, limits, findings);
         const std::size_t before = findings.size();
         if (!could_run(*check, settings)) {
-            inspection.add({.verdict = Verdict::skip, .message = "disabled in the config file"});
+            if (!may_be_silent) inspection.add({.verdict = Verdict::skip, .message = "disabled in the config file"});
             continue;
         }
         check->run(inspection);
-        if (findings.size() > before) continue;
+        if (findings.size() > before || may_be_silent) continue;
         // Where gpu-count runs, it says whether having no GPU is a fault. It knows nothing of an empty selection.
         const bool is_excused = counts_gpus && (!gpus.empty() || snapshot.gpus.empty());
         inspection.add(

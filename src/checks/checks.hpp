@@ -18,6 +18,7 @@ enum class CheckSet : std::uint8_t {
     standard, // safe on a busy node
     idle,     // for GPUs that should be empty
     by_name,
+    selftest, // outside a self-test, it speaks only of a failure on record
 };
 
 std::string_view name_of(CheckSet set);
@@ -35,8 +36,11 @@ struct Check {
 
 using CheckList = std::vector<const Check*>;
 
+/// Without those of the self-test.
 std::span<const Check* const> all_checks();
-/// The default set, with the idle checks where asked for.
+std::span<const Check* const> selftest_checks();
+bool is_selftest_check(std::string_view name);
+/// The default set, which heeds the self-test's record, with the idle checks where asked for.
 CheckList standard_checks(bool with_idle = false);
 /// Those for GPUs that should be empty.
 CheckList idle_checks();
@@ -58,6 +62,7 @@ Needs needs_of(const CheckList& checks, const config::Settings& settings);
 ///   fabric: state, health                        recurrence: failures, hangs, store
 ///   firmware: vbios, driver, blocks              kernel-log: the kind of event
 ///   processes: processes    memory: used         contexts: stray, count
+///   the self-test's: data, crash, hang, a speed as in trial_kinds, and for stress the name of a check that watched
 /// A finding with no rule stands for all of them: the check is disabled, or the GPU does not answer.
 /// `gpus` are ascending. A check in `named` that lacks privilege is `unknown`; any other is skipped.
 std::vector<Finding> judge(const Snapshot& snapshot, const std::vector<int>& gpus, const CheckList& checks,

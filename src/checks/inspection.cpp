@@ -46,7 +46,8 @@ void Inspection::visit(std::vector<int> gpus, const std::function<void(Subject&)
 Finding& Inspection::add(Finding finding) {
     finding.check = check_.name;
     for (const int index : finding.gpus) finding.ids.push_back(snapshot().gpus[index].id());
-    if (const std::size_t at = finding.action.find(ack_placeholder); at != std::string::npos) {
+    const std::size_t at = finding.action.find(ack_placeholder);
+    if (at != std::string::npos && finding.action.compare(at + ack_placeholder.size(), 3, " --") != 0) {
         const std::string device = finding.gpus.empty() ? "" : snapshot().gpus[finding.gpus.front()].device_id();
         finding.action.replace(at, ack_placeholder.size(), ack_command(check_.name, device));
     }

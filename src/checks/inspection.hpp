@@ -35,8 +35,9 @@ public:
     void each_gpu(const std::function<void(Subject&)>& judge_one);
 
     /// Fills in the check's name, and the ids of `finding.gpus`. Advice to run "gpuward check --ack" gets the check's
-    /// name and the GPU, so that following it accepts nothing else.
+    /// name and the GPU, so that following it accepts nothing else, unless it goes on with an option.
     Finding& add(Finding finding);
+    bool is_named() const { return is_named_; }
     /// The caller may not look. That is `unknown` for a check asked for by name; any other is skipped.
     Verdict verdict_without_privilege() const;
 

@@ -115,7 +115,7 @@ Verdict verdict_of_gpu(const std::vector<Finding>& findings, int gpu) {
 bool has_floor(const Finding& finding) {
     if (finding.check == "pcie") return finding.rule == "width" || finding.rule == "speed";
     if (finding.check == "links") return finding.rule == "count" || finding.rule == "peers";
-    return finding.check == "clocks";
+    return finding.check == "clocks" || find_trial(finding.check, finding.rule) != nullptr;
 }
 
 bool is_worse(const Finding& finding, const Finding& than) {

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
 
+#include "actions/selftest/selftest.hpp"
+#include "base/lists.hpp"
 #include "base/text.hpp"
 #include "cli/command.hpp"
 #include "cli/settings.hpp"
@@ -29,6 +31,7 @@ constexpr args::Option options[] = {
     otlp_option,
     otlp_endpoint_option,
     {"ack", 0, "", "accept today's counters and log, so that only new faults count; what is still bad needs its NAME"},
+    {"after-selftest", 0, "[full|quick]", "with --ack, first run the self-test, and acknowledge only if it passes"},
     {"note", 0, "TEXT", "with --ack, what was done; the history keeps it"},
     {"dry-run", 'n', "", "with --ack, only list what it would accept"},
     {"unack", 0, "", "take back every acknowledgement"},
@@ -47,6 +50,7 @@ constexpr args::Example examples[] = {
     {"gpuward check ecc temperature --format nagios", "two checks, as a Nagios plugin"},
     {"gpuward check kernel-log --kernel-log dmesg.txt", "judge a saved log"},
     {"gpuward check --ack ecc --gpus 5 --note 'reset'", "after a repair"},
+    {"gpuward check --ack --after-selftest", "the same, once the full self-test has passed"},
     {"gpuward demo --fault ecc check", "see what a fault looks like"},
 };
 
@@ -61,11 +65,8 @@ Result<health::CheckRequest> request_of(const args::Arguments& arguments) {
     if (arguments.has("kernel-log")) names.emplace_back("kernel-log");
     const auto named = checks::find_checks(names);
     if (!named) return pass_on(named);
-    for (const checks::Check* check : checks::all_checks()) {
-        const bool in_set = check->set == checks::CheckSet::standard
-                                ? runs_default_set
-                                : check->set == checks::CheckSet::idle && arguments.has("idle");
-        if (in_set) names.emplace_back(check->name);
+    for (const checks::Check* check : checks::checks_to_run({}, arguments.has("idle"))) {
+        if (runs_default_set || check->set == checks::CheckSet::idle) names.emplace_back(check->name);
     }
     health::CheckRequest request{*checks::find_checks(names), *named};
     // The user's own file may be a slow pipe, so it is read here and has no deadline.
@@ -80,23 +81,50 @@ Result<int> explain(const Context& context, const std::string& name, const confi
     return 0;
 }
 
+/// It is not begun where the acknowledgement could not follow.
+Result<checks::Report> selftest_first(const Context& context, const args::Arguments& arguments,
+                                      const config::Settings& settings, const health::AckRequest& request) {
+    if (request.dry_run) return fail_usage("--after-selftest puts work on the GPUs, so it does not go with --dry-run");
+    if (const auto possible = health::check_that_it_can_be_kept(context.origin); !possible) return pass_on(possible);
+    const auto level =
+        arguments.text("after-selftest") == "quick" ? selftest::Thoroughness::quick : selftest::Thoroughness::full;
+    // The acknowledgement is of the node's GPUs, whatever the caller's variables hide.
+    return selftest::run_selftest(context.origin, settings, {.selectors = request.selectors, .level = level});
+}
+
 Result<int> acknowledge(const Context& context, const args::Arguments& arguments, const config::Settings& settings,
                         health::AckRequest request) {
     for (const std::string& operand : arguments.operands) {
         for (const std::string_view name : split(operand, ','))
             request.names.emplace_back(checks::find_checks(std::array{std::string(name)})->front()->name);
     }
+    std::optional<checks::Report> tested;
+    if (arguments.has("after-selftest")) {
+        auto report = selftest_first(context, arguments, settings, request);
+        if (!report) return pass_on(report);
+        if (!context.json) os::print(render::report_text(*report, output_display(context)) + "\n");
+        if (report->verdict() > Verdict::warn) {
+            if (context.json) os::print(render::report_json(*report));
+            os::tell("nothing was acknowledged, since the self-test did not pass");
+            return exit_code_of(report->verdict());
+        }
+        request.tested = selftest::checks_passed(*report);
+        tested = std::move(*report);
+    }
     sources::Collector collector(context.origin);
     const auto outcome = health::acknowledge(collector, settings, request);
     if (!outcome) return pass_on(outcome);
-    const render::AckView view{outcome->summary, outcome->accepted, outcome->left, request.dry_run};
+    const render::AckView view{outcome->summary, outcome->accepted, outcome->left, request.dry_run,
+                               tested ? &*tested : nullptr};
     os::print(context.json ? render::acknowledgement_json(view)
                            : render::acknowledgement_text(view, output_display(context)));
-    return 0;
+    // A script that returns the node to service goes by this.
+    return tested && overall_verdict(outcome->left) == Verdict::fail ? exit_code_of(Verdict::fail) : 0;
 }
 
 Result<int> take_back(const Context& context, const args::Arguments& arguments, const std::string& note) {
-    if (arguments.has("ack") || arguments.has("gpus") || arguments.has("dry-run") || !arguments.operands.empty())
+    if (arguments.has("ack") || arguments.has("gpus") || arguments.has("dry-run") || arguments.has("after-selftest") ||
+        !arguments.operands.empty())
         return fail_usage("--unack takes back everything, so it goes only with --note");
     if (const auto done = health::take_back_acknowledgements(context.origin, note); !done) return pass_on(done);
     const std::string message = "Took back every acknowledgement.";
@@ -117,7 +145,7 @@ void record_findings(const Context& context, const checks::Report& report) {
 Result<int> check(Context& context, const args::Arguments& arguments) {
     if (arguments.has("list")) {
         os::print(context.json ? render::check_list_json(checks::all_checks())
-                               : render::check_list_text(output_display(context)));
+                               : render::check_list_text(checks::all_checks(), output_display(context)));
         return 0;
     }
     auto settings = settings_in_force(context, arguments, key_options);
@@ -136,6 +164,7 @@ Result<int> check(Context& context, const args::Arguments& arguments) {
                            {*selectors, {}, request->saved_log, note, arguments.has("dry-run")});
     }
     if (arguments.has("note") || arguments.has("dry-run")) return fail_usage("--note and --dry-run go with --ack");
+    if (arguments.has("after-selftest")) return fail_usage("--after-selftest goes with --ack");
     request->remembers = true;
     sources::Collector collector(context.origin);
     const health::Checker checker(*settings, std::move(*request));

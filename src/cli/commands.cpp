@@ -19,6 +19,7 @@ namespace queue_cli { extern const Command definition; }
 namespace env_cli { extern const Command definition; }
 namespace audit_cli { extern const Command definition; }
 namespace check_cli { extern const Command definition; }
+namespace selftest_cli { extern const Command definition; }
 namespace config_cli { extern const Command definition; }
 namespace reap_cli { extern const Command definition; }
 namespace slurm_cli { extern const Command definition; }
@@ -48,6 +49,7 @@ std::span<const Command* const> all_commands() {
         &env_cli::definition,
         &audit_cli::definition,
         &check_cli::definition,
+        &selftest_cli::definition,
         &config_cli::definition,
         &reap_cli::definition,
         &slurm_cli::definition,

@@ -90,13 +90,22 @@ std::string list_as_tables(const sim::SimNode& node, const Display& display) {
     return kinds.text(display) + '\n' + drivers.text(display) + '\n' + faults.text(display);
 }
 
+/// A self-test refuses GPUs that are in use, so it is shown on a node without its usual work.
+bool asks_for_selftest(const args::Arguments& arguments) {
+    const std::vector<std::string>& words = arguments.operands;
+    const auto is_its_option = [](const std::string& word) {
+        return word.starts_with("--after-selftest") || word == "--selftest";
+    };
+    return !words.empty() && (words.front() == "selftest" || std::ranges::any_of(words, is_its_option));
+}
+
 Result<> populate(sim::SimNode& node, const args::Arguments& arguments) {
     const auto most = static_cast<std::int64_t>(most_gpu_records / std::max<std::size_t>(8, places_of(node).size()));
     const auto processes = arguments.integer("processes", 0, most);
     if (!processes) return pass_on(processes);
     const auto bystanders = arguments.integer("bystanders", 0, 100'000);
     if (!bystanders) return pass_on(bystanders);
-    if (*processes) sim::replace_work(node, static_cast<int>(**processes));
+    if (*processes || asks_for_selftest(arguments)) sim::replace_work(node, static_cast<int>(processes->value_or(0)));
     if (auto applied = sim::apply_faults(node, arguments.list("fault")); !applied) return applied;
     sim::add_bystanders(node, static_cast<int>(bystanders->value_or(0)));
     return {};

@@ -14,7 +14,9 @@ constexpr args::Option options[] = {
     hosts_option,
     host_file_option,
     via_option,
-    {"check-args", 0, "WORDS", "for `gpuward check` on each node, such as '--idle --expect-gpus 8'"},
+    {"selftest", 0, "[quick|full]", "run `gpuward selftest` in place of `check`, and compare the nodes' speeds"},
+    {"duration", 0, "DURATION", "with --selftest, how long the stress lasts; the default --timeout allows for it"},
+    {"check-args", 0, "WORDS", "for that command on each node, such as '--idle --expect-gpus 8'"},
     remote_path_option,
     ssh_option,
     parallel_option,
@@ -26,8 +28,25 @@ constexpr args::Option options[] = {
 constexpr args::Example examples[] = {
     {"gpuward fleet --hosts 'n[001-512]'", "check these nodes through ssh"},
     {"salloc -N 16 gpuward fleet --check-args --idle", "check an allocation through srun"},
+    {"gpuward fleet --hosts 'n[001-016]' --selftest", "put work on their GPUs, and show the slow nodes"},
     {"pdsh -a gpuward check --json | gpuward fleet -", "digest reports that were gathered some other way"},
 };
+
+/// Beyond the stress. It is enough for a slow card, and for a GPU or two that hang.
+constexpr Seconds time_for_quick_test = std::chrono::minutes(10), time_for_full_test = std::chrono::minutes(60);
+
+Result<RemoteQuestion> selftests_of(const args::Arguments& arguments, const Hosts& hosts,
+                                    std::vector<std::string> words) {
+    const auto stress = arguments.duration("duration", config::longest_stress);
+    if (!stress) return pass_on(stress);
+    const bool is_full = arguments.text("selftest") == "full";
+    words.insert(words.begin(), {"selftest", "--json", "--level", is_full ? "full" : "quick"});
+    if (*stress) words.insert(words.end(), {"--duration", *arguments.text("duration")});
+    auto question = remote_question(arguments, hosts, std::move(words));
+    if (question && !arguments.has(host_timeout_option.name))
+        question->time_limit = (is_full ? time_for_full_test : time_for_quick_test) + stress->value_or(Seconds(0));
+    return question;
+}
 
 Result<RemoteQuestion> checks_of(const args::Arguments& arguments, const std::optional<Hosts>& named) {
     const Environment caller = own_environment();
@@ -38,6 +57,7 @@ Result<RemoteQuestion> checks_of(const args::Arguments& arguments, const std::op
     if (!hosts) return pass_on(hosts);
     auto words = words_of_option(arguments, "check-args");
     if (!words) return pass_on(words);
+    if (arguments.has("selftest")) return selftests_of(arguments, *hosts, std::move(*words));
     words->insert(words->begin(), {"check", "--json"});
     return remote_question(arguments, *hosts, std::move(*words));
 }
@@ -58,6 +78,9 @@ Result<> run_remote_checks(const RemoteQuestion& checks, Fleet& fleet) {
 Result<int> run(Context& context, const args::Arguments& arguments) {
     const auto named = named_hosts(arguments);
     if (!named) return pass_on(named);
+    if (arguments.has("duration") && !arguments.has("selftest")) return fail_usage("--duration goes with --selftest");
+    if (arguments.has("selftest") && !arguments.operands.empty())
+        return fail_usage("--selftest is quick or full, and runs on hosts; saved reports are read without it");
     Fleet fleet;
     if (arguments.operands.empty()) {
         const auto checks = checks_of(arguments, *named);
@@ -87,7 +110,8 @@ extern const Command definition{
      .description =
          "Runs `gpuward check` on every node, or reads reports of `gpuward check --json` from files or standard "
          "input; --hosts then says whose reports to expect. It groups equal findings, names the nodes that did "
-         "not answer, and compares firmware, drivers, GPU counts, partition modes and temperatures. Exit codes: 0 "
+         "not answer, and compares firmware, drivers, GPU counts, partition modes, temperatures and the speeds of "
+         "self-tests. Exit codes: 0 "
          "pass, 1 warn, 2 fail, 3 unknown.",
      .options = options,
      .examples = examples},

@@ -13,9 +13,10 @@ using namespace slurm;
 
 constexpr args::Option options[] = {
     {"mode", 0, "enforce|observe", "with observe, only log what would be done (default enforce)"},
-    {"dry-run", 'n', "", "the same as --mode observe"},
+    {"dry-run", 'n', "", "as --mode observe, and it runs no self-test"},
     {"settle", 0, "DURATION",
      "how long to wait for a reset or processes to end, and memory to come back (default 10s)"},
+    {"selftest", 0, "", "in the prolog, also run the quick self-test on the job's GPUs"},
     {"kill", 0, "", "in the epilog, end what the job left on its GPUs"},
     {"resume", 0, "", "in the health hook, resume a node that gpuward drained and that now passes"},
     {"log-file", 0, "FILE", "append the log there too"},
@@ -45,6 +46,7 @@ Result<Hook> hook_of(const args::Arguments& arguments, const Environment& enviro
 Result<> apply_flags(const Context& context, const args::Arguments& arguments, config::Settings& settings) {
     if (auto applied = apply_options(settings, context, arguments, key_options); !applied) return applied;
     if (arguments.has("dry-run")) settings.slurm.mode = "observe";
+    settings.slurm.selftest |= arguments.has("selftest");
     settings.slurm.kill |= arguments.has("kill");
     settings.slurm.resume |= arguments.has("resume");
     return {};
@@ -59,6 +61,7 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     HookRequest request{*hook, config::slurm_node_name(context.origin.host_name()), context.origin,
                         loaded.value_or(config::Settings{}), environment};
     const auto applied = apply_flags(context, arguments, request.settings);
+    if (arguments.has("dry-run")) request.settings.slurm.selftest = false;
 
     const std::string job = request.job();
     const HookLog log(fmt::format("{} {}{}{}", name_of(*hook), request.node, job.empty() ? "" : " job ", job),

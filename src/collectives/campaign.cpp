@@ -94,7 +94,7 @@ private:
     void assess() {
         std::vector<Run>& runs = campaign_.runs;
         judge_runs(runs, plan_.thresholds, survey_rounds_);
-        std::vector<Trial> trials;
+        std::vector<GroupTrial> trials;
         trials.reserve(finished_.size());
         for (const PairingRuns& finished : finished_) {
             std::size_t worst = finished.first_run;

@@ -134,7 +134,7 @@ private:
         return names;
     }
 
-    Finding& add(const Trial& trial, std::string check, Hosts hosts, std::string_view circumstance = {}) {
+    Finding& add(const GroupTrial& trial, std::string check, Hosts hosts, std::string_view circumstance = {}) {
         return report_.findings.emplace_back(
             finding_about(report_.runs[trial.run], std::move(check), std::move(hosts), circumstance));
     }
@@ -161,9 +161,9 @@ private:
         std::vector<int> good_partners = at_fault_with(host, diagnosis_.good_partners_of(host));
         // The partners that showed its fault may have been found faulty since, so any partner will do.
         if (!alone && good_partners.empty()) good_partners = at_fault_with(host, diagnosis_.partners[host]);
-        const Trial* worst = alone ? &diagnosis_.history_of({host})->worst : nullptr;
+        const GroupTrial* worst = alone ? &diagnosis_.history_of({host})->worst : nullptr;
         for (const int partner : good_partners) {
-            const Trial& trial = diagnosis_.history_of({host, partner})->worst;
+            const GroupTrial& trial = diagnosis_.history_of({host, partner})->worst;
             if (worst == nullptr || trial.verdict > worst->verdict) worst = &trial;
         }
         add(*worst, "node", {report_.hosts[host]}, alone ? "by itself" : with_good_hosts(good_partners)).action =
@@ -183,9 +183,9 @@ private:
     }
 
     void blame_setup() {
-        const Trial* worst = nullptr;
+        const GroupTrial* worst = nullptr;
         for (const auto& [pairing, history] : diagnosis_.history) {
-            const auto severity = [](const Trial& trial) {
+            const auto severity = [](const GroupTrial& trial) {
                 return std::tuple(is_fault(trial.verdict), trial.verdict, !trial.pairing.alone());
             };
             if (worst == nullptr || severity(history.worst) > severity(*worst)) worst = &history.worst;

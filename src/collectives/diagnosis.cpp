@@ -5,7 +5,7 @@
 namespace gpuward::collectives {
 namespace {
 
-void record_trial(Diagnosis& diagnosis, const Trial& trial) {
+void record_trial(Diagnosis& diagnosis, const GroupTrial& trial) {
     const Pairing pairing = trial.pairing.sorted();
     PairingHistory& history = diagnosis.history[pairing];
     if (history.trials++ == 0) {
@@ -87,11 +87,11 @@ std::vector<int> Diagnosis::good_partners_of(int host) const {
     return good_partners;
 }
 
-Diagnosis diagnose(int hosts, std::span<const Trial> trials) {
+Diagnosis diagnose(int hosts, std::span<const GroupTrial> trials) {
     Diagnosis diagnosis;
     diagnosis.partners.resize(hosts);
     diagnosis.statuses.resize(hosts, HostStatus::untried);
-    for (const Trial& trial : trials) record_trial(diagnosis, trial);
+    for (const GroupTrial& trial : trials) record_trial(diagnosis, trial);
     blame_by_partners(diagnosis);
     blame_by_runs_alone(diagnosis);
     return diagnosis;

@@ -11,7 +11,7 @@
 namespace gpuward::collectives {
 
 /// One pairing's runs in one round.
-struct Trial {
+struct GroupTrial {
     Pairing pairing;
     Verdict verdict = Verdict::pass;
     std::size_t run = 0; // the index of the worst of these runs
@@ -19,8 +19,8 @@ struct Trial {
 
 /// Every trial of one pairing.
 struct PairingHistory {
-    Trial latest;
-    Trial worst;
+    GroupTrial latest;
+    GroupTrial worst;
     int trials = 0;
 };
 
@@ -43,7 +43,7 @@ struct Diagnosis {
     std::vector<int> good_partners_of(int host) const;
 };
 
-Diagnosis diagnose(int hosts, std::span<const Trial> trials);
+Diagnosis diagnose(int hosts, std::span<const GroupTrial> trials);
 
 /// Plans the next round that could trace a fault to a node or a link. It is empty when there is no more to learn.
 PairingRound plan_retries(const Diagnosis& diagnosis);

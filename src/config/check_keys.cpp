@@ -13,6 +13,24 @@ constexpr Key enabled_key(std::string_view name) {
     return {name, in_check<check, &Switch::enabled>, "With false, the check is skipped."};
 }
 
+template <auto check>
+constexpr Key slowness_key(std::string_view name) {
+    return {.name = name,
+            .slot = in_check<check, &SpeedSettings::warn_below_percent>,
+            .help = "Warn below this share of its twins' speed, or of the board's earlier speed.",
+            .most = 100};
+}
+
+template <auto check>
+constexpr Key bandwidth_key(std::string_view name) {
+    return {name, in_check<check, &BandwidthSettings::min_gb_per_s>, "Fail below this bandwidth."};
+}
+
+template <auto member>
+constexpr Key arithmetic_key(std::string_view name) {
+    return {name, in_check<&CheckSettings::compute_test, member>, "Fail below this many trillion operations a second."};
+}
+
 using All = CheckSettings;
 
 constexpr std::array check_rows{
@@ -120,6 +138,30 @@ constexpr std::array check_rows{
     enabled_key<&All::contexts>("checks.contexts.enabled"),
     Key{"checks.contexts.max_procs_per_gpu", in_check<&All::contexts, &ContextSettings::max_procs_per_gpu>,
         "Fail when more processes than this are on one GPU."},
+
+    enabled_key<&All::memory_test>("checks.memory-test.enabled"),
+    slowness_key<&All::memory_test>("checks.memory-test.warn_below_percent"),
+    bandwidth_key<&All::memory_test>("checks.memory-test.min_gb_per_s"),
+
+    enabled_key<&All::compute_test>("checks.compute-test.enabled"),
+    slowness_key<&All::compute_test>("checks.compute-test.warn_below_percent"),
+    arithmetic_key<&ComputeTestSettings::min_integer_top_per_s>("checks.compute-test.min_integer_top_per_s"),
+    arithmetic_key<&ComputeTestSettings::min_fp32_top_per_s>("checks.compute-test.min_fp32_top_per_s"),
+    arithmetic_key<&ComputeTestSettings::min_fp64_top_per_s>("checks.compute-test.min_fp64_top_per_s"),
+    arithmetic_key<&ComputeTestSettings::min_matrix_top_per_s>("checks.compute-test.min_matrix_top_per_s"),
+
+    enabled_key<&All::host_copy>("checks.host-copy.enabled"),
+    slowness_key<&All::host_copy>("checks.host-copy.warn_below_percent"),
+    bandwidth_key<&All::host_copy>("checks.host-copy.min_gb_per_s"),
+
+    enabled_key<&All::peer_copy>("checks.peer-copy.enabled"),
+    slowness_key<&All::peer_copy>("checks.peer-copy.warn_below_percent"),
+    bandwidth_key<&All::peer_copy>("checks.peer-copy.min_gb_per_s"),
+
+    enabled_key<&All::stress>("checks.stress.enabled"),
+    slowness_key<&All::stress>("checks.stress.warn_below_percent"),
+    Key{"checks.stress.min_top_per_s", in_check<&All::stress, &StressSettings::min_top_per_s>,
+        "Fail when the matrix units, or without them fp32, sustain fewer trillion operations a second."},
 };
 
 } // namespace

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/units.hpp"
+#include "model/selftest.hpp"
 
 // The [checks.NAME] tables. check_keys.cpp says what each member means. A value equal to its limit passes.
 namespace gpuward::config {
@@ -97,6 +98,26 @@ struct ContextSettings : Switch {
     std::optional<std::int64_t> max_procs_per_gpu;
 };
 
+/// For each check of the self-test.
+struct SpeedSettings : Switch {
+    double warn_below_percent = 80;
+};
+
+struct BandwidthSettings : SpeedSettings {
+    std::optional<double> min_gb_per_s;
+};
+
+struct ComputeTestSettings : SpeedSettings {
+    std::optional<double> min_integer_top_per_s, min_fp32_top_per_s, min_fp64_top_per_s, min_matrix_top_per_s;
+};
+
+struct StressSettings : SpeedSettings {
+    std::optional<double> min_top_per_s;
+};
+
+/// Copies share their path with other work, and so vary more. Half the lanes still show.
+constexpr BandwidthSettings usual_copy_settings{{{}, 70}};
+
 struct CheckSettings {
     GpuCountSettings gpu_count;
     Switch responsive;
@@ -114,6 +135,15 @@ struct CheckSettings {
     ProcessSettings processes;
     MemorySettings memory;
     ContextSettings contexts;
+    BandwidthSettings memory_test;
+    ComputeTestSettings compute_test;
+    BandwidthSettings host_copy = usual_copy_settings;
+    BandwidthSettings peer_copy = usual_copy_settings;
+    StressSettings stress;
 };
+
+/// Those of the trial's check.
+const SpeedSettings& settings_of(const CheckSettings& settings, Trial trial);
+std::optional<double> floor_of(const CheckSettings& settings, Trial trial);
 
 } // namespace gpuward::config

@@ -17,6 +17,33 @@ constexpr std::array general_rows{
 };
 
 template <auto member>
+constexpr auto in_selftest = slot_at<&Settings::selftest, member>;
+
+constexpr std::array selftest_rows{
+    Key{.name = "selftest.quick_stress",
+        .slot = in_selftest<&SelftestSettings::quick_stress>,
+        .help = "How long the quick level's stress is.",
+        .most = longest_stress.count()},
+    Key{.name = "selftest.full_stress",
+        .slot = in_selftest<&SelftestSettings::full_stress>,
+        .help = "How long the full level's stress is.",
+        .most = longest_stress.count()},
+    Key{.name = "selftest.measure_for",
+        .slot = in_selftest<&SelftestSettings::measure_for>,
+        .help =
+            "How long the quick level works at each speed that it measures. The full level takes ten times as long.",
+        .least = 0.001,
+        .most = 60},
+    Key{.name = "selftest.hang_after",
+        .slot = in_selftest<&SelftestSettings::hang_after>,
+        .help = "A GPU that is this late with a step has hung. Starting it and taking its memory may be four times as "
+                "late.",
+        .least = 5},
+    Key{"selftest.runtime_folder", in_selftest<&SelftestSettings::runtime_folder>,
+        "The folder of libamdhip64.so or libcuda.so.1. Unset, the loader's and the usual ones are searched."},
+};
+
+template <auto member>
 constexpr auto in_reap = slot_at<&Settings::reap, member>;
 
 constexpr std::array reap_rows{
@@ -40,6 +67,10 @@ constexpr std::array slurm_rows{
         "enforce|observe"},
     Key{"slurm.settle", in_slurm<&SlurmSettings::settle>,
         "How long the prolog and epilog wait for a reset or processes to end, and memory to come back."},
+    Key{"slurm.selftest", in_slurm<&SlurmSettings::selftest>,
+        "Whether the prolog also runs the quick self-test on the job's GPUs."},
+    Key{"slurm.selftest_limit", in_slurm<&SlurmSettings::selftest_limit>,
+        "The prolog interrupts a self-test that takes longer than this."},
     Key{"slurm.kill", in_slurm<&SlurmSettings::kill>, "Whether the epilog ends what the job left on its GPUs."},
     Key{"slurm.resume", in_slurm<&SlurmSettings::resume>,
         "Whether the health hook resumes a node that gpuward drained, once the check that drained it passes."},
@@ -101,7 +132,7 @@ constexpr std::array history_rows{
 
 std::vector<const Key*> all_keys() {
     std::vector<const Key*> keys;
-    const std::span<const Key> tables[] = {general_rows, check_keys(), reap_rows,
+    const std::span<const Key> tables[] = {general_rows, check_keys(), selftest_rows, reap_rows,
                                            slurm_rows,   monitor_rows, history_rows};
     for (const auto table : tables) {
         for (const Key& key : table) keys.push_back(&key);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <span>
 #include <variant>
 
@@ -23,7 +24,8 @@ struct Key {
     std::string_view name; // with its tables: "slurm.kill"
     Slot (*slot)(Settings&);
     std::string_view help;
-    std::string_view choices{}; // "a|b", for text and lists of text
+    std::string_view choices{};                                  // "a|b", for text and lists of text
+    double least = 0, most = std::numeric_limits<double>::max(); // for a number, or a duration in seconds
 };
 
 std::span<const Key> check_keys();

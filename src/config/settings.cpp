@@ -79,4 +79,30 @@ CheckSettings checks_for(const Settings& settings, const Gpu& gpu) {
     return std::move(own.checks);
 }
 
+const SpeedSettings& settings_of(const CheckSettings& settings, Trial trial) {
+    switch (trial) {
+    case Trial::memory: return settings.memory_test;
+    case Trial::to_gpu:
+    case Trial::from_gpu: return settings.host_copy;
+    case Trial::peer: return settings.peer_copy;
+    case Trial::stress: return settings.stress;
+    default: return settings.compute_test;
+    }
+}
+
+std::optional<double> floor_of(const CheckSettings& settings, Trial trial) {
+    switch (trial) {
+    case Trial::memory: return settings.memory_test.min_gb_per_s;
+    case Trial::integer: return settings.compute_test.min_integer_top_per_s;
+    case Trial::fp32: return settings.compute_test.min_fp32_top_per_s;
+    case Trial::fp64: return settings.compute_test.min_fp64_top_per_s;
+    case Trial::matrix: return settings.compute_test.min_matrix_top_per_s;
+    case Trial::to_gpu:
+    case Trial::from_gpu: return settings.host_copy.min_gb_per_s;
+    case Trial::peer: return settings.peer_copy.min_gb_per_s;
+    case Trial::stress: return settings.stress.min_top_per_s;
+    }
+    return std::nullopt;
+}
+
 } // namespace gpuward::config

@@ -24,10 +24,23 @@ struct ReapSettings {
     std::vector<std::string> spare_users;
 };
 
+constexpr Seconds longest_stress = std::chrono::days(7);
+
+/// The [selftest] table. keys.cpp says what each member means.
+struct SelftestSettings {
+    Seconds quick_stress{10};
+    Seconds full_stress{600};
+    Seconds measure_for{0.5};
+    Seconds hang_after{30};
+    std::string runtime_folder;
+};
+
 /// The [slurm] table. keys.cpp says what each member means.
 struct SlurmSettings {
     std::string mode = "enforce";
     Seconds settle{10};
+    bool selftest = false;
+    Seconds selftest_limit{120};
     bool kill = false;
     bool resume = false;
     std::int64_t max_resumes_per_day = 2;
@@ -80,6 +93,7 @@ struct Settings {
     std::string gcm_folder;
     bool trust_containers = false;
     CheckSettings checks;
+    SelftestSettings selftest;
     ReapSettings reap;
     SlurmSettings slurm;
     MonitorSettings monitor;

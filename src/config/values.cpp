@@ -35,11 +35,17 @@ Result<> read_into(T& into, const Toml& value, const Key& /*key*/) {
     return {};
 }
 
-Result<> read_into(double& into, const Toml& value, const Key& /*key*/) {
+Result<> check_bounds(double number, const Key& key, std::string_view unit = "") {
+    if (number < key.least) return fail("must be at least {}{}", key.least, unit);
+    if (number > key.most) return fail("may be up to {}{}", key.most, unit);
+    return {};
+}
+
+Result<> read_into(double& into, const Toml& value, const Key& key) {
     const auto number = is_number(value) ? parse_decimal(value.text) : std::nullopt;
     if (!number || *number < 0) return wrong_type("a number, 0 or more", value);
     into = *number;
-    return {};
+    return check_bounds(into, key);
 }
 
 Result<> read_into(std::uint64_t& into, const Toml& value, const Key& /*key*/) {
@@ -49,11 +55,11 @@ Result<> read_into(std::uint64_t& into, const Toml& value, const Key& /*key*/) {
     return {};
 }
 
-Result<> read_into(Seconds& into, const Toml& value, const Key& /*key*/) {
+Result<> read_into(Seconds& into, const Toml& value, const Key& key) {
     const auto duration = parse_duration(value.text);
     if (!duration) return wrong_type(R"(a duration, such as "30s" or "2h")", value);
     into = *duration;
-    return {};
+    return check_bounds(into.count(), key, " s");
 }
 
 Result<> read_into(std::string& into, const Toml& value, const Key& key) {

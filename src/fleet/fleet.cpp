@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/lists.hpp"
 #include "base/text.hpp"
 
 namespace gpuward::fleet {
@@ -67,6 +68,12 @@ void Fleet::add(NodeReport report) {
     }
     node.reports.push_back(std::move(record));
     if (node.reports.size() > most_reports_kept) forget_one_report(node.reports);
+    if (!report.speeds.empty() && report.time >= node.speeds_time) {
+        node.speeds_time = report.time;
+        node.speeds = mapped(report.speeds, [&](const auto& speed) {
+            return std::pair(&*speed_kinds_.insert(speed.first).first, speed.second);
+        });
+    }
     if (!is_new && report.time < node.time) return;
     node.time = std::move(report.time);
     node.heat = std::move(report.heat);

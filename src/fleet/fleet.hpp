@@ -26,6 +26,8 @@ public:
         const NodeProfile* profile = nullptr;
         std::vector<GpuHeat> heat;
         std::vector<ReportRecord> reports;
+        std::string speeds_time; // of its newest self-test
+        std::vector<std::pair<const SpeedKind*, double>> speeds;
     };
 
     /// A report's label names the node, unless it is empty or a number. A problem stays until a newer report from the
@@ -56,6 +58,7 @@ private:
     std::set<Finding, ByContent> problems_;
     std::set<NodeProfile> profiles_;
     std::set<JudgedGpus> coverages_;
+    std::set<SpeedKind> speed_kinds_;
     std::map<std::string, Hosts> silent_;
     std::vector<std::string> garbled_;
     std::size_t garbled_count_ = 0;

@@ -98,6 +98,18 @@ std::vector<GpuHeat> heat_of(const std::vector<const Json*>& devices) {
     return heat;
 }
 
+std::map<SpeedKind, double> median_speeds(const Json& items) {
+    std::map<SpeedKind, std::vector<double>> all;
+    for (const Json& item : items.items) {
+        const TrialKind* kind = find_trial(item["check"].text, item["rule"].text);
+        const double speed = kind != nullptr ? item[speed_key(*kind)].number().value_or(0) : 0;
+        if (speed > 0) all[{kind->trial, kept_text(item["setup"])}].push_back(speed);
+    }
+    std::map<SpeedKind, double> medians;
+    for (auto& [kind, speeds] : all) medians[kind] = upper_median(std::move(speeds));
+    return medians;
+}
+
 } // namespace
 
 Result<NodeReport> read_node_report(const Json& document) {
@@ -128,6 +140,7 @@ Result<NodeReport> read_node_report(const Json& document) {
         report.profile = profile_of(devices);
         report.heat = heat_of(devices);
     }
+    report.speeds = median_speeds(document["speeds"]);
     return report;
 }
 

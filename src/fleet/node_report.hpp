@@ -10,6 +10,7 @@
 
 #include "base/json.hpp"
 #include "model/finding.hpp"
+#include "model/selftest.hpp"
 
 namespace gpuward::fleet {
 
@@ -29,6 +30,14 @@ struct GpuHeat {
     std::optional<float> busy_percent;
 };
 
+/// Speeds of one kind should be equal.
+struct SpeedKind {
+    Trial trial = Trial::memory;
+    std::string setup;
+
+    auto operator<=>(const SpeedKind&) const = default;
+};
+
 /// The GPUs on which each check came to a verdict; none for the node as a whole.
 using JudgedGpus = std::map<std::string, std::set<int>>;
 
@@ -39,6 +48,7 @@ struct NodeReport {
     std::vector<Finding> problems;
     std::optional<NodeProfile> profile; // none without an inventory
     std::vector<GpuHeat> heat;          // one for each device
+    std::map<SpeedKind, double> speeds; // of a self-test: the median of its GPUs
     JudgedGpus coverage;
     std::string label; // what a launcher put before it: a host's name, or a task's number
 };

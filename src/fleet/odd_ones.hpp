@@ -9,6 +9,9 @@ namespace gpuward::fleet {
 /// Nodes whose firmware, driver, GPU count or partition mode is not the usual one.
 std::vector<Finding> find_odd_nodes(const Fleet& fleet);
 
+/// Nodes whose self-test was slow as a whole. A GPU that is slower than its own node's twins is that node's finding.
+std::vector<Finding> find_slow_nodes(const Fleet& fleet);
+
 /// GPUs that are far hotter than others under a like load.
 std::vector<Finding> find_hot_gpus(const Fleet& fleet);
 

@@ -76,6 +76,7 @@ FleetSummary summarise(const Fleet& fleet) {
     std::sort(summary.silent.begin(), summary.silent.end());
     add_input_findings(fleet, findings);
     for (Finding& odd : find_odd_nodes(fleet)) findings.push_back(std::move(odd));
+    for (Finding& slow : find_slow_nodes(fleet)) findings.push_back(std::move(slow));
     for (Finding& hot : find_hot_gpus(fleet)) findings.push_back(std::move(hot));
     if (const Hosts& passed = summary.hosts_with(Verdict::pass); !passed.empty()) {
         findings.push_back(

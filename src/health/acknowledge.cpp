@@ -13,6 +13,7 @@
 #include "store/documents.hpp"
 #include "store/events.hpp"
 #include "store/fault_memory.hpp"
+#include "store/speeds.hpp"
 #include "store/store.hpp"
 
 namespace gpuward::health {
@@ -48,6 +49,44 @@ Result<> check_that_all_was_seen(const Snapshot& snapshot, const checks::AckScop
             return fail("GPU {} ({}) is {}", index, gpu.id(), name_of(gpu.state));
     }
     return {};
+}
+
+/// A device's faults are acknowledged together, so each of its partitions must have been tested.
+Result<> add_selftest_to(checks::AckScope& scope, const Snapshot& snapshot, const AckRequest& request) {
+    if (!request.tested) return {};
+    for (const Gpu& gpu : snapshot.gpus) {
+        const auto is_its_device = [&](int index) { return snapshot.gpus[index].device_id() == gpu.device_id(); };
+        if (std::ranges::any_of(scope.gpus, is_its_device) && !request.tested->contains(gpu.id()))
+            return fail("nothing was acknowledged: GPU {} ({}) was not tested", gpu.index, gpu.id());
+    }
+    for (const checks::Check* check : checks::selftest_checks()) {
+        const std::string name(check->name);
+        const auto has_failed_and_not_passed_since = [&](int index) {
+            const Gpu& gpu = snapshot.gpus[index];
+            const Board* board = board_of(snapshot.past.boards, gpu, snapshot.gpus);
+            const auto is_a_failure = [&](const SelftestRecord& record) {
+                return record.check == name && record.stands();
+            };
+            return board != nullptr && std::ranges::any_of(board->selftests, is_a_failure) &&
+                   !request.tested->at(gpu.id()).contains(name);
+        };
+        if (scope.covers(name) && std::ranges::none_of(scope.gpus, has_failed_and_not_passed_since))
+            scope.named.push_back(name);
+    }
+    return {};
+}
+
+/// Naming a check of the self-test also accepts the board's present speed in it.
+void forget_speeds(store::Database& database, const Snapshot& snapshot, const checks::AckScope& scope) {
+    store::SpeedBook book = store::load_speeds(database, snapshot);
+    const std::size_t forgotten = std::erase_if(book.pages, [&](const store::SpeedBook::Page& page) {
+        const auto is_on_its_board = [&](int index) {
+            const Board* board = board_of(snapshot.past.boards, snapshot.gpus[index], snapshot.gpus);
+            return board != nullptr && board->number == page.key.board;
+        };
+        return std::ranges::count(scope.only, page.key.check) > 0 && std::ranges::any_of(scope.gpus, is_on_its_board);
+    });
+    if (forgotten > 0) store::save_speeds(database, snapshot, book);
 }
 
 bool clears_set_aside(const checks::AckScope& scope) {
@@ -103,6 +142,11 @@ void record_acknowledgement(store::Database& database, const Snapshot& snapshot,
 
 } // namespace
 
+Result<> check_that_it_can_be_kept(const sources::Origin& origin) {
+    return folder_to_acknowledge_in(origin).and_then(
+        [](const std::string& folder) { return write_patiently(folder, [](store::Database&) {}); });
+}
+
 Result<AckOutcome> acknowledge(sources::Collector& collector, const config::Settings& settings,
                                const AckRequest& request) {
     const auto folder = folder_to_acknowledge_in(collector.origin());
@@ -112,6 +156,7 @@ Result<AckOutcome> acknowledge(sources::Collector& collector, const config::Sett
     if (!seen) return pass_on(seen);
     checks::AckScope scope{seen->second, request.selectors.empty(), request.names, request.names};
     if (request.saved_log) scope.named.emplace_back("kernel-log");
+    if (const auto added = add_selftest_to(scope, seen->first, request); !added) return pass_on(added);
     if (const auto whole = check_that_all_was_seen(seen->first, scope); !whole)
         return fail("nothing was acknowledged: {}", whole.error().message);
 
@@ -131,6 +176,7 @@ Result<AckOutcome> acknowledge(sources::Collector& collector, const config::Sett
         store::FaultMemory memory = store::load_memory(database, snapshot);
         checks::acknowledge_boards(memory.boards, snapshot, report.findings, scope);
         store::save_memory(database, snapshot, std::move(memory));
+        forget_speeds(database, snapshot, scope);
         if (clears_set_aside(scope)) store::put_document(database, store::set_aside_document, "");
         record_acknowledgement(database, snapshot, outcome, scope, request.note);
         store::save_acknowledged(database, *folder, checks::acknowledge(snapshot, report.findings, scope));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,6 +16,8 @@ struct AckRequest {
     std::optional<KernelLog> saved_log{};
     std::string note{};
     bool dry_run = false;
+    /// After a self-test, the checks that each GPU has just passed. It must have all GPUs that are acknowledged.
+    std::optional<std::map<std::string, std::set<std::string>>> tested{};
 };
 
 struct AckOutcome {
@@ -21,6 +25,9 @@ struct AckOutcome {
     std::vector<Finding> left;     // those that still do
     std::string summary;
 };
+
+/// Whether the caller may write acknowledgements.
+Result<> check_that_it_can_be_kept(const sources::Origin& origin);
 
 Result<AckOutcome> acknowledge(sources::Collector& collector, const config::Settings& settings,
                                const AckRequest& request);

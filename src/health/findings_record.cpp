@@ -14,7 +14,7 @@ constexpr Seconds time_to_write{3};
 
 bool is_recorded_otherwise(const Finding& finding) {
     return finding.check == "kernel-log" || (finding.check == "ecc" && finding.rule == "uncorrectable") ||
-           finding.rule == "lost" || finding.rule == "store";
+           finding.rule == "lost" || finding.rule == "store" || checks::is_selftest_check(finding.check);
 }
 
 bool is_of_an_idle_check(const Finding& finding) {
@@ -28,6 +28,8 @@ std::string subject_of(const Finding& finding) {
     return fmt::format("{} {} ", finding.check, finding.ids.empty() ? "-" : finding.ids.front());
 }
 
+} // namespace
+
 PastEvent event_of(const Finding& finding, const Snapshot& snapshot) {
     PastEvent event{EventKind::finding, snapshot.time,   snapshot.time,  finding.check,
                     finding.rule,       finding.verdict, finding.message};
@@ -37,8 +39,6 @@ PastEvent event_of(const Finding& finding, const Snapshot& snapshot) {
     event.source = fmt::format("{}{} {}", subject_of(finding), finding.rule, name_of(finding.verdict));
     return event;
 }
-
-} // namespace
 
 store::FindingChanges finding_changes(const checks::Report& report, bool with_idle_checks) {
     const std::vector<std::string>& recorded = report.snapshot.past.problems;

@@ -8,6 +8,9 @@
 // What the checks find, as events of the history.
 namespace gpuward::health {
 
+/// Its `source` is the key of the problem.
+PastEvent event_of(const Finding& finding, const Snapshot& snapshot);
+
 /// How the report differs from what is on record. Faults that the snapshot itself recorded are left out, and so are
 /// the idle checks unless asked for, since a person may run those on GPUs that are rightly in use.
 store::FindingChanges finding_changes(const checks::Report& report, bool with_idle_checks = false);

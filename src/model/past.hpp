@@ -10,6 +10,7 @@
 #include "base/units.hpp"
 #include "model/finding.hpp"
 #include "model/gpu.hpp"
+#include "model/selftest.hpp"
 #include "model/workload.hpp"
 
 // What the node remembers of its faults.
@@ -80,6 +81,7 @@ struct Board {
     std::vector<Incident> incidents{}; // since recurrence was last acknowledged
     std::string
         lost_in_boot{}; // set from a loss until the board is seen back, so that a reboot does not count it again
+    std::vector<SelftestRecord> selftests{}; // at most one for each check
 
     /// "serial 692231000131", or else its UUID or slot.
     std::string name() const;

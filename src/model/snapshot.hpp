@@ -97,6 +97,7 @@ struct Snapshot {
     Result<Acknowledged> acknowledged;
     Past past;
     Result<std::optional<Gres>> gres;
+    std::optional<SelftestRun> selftest; // added by whoever ran one
 
     /// Whether the caller is not root, or is in a container or a job, so that things can be hidden from it.
     bool is_confined() const { return !read_as_root || !host_pids_visible || gpus_hidden.value_or(false); }

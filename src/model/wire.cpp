@@ -69,9 +69,23 @@ static void carry_members(Wire& wire, Incident& incident) {
          incident.xid);
 }
 
+static void carry_members(Wire& wire, SelftestRecord& record) {
+    wire(record.check, record.time, record.verdict, record.rule, record.message);
+}
+
+static void carry_members(Wire& wire, TrialStop& stop) {
+    wire(stop.kind, stop.message, stop.action);
+}
+
+void carry_members(Wire& wire, TrialResult& result) {
+    wire(result.trial, result.gpu, result.peer, result.setup, result.is_done, result.left_out, result.wrong,
+         result.stop, result.speed, result.earlier_speed, result.bytes, result.free_bytes, result.steps, result.units,
+         result.units_seen);
+}
+
 static void carry_members(Wire& wire, Board& board) {
     wire(board.number, board.uuid, board.serial, board.slot, board.is_expected, board.is_lost, board.is_in_trouble,
-         board.uncorrectable, board.incidents, board.lost_in_boot);
+         board.uncorrectable, board.incidents, board.lost_in_boot, board.selftests);
 }
 
 void carry_members(Wire& wire, PastEvent& event) {

@@ -16,6 +16,7 @@ Snapshot decode_snapshot(std::string_view bytes);
 
 // These also travel to and from the process that writes the history.
 void carry_members(Wire& wire, PastEvent& event);
+void carry_members(Wire& wire, TrialResult& result);
 void carry_members(Wire& wire, Stretch& one);
 void carry_members(Wire& wire, Recording& recording);
 void carry_members(Wire& wire, Frame& frame);

@@ -12,6 +12,9 @@
 
 namespace gpuward::os {
 
+/// Whether no other user could have put this file there, or changed it. The path is absolute.
+bool is_safe_for_root(const std::string& path);
+
 /// Looks on PATH, then in `also_in`. Skips relative folders and this program itself under another name.
 /// An absolute `name` is the only candidate. For root it also skips a program that another user could have put there.
 std::optional<std::string> find_program(std::string_view name, std::span<const std::string_view> also_in = {});

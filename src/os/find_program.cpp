@@ -23,13 +23,6 @@ bool only_root_can_change(std::string path) {
     return true;
 }
 
-bool is_safe_for_root(const std::string& path) {
-    char resolved[PATH_MAX];
-    struct stat link{};
-    return ::lstat(path.c_str(), &link) == 0 && link.st_uid == 0 && only_root_can_change(path) &&
-           ::realpath(path.c_str(), resolved) != nullptr && only_root_can_change(resolved);
-}
-
 bool is_usable_program(const std::string& path) {
     struct stat program{};
     struct stat self{};
@@ -47,6 +40,13 @@ bool is_usable_program(const std::string& path) {
 }
 
 } // namespace
+
+bool is_safe_for_root(const std::string& path) {
+    char resolved[PATH_MAX];
+    struct stat link{};
+    return ::lstat(path.c_str(), &link) == 0 && link.st_uid == 0 && only_root_can_change(path) &&
+           ::realpath(path.c_str(), resolved) != nullptr && only_root_can_change(resolved);
+}
 
 std::optional<std::string> find_program(std::string_view name, std::span<const std::string_view> also_in) {
     if (name.starts_with('/'))

@@ -13,6 +13,7 @@
 #include <csignal>
 
 #include "base/text.hpp"
+#include "os/back_off.hpp"
 #include "os/folder.hpp"
 #include "os/interruption.hpp"
 #include "os/raw_io.hpp"
@@ -145,11 +146,25 @@ Result<Worker> Worker::start(const Responder& answer, std::vector<int> kept, std
     return Worker(pid, std::move(ours), std::move(task));
 }
 
-Worker::~Worker() {
+void Worker::dismiss() {
     if (!channel_) return;
     // Its end of the channel is open exactly as long as it lives, so until then the PID is surely its own.
     if (busy_ && !becomes_readable(channel_.get(), Clock::now())) ::kill(pid_, SIGKILL);
     ::shutdown(channel_.get(), SHUT_WR);
+}
+
+std::optional<int> Worker::wait_for_end(Deadline deadline) {
+    channel_ = Fd();
+    int status = 0;
+    for (BackOff pauses{Seconds(0.001), Seconds(0.05), deadline}; ::waitpid(pid_, &status, WNOHANG) == 0;) {
+        if (!pauses.wait()) return std::nullopt;
+    }
+    return status;
+}
+
+Worker::~Worker() {
+    if (!channel_) return;
+    dismiss();
     char unread[4 * KiB];
     const Deadline patience = deadline_after(Seconds(0.1));
     while (becomes_readable(channel_.get(), patience)) {

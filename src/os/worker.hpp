@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "base/result.hpp"
@@ -36,6 +37,12 @@ public:
     Result<> send(std::string_view question, bool last = false);
     bool has_answered(Deadline deadline) const;
     Result<std::string> receive(Deadline deadline);
+
+    // For a worker that holds something of which the caller must know that it is gone.
+    void dismiss();
+    /// After `dismiss`. Gives the status as waitpid does, or nothing if it is still there.
+    std::optional<int> wait_for_end(Deadline deadline);
+    int pid() const { return pid_; }
 
 private:
     Worker(int pid, Fd channel, std::string task) : pid_(pid), channel_(std::move(channel)), task_(std::move(task)) {}

@@ -19,7 +19,8 @@ std::string acknowledgement_text(const AckView& view, const Display& display) {
         const bool is_remembered =
             finding.check == "recurrence" || (finding.check == "gpu-count" && !finding.ids.empty());
         const bool is_of_a_gpu = !finding.gpus.empty() && finding.check != "gpu-count";
-        if (!is_remembered && !checks::could_be_acknowledged(finding)) continue;
+        if (!is_remembered && !checks::is_selftest_check(finding.check) && !checks::could_be_acknowledged(finding))
+            continue;
         const std::string command =
             checks::ack_command(finding.check, is_of_a_gpu ? device_of(finding.ids.front()) : "");
         lines.emplace_back().pad_to(lead.width()).add("To accept it as it is: " + command, Tone::dim);
@@ -34,7 +35,9 @@ std::string acknowledgement_json(const AckView& view) {
     for (const Finding& finding : view.accepted) write_finding(json, finding);
     json.end_array().key("remaining").begin_array();
     for (const Finding& finding : view.left) write_finding(json, finding);
-    return json.end_array().end_object().finish();
+    json.end_array();
+    if (view.selftest != nullptr) write_report(json.key("selftest"), *view.selftest);
+    return json.end_object().finish();
 }
 
 } // namespace gpuward::render

@@ -14,14 +14,15 @@ std::vector<const config::Key*> keys_of(const checks::Check& check) {
 
 std::string_view when_it_runs(checks::CheckSet set) {
     if (set == checks::CheckSet::standard) return "by default";
+    if (set == checks::CheckSet::selftest) return "in selftest";
     return set == checks::CheckSet::idle ? "with --idle" : "by name";
 }
 
 } // namespace
 
-std::string check_list_text(const Display& display) {
+std::string check_list_text(std::span<const checks::Check* const> checks, const Display& display) {
     Table table({{"CHECK"}, {"RUNS"}, {"PASSES WHEN"}});
-    for (const checks::Check* check : checks::all_checks()) {
+    for (const checks::Check* check : checks) {
         table.add_row({std::string(check->name), std::string(when_it_runs(check->set)), std::string(check->summary)});
     }
     return table.text(display);

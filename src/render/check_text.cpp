@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
@@ -103,7 +104,11 @@ std::string performance_data(const checks::Report& report) {
 std::string report_text(const checks::Report& report, const Display& display) {
     const Snapshot& snapshot = report.snapshot;
     std::string text;
-    for (const Finding& finding : checks::condensed(report.findings)) text += finding_lines(finding, snapshot, display);
+    std::set<std::pair<std::vector<int>, std::string>> advice_given;
+    for (Finding& finding : checks::condensed(report.findings)) {
+        if (!advice_given.emplace(finding.gpus, finding.action).second) finding.action.clear();
+        text += finding_lines(finding, snapshot, display);
+    }
     return text + fmt::format("\n{}{}: {} on {}; {}\n", printable(snapshot.host),
                               snapshot.simulated ? " (simulated)" : "",
                               paint(word_for(report.verdict()), verdict_tone(report.verdict()), display),

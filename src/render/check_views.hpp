@@ -23,12 +23,13 @@ std::string nagios_unknown(std::string_view message);
 
 /// One line. `results` is condensed. Each item of `inventory` has index, id, vendor, name, vbios_version,
 /// driver_version, firmware (block: version), compute_partition, memory_partition, temperature_c and busy_percent;
-/// null where unknown.
+/// null where unknown. A self-test adds level, seed, stress_s and speeds.
 std::string report_json(const checks::Report& report);
+void write_report(JsonWriter& json, const checks::Report& report);
 
 // What `check --list` and `check --explain` print.
 
-std::string check_list_text(const Display& display);
+std::string check_list_text(std::span<const checks::Check* const> checks, const Display& display);
 /// With the check's settings as they are in force.
 std::string check_explanation(const checks::Check& check, const config::Settings& settings);
 std::string check_list_json(std::span<const checks::Check* const> checks);
@@ -43,6 +44,7 @@ struct AckView {
     std::string summary;
     std::vector<Finding> accepted, left;
     bool dry_run = false;
+    const checks::Report* selftest = nullptr; // that came before it
 };
 
 std::string acknowledgement_text(const AckView& view, const Display& display);

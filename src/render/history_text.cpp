@@ -100,6 +100,13 @@ std::vector<Line> total_lines(const HistoryReport& report, const Display& displa
     return lines;
 }
 
+Cell state_of(const Board& board) {
+    if (board.is_lost) return {"lost", Tone::bad};
+    if (!board.is_expected) return {"removed", Tone::dim};
+    const auto failure = std::ranges::find_if(board.selftests, &SelftestRecord::stands);
+    return {failure == board.selftests.end() ? "" : "failed " + failure->check, Tone::bad};
+}
+
 std::vector<Line> board_lines(const HistoryReport& report, const Display& display) {
     Table table({{"GPU", true}, {"BOARD"}, {"SLOT"}, {"INCIDENTS", true}, {"NOT CLEARED", true}, {""}});
     for (const BoardRecord& board : report.boards) {
@@ -112,8 +119,7 @@ std::vector<Line> board_lines(const HistoryReport& report, const Display& displa
         table.add_row({ids.empty() ? "-" : numbers_of(ids, report.gpus),
                        board.serial.empty() ? board.uuid : board.serial, board.slot,
                        Cell(std::to_string(incidents), incidents > 0 ? Tone::caution : Tone::plain),
-                       std::to_string(board.incidents.size()),
-                       board.is_lost ? Cell("lost", Tone::bad) : Cell(is_there ? "" : "removed", Tone::dim)});
+                       std::to_string(board.incidents.size()), state_of(board)});
     }
     return table.empty() ? std::vector<Line>() : table.lines(display);
 }

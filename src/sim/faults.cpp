@@ -220,6 +220,12 @@ std::span<const Fault> faults() {
         Fault{"processes", "a process left over from an earlier job", 7, any_gpu, leave_process},
         Fault{"memory", "much of its memory is in use, and no process owns it", 6, own_memory, leak_memory},
         Fault{"contexts", "other GPUs' ranks each keep a context on it", 0, neighbours, open_stray_contexts},
+        Fault{"memory-test", "one bit of its memory is stuck, which only selftest finds", 3, any_gpu, nullptr},
+        Fault{"compute-test", "one compute unit gives wrong answers, which only selftest finds", 6, any_gpu, nullptr},
+        Fault{"host-copy", "copies from the host arrive damaged, which only selftest finds", 4, any_gpu, nullptr},
+        Fault{"peer-copy", "copies over its links arrive damaged, which only selftest finds", 1, hive, nullptr},
+        Fault{"stress", "it errs under sustained load, which only selftest finds", 2, any_gpu, nullptr},
+        Fault{"slow", "it works at half speed, which only selftest finds", 0, neighbours, nullptr},
         Fault{"dead-process", "a dead process's memory, kept by its forked child", 7, kfd_gpu, leave_dead_process},
         Fault{"denied", "the caller's device cgroup forbids it", 5, kfd_gpu, turn_on<&Condition::denied>},
         Fault{"hung-firmware", "its power firmware refuses every request", 4, amd_firmware, turn_on<&Condition::firmware_hung>},
@@ -259,7 +265,11 @@ Result<> apply_faults(SimNode& node, std::span<const std::string> names) {
         const auto place = place_of(**fault, node);
         if (!place) return pass_on(place);
         if (std::ranges::count(applied, *fault) > 0) continue;
-        (*fault)->apply(node, *place);
+        if ((*fault)->apply == nullptr) {
+            condition_at(node, *place).flaws.push_back((*fault)->name);
+        } else {
+            (*fault)->apply(node, *place);
+        }
         applied.push_back(*fault);
     }
     for (const Fault* fault : applied) {

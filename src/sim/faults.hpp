@@ -19,7 +19,7 @@ struct Fault {
     std::string_view summary;
     std::size_t device; // counted in PCI order among the devices that can have the fault, wrapping around
     Requirement requirement;
-    void (*apply)(SimNode&, Place);
+    void (*apply)(SimNode&, Place); // null for a flaw that the self-test's simulated GPUs know by its name
 };
 
 std::span<const Fault> faults();

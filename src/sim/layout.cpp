@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actions/selftest/selftest.hpp"
 #include "sim/layout_parts.hpp"
 #include "sim/week.hpp"
 #include "sim/workloads.hpp"
@@ -103,6 +104,15 @@ void lay_out_kernel_log(const FolderWriter& top, const NodeAtTime& moment) {
     top.bytes("dev/kmsg", records);
 }
 
+void lay_out_flaws(const FolderWriter& top, const SimNode& node) {
+    std::string lines;
+    for (const SimDevice& device : node.devices) {
+        for (const std::string_view flaw : device.condition.flaws)
+            lines += fmt::format("{} {}\n", device.pci.text(), flaw);
+    }
+    if (!lines.empty()) top.bytes(selftest::simulated_flaws_file, lines);
+}
+
 } // namespace
 
 std::string log_prefix(const SimNode& node, const SimDevice& device) {
@@ -121,6 +131,7 @@ Tree lay_out(const SimNode& node, Seconds elapsed) {
     lay_out_system_files(top, moment);
     lay_out_product_names(top, node);
     lay_out_kernel_log(top, moment);
+    lay_out_flaws(top, node);
     if (node.has_management_display) lay_out_management_display(top, node);
     for (std::size_t position = 0; position < node.devices.size(); ++position) {
         const FolderWriter folder = lay_out_pci(top, node, node.devices[position]);

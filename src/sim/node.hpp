@@ -73,6 +73,7 @@ struct Condition {
     int retired_pages = 0;
     int unretirable_pages = 0;
     std::uint64_t leaked_bytes = 0;
+    std::vector<std::string_view> flaws{}; // that only a self-test finds
 };
 
 struct SimDevice {

@@ -75,6 +75,9 @@ checks::Report run_hook(const HookRequest& request, const HookLog& log) {
     NodeChecks checks(request, log);
     checks::Report report = request.hook == Hook::health ? checks.check_node() : checks.check_job(*grant);
     doubt_what_may_be_acknowledged(report);
+    // There is no point in testing a node that will be drained.
+    if (request.hook == Hook::prolog && request.settings.slurm.selftest && report.verdict() != Verdict::fail)
+        std::ranges::move(checks.test_job_gpus(), std::back_inserter(report.findings));
     log_report(report, log);
     log.note(fmt::format("{} on {}", name_of(report.verdict()), counted(report.judged_gpus, "GPU")));
     if (report.verdict() == Verdict::fail) {

@@ -6,6 +6,7 @@
 
 #include "actions/reap/outcome.hpp"
 #include "actions/reap/reaper.hpp"
+#include "actions/selftest/selftest.hpp"
 #include "base/text.hpp"
 #include "model/workload.hpp"
 #include "os/back_off.hpp"
@@ -162,6 +163,36 @@ checks::Report NodeChecks::check_job(const GpuGrant& grant) {
     }
     report.findings.insert(report.findings.end(), idle.begin(), idle.end());
     return report;
+}
+
+std::vector<Finding> NodeChecks::test_job_gpus() {
+    const auto untested = [](const std::string& why) {
+        return std::vector<Finding>{{.check = "selftest", .verdict = Verdict::unknown, .message = why}};
+    };
+    if (job_gpus_.empty()) return untested("the job's GPUs are not known");
+    if (request_.origin.root.is_machine()) {
+        // Another job on them may have no process yet, and would then find their memory taken.
+        const auto is_shared =
+            Scontrol(request_.settings.slurm.scontrol, request_.node).shares_its_gpus(request_.job());
+        if (!is_shared) return untested("cannot tell whether the job's GPUs are shared: " + is_shared.error().message);
+        if (*is_shared) {
+            log_.note("the job has shards or MPS, so its GPUs are not tested");
+            return {};
+        }
+    }
+    // The job's variables count GPUs as its own processes will, so they are left out.
+    auto report = selftest::run_selftest(request_.origin, request_.settings,
+                                         {.selectors = join(job_gpus_, ","),
+                                          .shows_progress = false,
+                                          .deadline = deadline_after(request_.settings.slurm.selftest_limit)});
+    if (!report) return untested(report.error().message);
+    // The job needs the memory back, and a process that is stuck in the driver keeps it.
+    for (Finding& finding : settle(without_shared(job_gpus_, report->snapshot))) {
+        if (finding.verdict != Verdict::fail) continue;
+        finding.message = "after the self-test, " + finding.message;
+        report->findings.push_back(std::move(finding));
+    }
+    return std::move(report->findings);
 }
 
 /// With shards, MPS or gang scheduling, a GPU has several jobs, and is not meant to be idle.

@@ -16,6 +16,8 @@ public:
     /// The default and idle checks on the job's GPUs, once they have settled. Where it is not sure which those are,
     /// it is check_node: a wrong guess would blame, or kill, a neighbour.
     checks::Report check_job(const GpuGrant& grant);
+    /// The quick self-test on the GPUs that check_job found, and what the idle checks hold against them afterwards.
+    std::vector<Finding> test_job_gpus();
     /// The idle checks, at once. A GPU that has gone is unknown.
     std::vector<Finding> check_idle(const std::vector<std::string>& ids);
 

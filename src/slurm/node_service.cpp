@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <ctime>
 
 #include "slurm/drain_policy.hpp"
@@ -35,6 +37,17 @@ std::vector<std::string> gpus_that_must_be_idle(const DrainRecord& record) {
     return ids;
 }
 
+/// The default checks are silent about a self-test that has passed since, or was acknowledged.
+void add_selftest_verdicts(std::vector<Finding>& findings, const DrainRecord& record, const Snapshot& snapshot,
+                           const config::Settings& settings) {
+    for (const DrainCause& cause : record.causes) {
+        const std::vector<int> gpus = indexes_of(snapshot, {cause.id});
+        if (!checks::is_selftest_check(cause.check) || gpus.empty()) continue;
+        const checks::CheckList named = *checks::find_checks(std::array{cause.check});
+        std::ranges::move(checks::judge(snapshot, gpus, named, settings, named), std::back_inserter(findings));
+    }
+}
+
 Result<> try_to_resume(const HookRequest& request, const checks::Report& report, NodeChecks& checks,
                        const HookLog& log) {
     auto file = kept_record_of(request);
@@ -46,6 +59,7 @@ Result<> try_to_resume(const HookRequest& request, const checks::Report& report,
     if (const auto ids = gpus_that_must_be_idle(*record); !ids.empty()) {
         for (Finding& finding : checks.check_idle(ids)) findings.push_back(std::move(finding));
     }
+    add_selftest_verdicts(findings, *record, report.snapshot, request.settings);
     const Scontrol scontrol(request.settings.slurm.scontrol, request.node);
     const auto state = scontrol.state();
     if (!state) return pass_on(state);

@@ -86,4 +86,16 @@ Result<bool> Scontrol::is_job_alive(const std::string& job) const {
     return false;
 }
 
+Result<bool> Scontrol::shares_its_gpus(const std::string& job) const {
+    if (!is_host_name(job)) return fail("SLURM_JOB_ID names no job");
+    const auto shown = run({"show", "job", job});
+    if (!shown) return pass_on(shown);
+    return std::ranges::any_of(split_lines(*shown), [](std::string_view line) {
+        // Slurm 23.02 writes gres:shard, and 23.11 gres/shard.
+        return trim(line).starts_with("TresPer") &&
+               std::ranges::any_of(std::array{"gres:shard", "gres/shard", "gres:mps", "gres/mps"},
+                                   [&](const char* name) { return contains(line, name); });
+    });
+}
+
 } // namespace gpuward::slurm

@@ -28,6 +28,8 @@ public:
     Result<> resume() const;
     /// Whether Slurm has the job as running, suspended or completing.
     Result<bool> is_job_alive(const std::string& job) const;
+    /// Whether the job asked for shards or MPS, so that others may come onto its GPUs.
+    Result<bool> shares_its_gpus(const std::string& job) const;
 
 private:
     Result<std::string> run(std::vector<std::string> words) const;

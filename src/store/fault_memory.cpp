@@ -22,12 +22,27 @@ void write_board(JsonWriter& json, const Board& board) {
         json.member("boot", one.boot).member("uptime_s", one.uptime_s).member("user", one.user);
         json.member("process", one.process).member("line", one.line).member("xid", one.xid).end_object();
     }
+    json.end_array().key("selftests").begin_array();
+    for (const SelftestRecord& one : board.selftests) {
+        json.begin_object().member("check", one.check).member("time", unix_milliseconds(one.time));
+        json.member("verdict", name_of(one.verdict)).member("rule", one.rule).member("message", one.message);
+        json.end_object();
+    }
     json.end_array().end_object();
+}
+
+WallTime read_time(const Json& milliseconds) {
+    return from_unix_milliseconds(static_cast<std::int64_t>(milliseconds.whole_number().value_or(0)));
+}
+
+SelftestRecord read_selftest(const Json& one) {
+    return {one["check"].text, read_time(one["time"]), parse_verdict(one["verdict"].text).value_or(Verdict::unknown),
+            one["rule"].text, one["message"].text};
 }
 
 Incident read_incident(const Json& one) {
     return {parse_event_kind(one["kind"].text),
-            from_unix_milliseconds(static_cast<std::int64_t>(one["time"].whole_number().value_or(0))),
+            read_time(one["time"]),
             one["boot"].text,
             one["uptime_s"].number(),
             one["user"].text,
@@ -46,7 +61,8 @@ Board read_board(const Json& board) {
             board["in_trouble"].text == "true",
             board["uncorrectable"].whole_number().value_or(0),
             mapped(board["incidents"].items, read_incident),
-            board["lost_in_boot"].text};
+            board["lost_in_boot"].text,
+            mapped(board["selftests"].items, read_selftest)};
 }
 
 LoggedFault read_logged_fault(const Json& fault) {

@@ -81,6 +81,8 @@ def test_every_fault_shows_or_is_refused(gpuward):
         for fault in gpuward.json("demo", "--node", kind, "--list")["faults"]:
             if fault["name"] in ("responsive", "kernel-log", "recurrence", "links") and fault["gpu"] is not None:
                 continue  # one is slow, and three do not show in the status
+            if "only selftest finds" in fault["summary"] and fault["gpu"] is not None:
+                continue
             code, answer = readings(kind, "--fault", fault["name"])
             if fault["gpu"] is None:
                 assert code == 2 and "which this node lacks" in answer

@@ -116,6 +116,7 @@ NO_FAULT_OF_THE_NODE = {"denied"}
 def test_every_fault_that_a_node_can_have_is_caught(gpuward, kind, driver):
     node = "--node", kind, "--driver", driver
     faults = [each for each in listing(*node)["faults"] if each["pci"] and each["name"] not in NO_FAULT_OF_THE_NODE]
+    faults = [each for each in faults if "only selftest finds" not in each["summary"]]
     assert len(faults) >= 5
     missed = []
     for fault in faults:

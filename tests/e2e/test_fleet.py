@@ -236,3 +236,30 @@ def test_through_the_real_srun(slurm, simulated):  # noqa: F811
     done = slurm.run("salloc", "-N2", slurm.gpuward, "--json", "fleet", "--check-args",
                      f"--root {simulated('--fault', 'ecc')} ecc", code=2)
     assert groups(json.loads(done.stdout)) == [("ecc", "n[1-2]")]
+
+
+def test_a_node_that_is_slow_as_a_whole_stands_out_among_its_like(gpuward):
+    tested = gpuward.json("demo", "selftest", "--gpus", "0-2")
+    reports = {f"n{number}": {**copy.deepcopy(tested), "host": f"n{number}"} for number in range(1, 6)}
+    for host, check, key in ("n2", "host-copy", "gb_per_s"), ("n3", "stress", "top_per_s"):
+        for speed in reports[host]["speeds"]:
+            if speed["check"] == check:
+                speed[key] /= 2
+    for speed in reports["n3"]["speeds"]:
+        speed["setup"] = "an older model"
+    reports["n4"]["speeds"] = [{"check": "stress", "rule": "sustained", "top_per_s": "fast"}, 7]
+    summary = digest(gpuward, lines_of(reports), code=1)
+    assert groups(summary) == [("odd-speed", "n2")] and summary["results"][0]["rule"] == "host-copy"
+    assert "50% of the" in summary["results"][0]["message"]
+
+
+def test_the_self_test_runs_on_every_node(gpuward, ssh, simulated):
+    nodes = {"GPUWARD_ROOT": str(simulated("--node", "idle")),
+             "BAD_NODE": str(simulated("--node", "idle", "--fault", "compute-test"))}
+    words = "fleet", "--hosts", "n1,bad1", "--parallel", 1, "--selftest", "--check-args", "--gpus 5,6"
+    assert set(groups(gpuward.json(*words, env=nodes, code=2))) == {("compute-test", "bad1")}
+    planned = gpuward("fleet", "--hosts", "n1", "--via", "srun", "--selftest", "full", "--duration", "2h", "-n").stdout
+    assert "selftest --json --level full --duration 2h" in planned and "--time=18" in planned
+    assert "--idle" in gpuward("fleet", "--hosts", "n1", "--selftest", "--check-args", "--idle", code=3).stdout
+    assert "up to 7d" in gpuward("fleet", "--hosts", "n1", "--selftest", "--duration", "8d", code=3).stderr
+    assert "goes with --selftest" in gpuward("fleet", "--hosts", "n1", "--duration", "1m", code=3).stderr

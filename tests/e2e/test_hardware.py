@@ -1,15 +1,17 @@
 """./dev hardware, on stand-ins and beside the real rocm-smi, so that it works on the day that a GPU is at hand."""
 import csv
 import importlib
+import json
+import os
 import re
 import shlex
 import subprocess
 
 import pytest
-from support import AS_NOBODY, BINARY, REPOSITORY, build_rig, conda_prefix, need_namespaces, need_programs
+from nvidia_rig import LIBRARY, idle_nvidia, nvidia_devices, nvml_flags, nvml_prefix
+from support import AS_NOBODY, BINARY, REPOSITORY, build_rig, is_running, need_namespaces, need_programs
 
-TESTS = ["fields", "check", "numbers", "run", "ps", "audit", "monitor", "capture", "library"]
-LIBRARY = ("-shared", "-fPIC", "-w")
+TESTS = ["fields", "check", "numbers", "run", "ps", "audit", "monitor", "selftest", "capture", "library"]
 
 
 class Machine:
@@ -50,25 +52,16 @@ def machine(gpuward, tmp_path):
     return Machine(gpuward, tmp_path)
 
 
-def install_nvidia(machine, idle):
-    """The three GPUs of nvml_stand_in.c, which are busy or faulty, or else one that is idle and runs processes."""
-    need_namespaces()
-    need_programs("bwrap")
-    machine.prefix = ["bwrap", "--die-with-parent", "--bind", "/", "/", "--dev", "/dev"]
-    for name in "ctl", "0", "1", "2", "-uvm":
-        machine.prefix += ["--dev-bind", "/dev/null", f"/dev/nvidia{name}"]
-    bindings = conda_prefix("nvml", "cuda-nvml-dev=13.2", "nvidia-ml-py", "python=3.12")
-    flags = (*LIBRARY, f"-I{next(bindings.glob('targets/*-linux'))}/include")
-    machine.nvidia_smi = f'{bindings}/bin/python3 {REPOSITORY}/tests/rigs/nvidia_smi_stand_in.py "$@"'
+def install_nvidia(machine, idle, count=1):
+    """The three GPUs of nvml_stand_in.c, which are busy or faulty, or else some that are idle and run processes."""
+    machine.prefix = nvidia_devices()
+    machine.nvidia_smi = f'{nvml_prefix()}/bin/python3 {REPOSITORY}/tests/rigs/nvidia_smi_stand_in.py "$@"'
     machine.script("nvidia-smi", f"exec {machine.nvidia_smi}")
-    machine.environment["NVML_FABRIC"] = "3"
-    if not idle:
-        return machine.load(build_rig("nvml_stand_in.c", *flags, name="libnvidia-ml.so.1"))
-    behind = build_rig("nvml_stand_in.c", *flags, name="libbehind.so")
-    headers = next(conda_prefix("cuda", "cuda-cudart-dev=13.2").glob("targets/*-linux/include"))
-    machine.load(build_rig("nvml_idle_gpu.c", *flags, "-Wl,--no-as-needed", behind, name="libnvidia-ml.so.1"),
-                 build_rig("gpu_runtime_stand_in.c", *LIBRARY, "-DCUDA", f"-I{headers}", name="libcuda.so.1"))
-    machine.environment["STAND_IN_GPUS"] = "GPU-12345670-aaaa-bbbb-cccc-000000000000,0000:1A:00.0,0"
+    if idle:
+        machine.environment.update(idle_nvidia(machine.folder, count))
+    else:
+        machine.environment["NVML_FABRIC"] = "3"
+        machine.load(build_rig("nvml_stand_in.c", *nvml_flags(), name="libnvidia-ml.so.1"))
 
 
 def install_rocm_smi(machine, shared, root):
@@ -103,13 +96,13 @@ def test_all_pass_on_an_idle_nvidia_gpu(machine, gpuward):
     assert re.search(r"^\| 1 x NVIDIA A100.*570.86.15.* \| fields \| pass \| nvml beside", machine.said, re.MULTILINE)
     assert (machine.output / "report.txt").read_text() in machine.said
     assert gpuward.json("--root", machine.output / "capture.tar.gz")["processes"] != []
-    assert list((machine.folder / "records").iterdir()) == []
+    assert not any(is_running(record.name) for record in (machine.folder / "records").iterdir())
 
 
 def test_busy_gpus_are_left_alone_and_faulty_ones_fail(machine):
     install_nvidia(machine, idle=False)
-    assert machine.test("fields", "check", "ps", "capture", code=1) == {
-        "fields": "pass", "check": "FAIL", "ps": "skip", "capture": "pass"}
+    assert machine.test("fields", "check", "ps", "selftest", "capture", code=1) == {
+        "fields": "pass", "check": "FAIL", "ps": "skip", "selftest": "skip", "capture": "pass"}
     assert "no GPU is idle" in machine.said and machine.fields("agree", "nvml") >= {
         "mig_gpu_instance", "links_up", "recovery_action", "fabric_state", "repair_pending", "memory_unrepairable"}
 
@@ -131,6 +124,36 @@ def test_a_pin_that_the_runtime_ignores_and_a_capture_that_leaks_are_caught(mach
     assert not (machine.output / "capture.tar.gz").exists()
 
 
+def test_the_selftest_leaves_out_a_gpu_in_use_and_reports_each_speed(machine):
+    install_nvidia(machine, idle=True, count=3)
+    record = machine.folder / f"records/{os.getpid()}"
+    record.mkdir()
+    (record / "vram_1").write_text("4096")
+    assert machine.test("selftest") == {"selftest": "pass"}
+    speeds = json.loads((machine.output / "selftest.json").read_text())["speeds"]
+    assert {speed["gpu"] for speed in speeds} == {0, 2} and "left out 0000:5a:00.0" in machine.said
+    assert all(re.search(rf"{speed['check']} {speed['rule']}: \d.* (GB|TOP)/s", machine.said) for speed in speeds)
+    assert len(speeds) == 18 and re.search(r"memory at \d+.*% of its peak", machine.said)
+
+
+@pytest.mark.parametrize("variable, value, complaint", [
+    ("STAND_IN_FAULT", "0 flip", "fail: memory-test: 0000:1a:00.0"),
+    ("STAND_IN_MEMORY_KHZ", "2000000000", "of the 4096000 GB/s")])
+def test_the_selftest_fails_on_wrong_data_and_far_below_the_peak(machine, variable, value, complaint):
+    install_nvidia(machine, idle=True)
+    machine.environment[variable] = value
+    assert machine.test("selftest", code=1) == {"selftest": "FAIL"} and complaint in machine.said
+
+
+def test_a_selftest_that_leaves_a_process_is_caught(machine):
+    install_nvidia(machine, idle=True)
+    record = machine.folder / f"records/{os.getpid()}"
+    machine.script("untidy", f'{BINARY} "$@" || exit\n'
+                             f'case "$*" in *selftest*) mkdir {record} && echo 4096 > {record}/vram_0;; esac')
+    assert machine.test("selftest", program=machine.folder / "bin/untidy", code=1) == {"selftest": "FAIL"}
+    assert f"left PID {os.getpid()} on 0000:1a:00.0" in machine.said
+
+
 def test_a_user_in_a_container_needs_only_the_tests_and_the_program(gpuward, machine, public_folder):
     machine = Machine(gpuward, public_folder)
     install_nvidia(machine, idle=True)
@@ -143,7 +166,7 @@ def test_a_user_in_a_container_needs_only_the_tests_and_the_program(gpuward, mac
         **dict.fromkeys(TESTS, "pass"), "fields": "skip", "library": "skip"}
 
 
-def test_all_pass_beside_the_real_rocm_smi(machine, gpuward, shared, simulated):
+def test_all_that_need_no_kernel_pass_beside_the_real_rocm_smi(machine, gpuward, shared, simulated):
     root = simulated("--node", "idle")
     install_rocm_smi(machine, shared, root)
     gpus = sorted(gpuward.json("--root", root)["gpus"], key=lambda gpu: gpu["kfd_node"])
@@ -155,7 +178,9 @@ def test_all_pass_beside_the_real_rocm_smi(machine, gpuward, shared, simulated):
     machine.environment.update(STAND_IN_GPUS=" ".join("{uuid},{pci},{kfd_gpu_id}".format(**gpu) for gpu in gpus),
                                STAND_IN_RECORDS=str(root / "sys/class/kfd/kfd/proc"),
                                STAND_IN_USED=str(machine.folder / "used"))
-    assert machine.test() == dict.fromkeys(TESTS, "pass")
+    # This runtime runs no kernel, and a self-test with no result must not pass.
+    assert machine.test(code=1) == {**dict.fromkeys(TESTS, "pass"), "selftest": "FAIL"}
+    assert "the runtime has no hip" in machine.said
     assert len(machine.fields("agree", "sysfs")) >= 35
 
 

@@ -77,7 +77,8 @@ def assert_harmless(calls):
     assert not [path for path in paths if re.match(r"/dev/(kfd|mkfd|dri/.|nvidia)", path)]
     assert not [path for path, flags in calls if path.startswith("/sys") and "O_RDONLY" not in flags]
     assert not [path for path in paths if FIRST in path and REACHES_HARDWARE.search(path)]
-    assert not [path for path in paths if re.search(r"/(xgmi_error|pcie_bw|sdma_\d+)$|libnvidia", path)]
+    assert not [path for path in paths if re.search(r"/(xgmi_error|pcie_bw|sdma_\d+)$", path)]
+    assert not [path for path in paths if re.search(r"libnvidia|libcuda|lib\w*(hip|hsa)", path)]
 
 
 @pytest.mark.parametrize("command_line", READING_COMMANDS)

@@ -1,4 +1,8 @@
 """What the hooks drain, resume and kill in the real Slurm."""
+import contextlib
+import json
+import sqlite3
+
 import pytest
 from slurm_rig import running_slurm
 from slurm_site import GPU_OF_SLURM, running_site, simulate
@@ -89,6 +93,27 @@ def test_resuming_is_opt_in_and_is_counted_across_drains(site):
     assert "resumed 1 time" in fail_then_mend() and site.reason()
 
 
+def test_a_failed_self_test_keeps_the_node_drained_until_it_is_acknowledged(site):
+    site.configure(resume="true")
+    site.health()
+    # These GPUs can run no kernel, so the record is written here as a self-test would leave it.
+    failure = {"check": "memory-test", "time": 1, "verdict": "fail", "rule": "data", "message": "1 wrong word"}
+    with contextlib.closing(sqlite3.connect(site.state / "history.db")) as store, store:
+        store.execute("UPDATE documents SET content = json_set(content, '$.boards[5].selftests', json(?)) "
+                      "WHERE name = 'faults'", [json.dumps([failure])])
+    assert site.health().returncode == 1 and site.reason().startswith("gpuward: memory-test: GPU 5")
+    site.run(site.slurm.gpuward, "check", "--ack", "--read-timeout", 60)
+    assert site.health().returncode == 1 and site.reason()
+    site.run(site.slurm.gpuward, "check", "--ack", "memory-test", "--read-timeout", 60)
+    assert "resumed the node" in site.health().stderr and site.reason() is None
+
+
+def test_a_prolog_whose_self_test_cannot_run_lets_the_job_run(site):
+    site.configure(selftest="true")
+    site.finish_job(site.start_job("--gres=gpu:1"))
+    assert "unknown: selftest: no GPU is available" in site.log() and site.reason() is None
+
+
 def test_a_node_drained_for_a_leftover_stays_so_while_it_is_there(site):
     site.configure(resume="true")
     job = site.start_job("--gres=gpu:1")
@@ -110,6 +135,25 @@ def test_the_program_itself_goes_into_slurm_conf():
         sites[0].set_ecc_errors(GPU_OF_SLURM[0], 1)
         sites[0].finish_job(job)
         assert sites[0].reason().startswith("gpuward: ecc: GPU 3")
+
+
+def test_the_prolog_tests_no_gpu_of_which_the_job_has_only_shards():
+    sites = []
+
+    def prepare(slurm):
+        sites.append(simulate(slurm))
+        sites[0].configure(selftest="true")
+        slurm.write_script("prolog", f"exec {slurm.gpuward} slurm prolog --config /etc/slurm/gpuward.toml")
+        (slurm.folder / "extra.conf").write_text("GresTypes=gpu,shard\n")
+        (slurm.folder / "gres.conf").write_text(
+            f"Name=gpu File={slurm.folder}/dev/renderD[128-135] Flags=amd_gpu_env\nName=shard Count=16\n")
+
+    with running_slurm(prepare, gpus=8, gres="gpu:8,shard:16"):
+        site, = sites
+        site.finish_job(site.start_job("--gres=shard:1"))
+        assert "the job has shards or MPS" in site.log() and "selftest" not in site.log()
+        site.finish_job(site.start_job("--gres=gpu:1"))
+        assert "unknown: selftest: no GPU is available" in site.log()
 
 
 def test_the_program_itself_is_a_health_check_too():

@@ -8,7 +8,7 @@ void fuzz_fleet_reports(std::string_view input) {
     fleet::ReportStream stream(fleet, "");
     // Few inputs would get past the first keys by chance, so the input is also put where the values go.
     stream.feed(input);
-    for (const char* part : {"results", "inventory"}) {
+    for (const char* part : {"results", "inventory", "speeds"}) {
         stream.feed(
             fmt::format("\n{{\"host\":\"{0}\",\"verdict\":\"pass\",\"{0}\":[{1}],\"results\":[]}}", part, input));
     }

@@ -18,12 +18,14 @@ from harness import Failed, Node, Skipped, run
 from health import test_check
 from library import test_library
 from processes import test_audit, test_monitor, test_numbers, test_ps, test_run
+from selftest import test_selftest
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 # The library comes last, since it keeps NVML open in this process.
 TESTS: dict[str, Callable[[Node], str]] = {
     "fields": test_fields, "check": test_check, "numbers": test_numbers, "run": test_run, "ps": test_ps,
-    "audit": test_audit, "monitor": test_monitor, "capture": test_capture, "library": test_library}
+    "audit": test_audit, "monitor": test_monitor, "selftest": test_selftest, "capture": test_capture,
+    "library": test_library}
 
 
 def parse_options() -> argparse.Namespace:

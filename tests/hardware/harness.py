@@ -38,10 +38,11 @@ def wait_for(condition: Callable[[], T], what: str) -> T:
     return result
 
 
-def run(command: Sequence[object], codes: Container[int] = (0,)) -> subprocess.CompletedProcess[str]:
+def run(command: Sequence[object], codes: Container[int] = (0,),
+        patience_s: int = PATIENCE_S) -> subprocess.CompletedProcess[str]:
     words = [str(word) for word in command]
     done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace",
-                          timeout=PATIENCE_S)
+                          timeout=patience_s)
     require(done.returncode in codes,
             f"{shlex.join(words)} exited with {done.returncode}: {(done.stderr or done.stdout).strip()[-500:]}")
     return done

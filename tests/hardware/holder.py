@@ -1,6 +1,7 @@
 """A real GPU process: holder.py VENDOR MIB. It prints a line of JSON, and keeps its memory until its input ends.
 
-With 0 MiB it only lists the runtime's GPUs, and puts nothing on any.
+With 0 MiB it only lists the runtime's GPUs, and puts nothing on any. `holder.py peaks` does neither, and prints the
+bandwidth in GB/s that each NVIDIA GPU's memory has on paper.
 """
 from __future__ import annotations
 
@@ -10,6 +11,7 @@ import os
 import sys
 from ctypes import byref, c_int, c_size_t, c_ubyte, c_uint, c_ulonglong, c_void_p
 
+CUDA_MEMORY_KHZ, CUDA_MEMORY_BUS_BITS = 36, 37
 HIP_FOLDERS = ["", os.environ.get("ROCM_PATH", "/opt/rocm") + "/lib/", "/opt/dtk/lib/"]
 HIP_NAMES = ["libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libgalaxyhip.so.5"]
 
@@ -67,7 +69,26 @@ def hold_with_hip(size: int) -> list[str]:
     return addresses
 
 
-if __name__ == "__main__":
+def cuda_peaks() -> dict[str, float]:
+    cuda = Runtime(["libcuda.so.1"])
+    device, clock, width = c_int(), c_int(), c_int()
+    peaks = {}
+    for ordinal, address in enumerate(cuda.addresses("cu", "cuDeviceGetCount")):
+        cuda.call("cuDeviceGet", byref(device), ordinal)
+        cuda.call("cuDeviceGetAttribute", byref(clock), CUDA_MEMORY_KHZ, device)
+        cuda.call("cuDeviceGetAttribute", byref(width), CUDA_MEMORY_BUS_BITS, device)
+        peaks[address] = 2 * clock.value * width.value / 8e6  # data moves on both edges of the clock
+    return peaks
+
+
+def main() -> None:
+    if sys.argv[1] == "peaks":
+        print(json.dumps(cuda_peaks()))
+        return
     hold = hold_with_cuda if sys.argv[1] == "nvidia" else hold_with_hip
     print(json.dumps({"pid": os.getpid(), "addresses": hold(int(sys.argv[2]) << 20)}), flush=True)
     sys.stdin.read()
+
+
+if __name__ == "__main__":
+    main()

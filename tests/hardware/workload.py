@@ -15,6 +15,7 @@ from harness import MIB, PATIENCE_S, Node, Record, Skipped, require, run, wait_f
 from vendor import address
 
 HELD_BYTES = 256 * MIB
+HOLDER = Path(__file__).with_name("holder.py")
 SECRET = "not-for-a-capture"  # in the process's command line and environment
 
 
@@ -27,7 +28,7 @@ class Holder:
 
 
 def holder_command(vendor: str, size: int) -> list[str]:
-    return [sys.executable, str(Path(__file__).with_name("holder.py")), vendor, str(size // MIB), SECRET]
+    return [sys.executable, str(HOLDER), vendor, str(size // MIB), SECRET]
 
 
 def runtime_addresses(vendor: str) -> list[str]:
@@ -47,22 +48,33 @@ def looks_unused(gpu: Record) -> bool:
     return is_quiet and has_room and gpu["compute_mode"] != "Prohibited"
 
 
-def idle_gpu(node: Node) -> Record:
+def idle_gpus(node: Node) -> Iterator[Record]:
+    """At least one, or the test is skipped."""
+    has_found = False
     for gpu in filter(looks_unused, node.json("status")["gpus"]):
         if run(node.command("run", "-n", 1, "--gpus", gpu["id"], "--dry-run", "--", "true"), (0, 125)).returncode == 0:
             runtime_addresses(gpu["vendor"])
-            return dict(gpu)
-    raise Skipped("no GPU is idle, and other people's work is left alone")
+            has_found = True
+            yield gpu
+    if not has_found:
+        raise Skipped("no GPU is idle, and other people's work is left alone")
 
 
 def processes_on(node: Node, gpu: Record) -> list[Record]:
     return list(node.json("ps", "--gpus", gpu["id"])["processes"])
 
 
+def wait_until_idle(node: Node, gpu: Record, processes_before: int) -> None:
+    def has_left() -> bool:
+        now = next(each for each in node.json("status")["gpus"] if each["id"] == gpu["id"])
+        return len(processes_on(node, gpu)) <= processes_before and looks_unused(now)
+    wait_for(has_left, f"{gpu['id']} to be idle again after its process ended")
+
+
 @contextlib.contextmanager
 def holding(node: Node, *wrapper: object) -> Iterator[Holder]:
     """The process starts under `gpuward run`, whose lease keeps others away, and then under `wrapper`."""
-    gpu = idle_gpu(node)
+    gpu = next(idle_gpus(node))
     before = len(processes_on(node, gpu))
     command = [*wrapper, *holder_command(gpu["vendor"], HELD_BYTES)]
     process = subprocess.Popen(node.command("run", "-n", 1, "--gpus", gpu["id"], "--", *command), text=True,
@@ -80,8 +92,4 @@ def holding(node: Node, *wrapper: object) -> Iterator[Holder]:
         finally:
             process.kill()
     require(line, f"a process under `gpuward run` got no memory on {gpu['id']}: {complaint.strip()[-500:]}")
-
-    def has_left() -> bool:
-        now = next(each for each in node.json("status")["gpus"] if each["id"] == gpu["id"])
-        return len(processes_on(node, gpu)) <= before and looks_unused(now)
-    wait_for(has_left, f"{gpu['id']} to be idle again after its process ended")
+    wait_until_idle(node, gpu, before)

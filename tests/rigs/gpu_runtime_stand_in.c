@@ -1,12 +1,8 @@
-// A stand-in for libcuda.so.1 and libamdhip64.so, which records a process's memory as KFD does. With -DCUDA it is
-// compiled against NVIDIA's header.
+// A stand-in for libamdhip64.so, which records a process's memory as KFD does, and runs no kernel.
 //
 // STAND_IN_GPUS lists "UUID,ADDRESS,KEY" for each GPU, in the runtime's order and parted by spaces. A process that
 // holds memory has the file PID/vram_KEY in the folder STAND_IN_RECORDS. Where STAND_IN_USED names a folder, the
 // number in its file KEY grows by as much.
-#ifdef CUDA
-#include <cuda.h>
-#endif
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,18 +57,6 @@ __attribute__((destructor)) static void release(void) {
 }
 
 // clang-format off
-#ifdef CUDA
-static CUcontext current;
-CUresult cuInit(unsigned flags) { return start("CUDA_VISIBLE_DEVICES"); }
-CUresult cuDeviceGetCount(int* count) { return (*count = gpu_count, CUDA_SUCCESS); }
-CUresult cuDeviceGet(CUdevice* device, int ordinal) { return (*device = ordinal, CUDA_SUCCESS); }
-CUresult cuDeviceGetPCIBusId(char* text, int size, CUdevice device) { return snprintf(text, size, "%s", gpus[device].address) < 0; }
-CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { return (*context = (CUcontext)&gpus[device], CUDA_SUCCESS); }
-CUresult cuCtxSetCurrent(CUcontext context) { return (current = context, CUDA_SUCCESS); }
-CUresult cuMemAlloc(CUdeviceptr* memory, size_t size) { return current == (CUcontext)gpus ? (*memory = 1ULL << 40, hold(size)) : CUDA_ERROR_INVALID_CONTEXT; }
-CUresult cuMemsetD8(CUdeviceptr memory, unsigned char value, size_t size) { return memory != 1ULL << 40; }
-CUresult cuCtxSynchronize(void) { return CUDA_SUCCESS; }
-#else
 int hipInit(unsigned flags) { return fopen("/dev/kfd", "r") == NULL ? 100 : start("ROCR_VISIBLE_DEVICES"); }
 int hipGetDeviceCount(int* count) { return (*count = gpu_count, 0); }
 int hipDeviceGet(int* device, int ordinal) { return (*device = ordinal, 0); }
@@ -80,5 +64,4 @@ int hipDeviceGetPCIBusId(char* text, int size, int device) { return snprintf(tex
 int hipMalloc(void** memory, size_t size) { return (*memory = gpus, hold(size)); }
 int hipMemset(void* memory, int value, size_t size) { return memory != gpus; }
 int hipDeviceSynchronize(void) { return 0; }
-#endif
 // clang-format on

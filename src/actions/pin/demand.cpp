@@ -125,8 +125,8 @@ std::string size_text(const Gpu& gpu, const Snapshot& snapshot, const Demand& de
 /// Unlike heat or a hang, these do not pass by waiting.
 bool needs_repair(const Finding& finding, const config::CheckSettings& limits) {
     const bool stays_logged = finding.check == "kernel-log" && !limits.kernel_log.max_age;
-    return finding.verdict == Verdict::fail &&
-           (finding.check == "ecc" || finding.check == "retired-pages" || stays_logged);
+    return finding.verdict == Verdict::fail && (finding.check == "ecc" || finding.check == "retired-pages" ||
+                                                stays_logged || checks::is_selftest_check(finding.check));
 }
 
 /// Leaves the candidates that could ever be part of an answer.

@@ -27,16 +27,21 @@ void bind_if_possible(const PinPlan& plan) {
 
 } // namespace
 
+Result<> set_variables(const visibility::Changes& changes) {
+    for (const visibility::Change& change : changes) {
+        const std::string name(change.name);
+        ::unsetenv(name.c_str()); // every copy of it, as programs differ on which of two they take
+        if (change.value && ::setenv(name.c_str(), change.value->c_str(), 1) != 0) return fail_system(errno, name);
+    }
+    return {};
+}
+
 Result<int> become_command(const PinPlan& plan, std::span<const std::string> command) {
     if (!plan.hidden_files.empty()) {
         if (const auto hidden = hide_render_nodes(plan.hidden_files); !hidden) return pass_on(hidden);
     }
     bind_if_possible(plan);
-    for (const visibility::Change& change : plan.variables) {
-        const std::string name(change.name);
-        ::unsetenv(name.c_str()); // every copy of it, as programs differ on which of two they take
-        if (change.value && ::setenv(name.c_str(), change.value->c_str(), 1) != 0) return fail_system(errno, name);
-    }
+    if (const auto set = set_variables(plan.variables); !set) return pass_on(set);
     ::execvp(command.front().c_str(), os::pointers_to(command).data());
     return tell_cannot_execute(command.front(), errno);
 }

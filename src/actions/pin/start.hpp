@@ -17,4 +17,7 @@ Result<int> become_command(const PinPlan& plan, std::span<const std::string> com
 /// Finds out before a long wait that the command could not be executed, says so and gives the exit code.
 std::optional<int> reject_unusable_command(const std::string& name);
 
+/// In this process's own environment.
+Result<> set_variables(const visibility::Changes& changes);
+
 } // namespace gpuward::pin
