@@ -205,6 +205,8 @@ def test_a_clock_that_jumps_corrupts_no_account_and_erases_nothing(gpuward, node
         jumped = time.time()
         for seconds, job in (jump, 3), (0, 4):
             clock.shift(seconds)
+            # A sample in progress has read the old clock. A job that it saw would rightly be cut at the jump.
+            monitor.pass_samples()
             run_job(node, job, monitor)
         seen = time.time() - jumped
         monitor.pass_samples()
