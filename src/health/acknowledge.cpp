@@ -56,7 +56,8 @@ Result<> add_selftest_to(checks::AckScope& scope, const Snapshot& snapshot, cons
     if (!request.tested) return {};
     for (const Gpu& gpu : snapshot.gpus) {
         const auto is_its_device = [&](int index) { return snapshot.gpus[index].device_id() == gpu.device_id(); };
-        if (std::ranges::any_of(scope.gpus, is_its_device) && !request.tested->contains(gpu.id()))
+        const bool was_tested = request.tested->contains(gpu.id()) && !request.tested->at(gpu.id()).empty();
+        if (std::ranges::any_of(scope.gpus, is_its_device) && !was_tested)
             return fail("nothing was acknowledged: GPU {} ({}) was not tested", gpu.index, gpu.id());
     }
     for (const checks::Check* check : checks::selftest_checks()) {
@@ -70,6 +71,8 @@ Result<> add_selftest_to(checks::AckScope& scope, const Snapshot& snapshot, cons
             return board != nullptr && std::ranges::any_of(board->selftests, is_a_failure) &&
                    !request.tested->at(gpu.id()).contains(name);
         };
+        // The test decides, even where the check was named.
+        std::erase(scope.named, name);
         if (scope.covers(name) && std::ranges::none_of(scope.gpus, has_failed_and_not_passed_since))
             scope.named.push_back(name);
     }

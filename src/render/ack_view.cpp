@@ -23,6 +23,8 @@ std::string acknowledgement_text(const AckView& view, const Display& display) {
             continue;
         const std::string command =
             checks::ack_command(finding.check, is_of_a_gpu ? device_of(finding.ids.front()) : "");
+        if (checks::is_selftest_check(finding.check) && !finding.action.empty())
+            lines.emplace_back().pad_to(lead.width()).add(finding.action, Tone::accent);
         lines.emplace_back().pad_to(lead.width()).add("To accept it as it is: " + command, Tone::dim);
     }
     return text_of(lines, display) + view.summary + (view.accepted.empty() ? " No fault was accepted.\n" : "\n");

@@ -202,6 +202,18 @@ def test_the_gpus_are_leased_meanwhile_and_an_interruption_keeps_the_results(nod
     assert "interrupted" in messages(report) and node.json("status")["leases"] == []
 
 
+def test_a_gpu_whose_only_peer_failed_is_not_said_to_have_no_link(gpuward):
+    report = gpuward.json("demo", "--fault", "memory-test", "selftest", "--gpus", "2,3", code=2)
+    assert "the GPUs that it is linked to took no part" in messages(report) and "no XGMI" not in messages(report)
+
+
+def test_an_interruption_leaves_the_links_of_a_gpu_without_stress_unknown(node, stressing, config):
+    (node.root / "sys/bus/pci/devices" / node.ids[0] / "product_name").write_text("Spared\n")
+    run = stressing(*config("models.Spared.stress.enabled = false"), duration=600)
+    run.process.send_signal(signal.SIGINT)
+    assert ("peer-copy", "unknown", [0, 1, 2]) in problems(run.report(3))
+
+
 def test_it_ends_when_nobody_is_left_to_read_its_report(node, stressing):
     run = stressing(duration=600)
     run.process.stdout.close()
@@ -245,12 +257,12 @@ def test_only_faults_that_come_during_the_test_count(node, stressing):
     report = run.report(2)
     assert [(each["rule"], each["verdict"], each["gpus"]) for each in report["results"]
             if each["verdict"] not in ("pass", "skip")] == [("ecc", "fail", [1]), ("kernel-log", "warn", [2])]
-    assert "already failed it on ecc" in messages(report)
+    assert "its earlier failure of ecc is left to gpuward check" in messages(report)
 
 
 def test_heat_under_load_fails_the_stress(gpuward):
     report = gpuward.json("demo", "--fault", "temperature", "selftest", "--gpus", "2,3", code=2)
-    assert ("stress", "fail", [3]) in problems(report) and "not counted" not in messages(report)
+    assert ("stress", "fail", [3]) in problems(report) and "earlier failure" not in messages(report)
 
 
 def test_wrong_data_stands_until_it_is_acknowledged(node):
@@ -295,16 +307,26 @@ def test_return_to_service_clears_no_failure_that_it_did_not_test_again(node, co
     flaws = node.root / "simulated-flaws"
     flaws.write_text(f"{node.ids[1]} peer-copy\n{node.ids[5]} stress\n")
     node.run("selftest", code=2)
-    assert node.problems()["peer-copy"]["action"].endswith("--after-selftest.")
     flaws.unlink()
     after = "check", "--ack", "--after-selftest", "quick"
     for gpus in "1", "0,1":
-        node.run(*after, "--gpus", gpus, code=2)
+        assert "--after-selftest for the whole node." in node.run(*after, "--gpus", gpus, code=2).stdout
+        node.run(*after, "peer-copy", "--gpus", gpus, code=2)
     node.run(*config("checks.stress.enabled = false"), *after, "--gpus", 5)
+    node.run(*config("selftest.quick_stress = 0"), *after, "stress", "--gpus", 5, code=2)
     node.run(*after, "ecc", code=2)
     assert set(node.problems()) == {"peer-copy", "stress"}
     node.run(*after, "--gpus", "0-3")
     assert set(node.problems()) == {"stress"}
+    node.run(*after, "stress", "--gpus", 5)
+    assert node.problems() == {}
+
+
+def test_return_to_service_acknowledges_nothing_after_a_test_that_did_no_work(node, config):
+    node.set_errors(5, 2)
+    no_checks = config("".join(f"checks.{check}.enabled = false\n" for check in CHECKS))
+    assert "was not tested" in node.run(*no_checks, "check", "--ack", "--after-selftest", code=3).stderr
+    assert set(node.problems()) == {"ecc"}
 
 
 def test_return_to_service_fails_while_a_fault_is_left(gpuward):

@@ -10,7 +10,7 @@ constexpr Seconds longest_contest_for_leases{3};
 
 std::optional<TrialStop> refusal_of(const Gpu& gpu, const pin::Offer& offer) {
     const auto busy = [](const std::string& why) {
-        return TrialStop{.message = "not tested: " + why, .action = "gpuward status shows who is on it."};
+        return TrialStop{.message = "not tested: " + why, .action = "gpuward status shows what uses it."};
     };
     if (offer.not_working)
         return TrialStop{.message = "not tested: " + *offer.not_working, .action = "gpuward check has the details."};

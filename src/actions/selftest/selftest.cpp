@@ -49,10 +49,11 @@ public:
     SelftestRun run(const SelftestRequest& request, sources::Collector& collector) {
         const bool is_full = request.level == Thoroughness::full;
         const config::SelftestSettings& usual = settings_.selftest;
-        const Seconds usual_stress = is_full ? usual.full_stress : usual.quick_stress;
+        Seconds usual_stress = is_full ? usual.full_stress : usual.quick_stress;
+        if (origin_.simulated) usual_stress = std::min(usual_stress, simulated_stress);
         run_ = {.level = is_full ? "full" : "quick",
                 .seed = request.seed.value_or(origin_.simulated ? 1 : std::random_device()()),
-                .stress = request.stress.value_or(origin_.simulated ? simulated_stress : usual_stress)};
+                .stress = request.stress.value_or(usual_stress)};
         for (const auto& [gpu, refusal] : claim_.refused) leave_untested(gpu, refusal);
         if (origin_.simulated || origin_.root.is_machine()) {
             test(request, collector);
@@ -109,6 +110,7 @@ private:
                 run_.results.push_back({.trial = Trial::peer, .gpu = gpu});
             }
         }
+        const std::vector<TrialResult> all_pairs = linked_pairs(snapshot_, claim_.leased);
         std::vector<TrialResult> pairs = linked_pairs(snapshot_, sound);
         for (const int index : sound) {
             const Gpu& gpu = snapshot_.gpus[index];
@@ -117,7 +119,12 @@ private:
             };
             if (std::ranges::any_of(pairs, is_from_it)) continue;
             TrialResult& alone = run_.results.emplace_back(TrialResult{.trial = Trial::peer, .gpu = index});
-            if (gpu.peers || gpu.peers.missing_as(Missing::unsupported)) {
+            const bool is_linked = std::ranges::any_of(all_pairs, is_from_it);
+            if (is_linked && bench.is_interrupted()) {
+                alone.stop = interruption();
+            } else if (is_linked) {
+                alone.left_out = "the GPUs that it is linked to took no part in this check";
+            } else if (gpu.peers || gpu.peers.missing_as(Missing::unsupported)) {
                 alone.left_out = "no XGMI link or NVLink to another GPU under test";
             } else {
                 alone.stop = {

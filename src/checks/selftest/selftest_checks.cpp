@@ -206,7 +206,8 @@ void judge_record(Inspection& inspection, Trial trial) {
                                 .rule = record->rule});
             if (!record->stands()) continue;
             // Its links can be tested only with the GPUs at their other ends.
-            const std::string which = trial == Trial::peer ? "" : " --gpus " + snapshot.gpus[gpu].device_id();
+            const std::string which =
+                trial == Trial::peer ? " for the whole node" : " --gpus " + snapshot.gpus[gpu].device_id();
             finding.action = fmt::format("After a repair, run gpuward check --ack --after-selftest{}.", which);
         } else if (inspection.is_named()) {
             inspection.add({.verdict = Verdict::unknown,
