@@ -15,12 +15,17 @@ auto mapped(const Items& items, Convert convert) {
     return results;
 }
 
-/// Of an even number, the higher of the two in the middle. There must be at least one.
+/// Where the place falls between two items, the higher one. There must be at least one.
+template <class T>
+T upper_quantile(std::vector<T> items, int quarters) {
+    const auto place = items.begin() + (quarters * (std::ssize(items) - 1) + 3) / 4;
+    std::nth_element(items.begin(), place, items.end());
+    return *place;
+}
+
 template <class T>
 T upper_median(std::vector<T> items) {
-    const auto middle = items.begin() + std::ssize(items) / 2;
-    std::nth_element(items.begin(), middle, items.end());
-    return *middle;
+    return upper_quantile(std::move(items), 2);
 }
 
 /// Ascending, each once.

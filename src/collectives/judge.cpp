@@ -4,16 +4,12 @@
 #include <climits>
 #include <map>
 
+#include "base/lists.hpp"
+
 namespace gpuward::collectives {
 namespace {
 
 using RunKind = std::pair<std::string_view, std::size_t>; // the operation and the number of hosts
-
-double upper_quantile(std::vector<double>& figures, std::size_t quarters) {
-    const auto place = figures.begin() + static_cast<std::ptrdiff_t>((quarters * (figures.size() - 1) + 3) / 4);
-    std::nth_element(figures.begin(), place, figures.end());
-    return *place;
-}
 
 /// Returns the median over hosts. One bad node slows every run that it is in, which in a small fleet is most of them,
 /// so each host counts once, with the upper quartile of its runs.
@@ -31,8 +27,8 @@ std::map<RunKind, double> fleet_medians(std::span<const Run> runs, int last_roun
         if (counts[kind] < 2) continue;
         std::vector<double> typical;
         typical.reserve(by_host.size());
-        for (auto& [host, own] : by_host) typical.push_back(upper_quantile(own, 3));
-        medians[kind] = upper_quantile(typical, 2);
+        for (auto& [host, own] : by_host) typical.push_back(upper_quantile(std::move(own), 3));
+        medians[kind] = upper_median(std::move(typical));
     }
     return medians;
 }

@@ -7,6 +7,7 @@
 #include "base/environment.hpp"
 #include "base/text.hpp"
 #include "checks/acknowledged.hpp"
+#include "checks/hardware.hpp"
 #include "os/worker.hpp"
 #include "sources/processes/names.hpp"
 #include "store/acknowledgements.hpp"
@@ -55,7 +56,7 @@ Result<> check_that_all_was_seen(const Snapshot& snapshot, const checks::AckScop
 Result<> add_selftest_to(checks::AckScope& scope, const Snapshot& snapshot, const AckRequest& request) {
     if (!request.tested) return {};
     for (const Gpu& gpu : snapshot.gpus) {
-        const auto is_its_device = [&](int index) { return snapshot.gpus[index].device_id() == gpu.device_id(); };
+        const auto is_its_device = [&](int index) { return checks::same_device(snapshot.gpus[index], gpu); };
         const bool was_tested = request.tested->contains(gpu.id()) && !request.tested->at(gpu.id()).empty();
         if (std::ranges::any_of(scope.gpus, is_its_device) && !was_tested)
             return fail("nothing was acknowledged: GPU {} ({}) was not tested", gpu.index, gpu.id());
@@ -64,12 +65,8 @@ Result<> add_selftest_to(checks::AckScope& scope, const Snapshot& snapshot, cons
         const std::string name(check->name);
         const auto has_failed_and_not_passed_since = [&](int index) {
             const Gpu& gpu = snapshot.gpus[index];
-            const Board* board = board_of(snapshot.past.boards, gpu, snapshot.gpus);
-            const auto is_a_failure = [&](const SelftestRecord& record) {
-                return record.check == name && record.stands();
-            };
-            return board != nullptr && std::ranges::any_of(board->selftests, is_a_failure) &&
-                   !request.tested->at(gpu.id()).contains(name);
+            const SelftestRecord* record = selftest_record_of(snapshot, gpu, name);
+            return record != nullptr && record->stands() && !request.tested->at(gpu.id()).contains(name);
         };
         // The test decides, even where the check was named.
         std::erase(scope.named, name);
@@ -81,6 +78,7 @@ Result<> add_selftest_to(checks::AckScope& scope, const Snapshot& snapshot, cons
 
 /// Naming a check of the self-test also accepts the board's present speed in it.
 void forget_speeds(store::Database& database, const Snapshot& snapshot, const checks::AckScope& scope) {
+    if (scope.only.empty()) return;
     store::SpeedBook book = store::load_speeds(database, snapshot);
     const std::size_t forgotten = std::erase_if(book.pages, [&](const store::SpeedBook::Page& page) {
         const auto is_on_its_board = [&](int index) {
@@ -105,9 +103,7 @@ AckOutcome foresee(const Checker& checker, const checks::Report& before, const c
     AckOutcome outcome{.left = checker.judge(std::move(snapshot), scope.gpus).findings};
     std::erase_if(outcome.left, [](const Finding& finding) { return !is_fault(finding.verdict); });
     for (const Finding& finding : before.findings) {
-        const auto is_the_same = [&](const Finding& other) {
-            return other.check == finding.check && other.rule == finding.rule && other.ids == finding.ids;
-        };
+        const auto is_the_same = [&](const Finding& other) { return other.has_same_subject(finding); };
         if (is_fault(finding.verdict) && std::ranges::none_of(outcome.left, is_the_same))
             outcome.accepted.push_back(finding);
     }

@@ -35,6 +35,11 @@ struct Finding {
     std::string rule{};  // which of the check's questions this answers: "uncorrectable"
     Hosts hosts{};       // in a report on many nodes; empty for our own node, or to blame none of many
     bool remark = false; // a pass that is worth showing, such as an application's fault
+
+    /// The same rule on the same GPUs, whatever each has found.
+    bool has_same_subject(const Finding& other) const {
+        return check == other.check && rule == other.rule && ids == other.ids;
+    }
 };
 
 /// The worst of them; `pass` where all were skipped.

@@ -1,5 +1,6 @@
 #include "model/snapshot.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/lists.hpp"
@@ -26,6 +27,13 @@ std::vector<int> indexes_of(const Snapshot& snapshot, const std::vector<std::str
 
 std::vector<std::string> ids_of(const Snapshot& snapshot, const std::vector<int>& indexes) {
     return mapped(indexes, [&](int index) { return snapshot.gpus[index].id(); });
+}
+
+const SelftestRecord* selftest_record_of(const Snapshot& snapshot, const Gpu& gpu, std::string_view check) {
+    const Board* board = board_of(snapshot.past.boards, gpu, snapshot.gpus);
+    if (board == nullptr) return nullptr;
+    const auto found = std::ranges::find(board->selftests, check, &SelftestRecord::check);
+    return found == board->selftests.end() ? nullptr : &*found;
 }
 
 std::string explain_no_gpus(const Snapshot& snapshot) {

@@ -108,6 +108,9 @@ std::vector<int> all_indexes(const Snapshot& snapshot);
 std::vector<int> indexes_of(const Snapshot& snapshot, const std::vector<std::string>& ids);
 std::vector<std::string> ids_of(const Snapshot& snapshot, const std::vector<int>& indexes);
 
+/// The last verdict of the GPU's board in one check of the self-test, or null.
+const SelftestRecord* selftest_record_of(const Snapshot& snapshot, const Gpu& gpu, std::string_view check);
+
 /// One line on why a snapshot has no GPU: the sources' errors, or else what was looked for.
 std::string explain_no_gpus(const Snapshot& snapshot);
 

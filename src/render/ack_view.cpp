@@ -16,14 +16,14 @@ std::string acknowledgement_text(const AckView& view, const Display& display) {
         const Line lead(finding.verdict == Verdict::fail ? "still fails   " : "still warns   ",
                         verdict_tone(finding.verdict));
         std::ranges::move(message_lines(lead, checks::one_line(finding), display), std::back_inserter(lines));
+        const bool is_of_a_selftest = checks::is_selftest_check(finding.check);
         const bool is_remembered =
-            finding.check == "recurrence" || (finding.check == "gpu-count" && !finding.ids.empty());
+            is_of_a_selftest || finding.check == "recurrence" || (finding.check == "gpu-count" && !finding.ids.empty());
         const bool is_of_a_gpu = !finding.gpus.empty() && finding.check != "gpu-count";
-        if (!is_remembered && !checks::is_selftest_check(finding.check) && !checks::could_be_acknowledged(finding))
-            continue;
+        if (!is_remembered && !checks::could_be_acknowledged(finding)) continue;
         const std::string command =
             checks::ack_command(finding.check, is_of_a_gpu ? device_of(finding.ids.front()) : "");
-        if (checks::is_selftest_check(finding.check) && !finding.action.empty())
+        if (is_of_a_selftest && !finding.action.empty())
             lines.emplace_back().pad_to(lead.width()).add(finding.action, Tone::accent);
         lines.emplace_back().pad_to(lead.width()).add("To accept it as it is: " + command, Tone::dim);
     }

@@ -70,6 +70,14 @@ def gpuward(tmp_path, binary):
     return Gpuward(tmp_path / "state", binary)
 
 
+@pytest.fixture
+def config(tmp_path):
+    def write(content):
+        (tmp_path / "config.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return "--config", tmp_path / "config.toml"
+    return write
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not (SHARED / "tools").is_dir():

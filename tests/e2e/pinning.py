@@ -3,14 +3,11 @@ import contextlib
 import copy
 import json
 import re
-import runpy
 import subprocess
-import sys
-import types
 from pathlib import Path
 
 import pytest
-from support import need_namespaces, need_programs, need_root, wait_for
+from support import need_root, rocm_oracle, wait_for
 
 ROCR, HIP, CUDA, ORDINAL = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"
 VARIABLES = (ROCR, HIP, CUDA, ORDINAL, "CUDA_DEVICE_ORDER")
@@ -55,14 +52,7 @@ def nodes(shared, tmp_path_factory):
 @pytest.fixture(scope="module")
 def real_runtime(shared, tmp_path_factory):
     """real_runtime(node, "hip", variables, missing_minors) gives the render minors that the real library shows."""
-    need_namespaces()
-    need_programs("bwrap", "cc", "flock", "micromamba")
-    script = shared / "tools/rocm-oracle/run"
-    tool = types.SimpleNamespace(**runpy.run_path(str(script)))
-    tool.CACHE.mkdir(parents=True, exist_ok=True)
-    # Its first run installs and compiles, which two workers must not do at once.
-    subprocess.run(["flock", tool.CACHE / "lock", sys.executable, script, shared / "captures/kfd/vega.tar.gz",
-                    "--layer=rocr"], check=True, stdout=subprocess.DEVNULL)
+    tool = rocm_oracle(shared)
     oracles = {}
 
     def ask(node, layer, variables, missing=(), probe=None):

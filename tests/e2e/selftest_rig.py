@@ -3,12 +3,10 @@ import collections
 import functools
 import json
 import re
-import runpy
 import subprocess
-import sys
 
 import pytest
-from support import REPOSITORY, build_rig, need_namespaces, need_programs
+from support import REPOSITORY, build_rig, rocm_oracle
 
 Work = collections.namedtuple("Work", "pid gpu_id name peer_id")
 
@@ -16,15 +14,8 @@ Work = collections.namedtuple("Work", "pid gpu_id name peer_id")
 @pytest.fixture(scope="module")
 def rocm(shared):
     """The variables under which a program gets the real runtime and played GPUs."""
-    need_namespaces()
-    need_programs("bwrap", "cc", "flock", "micromamba")
-    script = shared / "tools/rocm-oracle/run"
-    oracle = runpy.run_path(str(script))
-    oracle["CACHE"].mkdir(parents=True, exist_ok=True)
-    # Its first run installs and compiles, which two workers must not do at once.
-    subprocess.run(["flock", oracle["CACHE"] / "lock", sys.executable, script, shared / "captures/kfd/vega.tar.gz",
-                    "--layer=rocr"], check=True, stdout=subprocess.DEVNULL)
-    libraries, tools = oracle["install"]("6.3.3"), oracle["build"]()
+    oracle = rocm_oracle(shared)
+    libraries, tools = oracle.install("6.3.3"), oracle.build()
     rigs = REPOSITORY / "tests/rigs"
     played = build_rig("played_driver.c", rigs / "command_processor.c", rigs / "played_work.c", "-shared", "-fPIC",
                        "-O3", "-Wall", "-Wl,-Bsymbolic", f"-I{tools}", f"-I{REPOSITORY}/src/actions/selftest/kernels",

@@ -2,10 +2,13 @@
 import atexit
 import functools
 import os
+import runpy
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
+import types
 from pathlib import Path
 
 import pytest
@@ -18,6 +21,7 @@ AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 IN_CI = bool(os.environ.get("GPUWARD_REQUIRE_RIGS"))
 # The --read-timeout of a test that makes something hang. Everything else must answer within it on a loaded machine.
 HANG_TIMEOUT = 3
+SELFTEST_CHECKS = ("memory-test", "compute-test", "host-copy", "peer-copy", "stress")
 
 
 def clean_environment():
@@ -75,6 +79,23 @@ def conda_prefix(name, *packages):
                         '[ -e "$0/complete" ] || { micromamba create -qy -p "$0" -c conda-forge "$@" '
                         '&& touch "$0/complete"; }', prefix, *packages], check=True)
     return prefix
+
+
+def cuda_headers():
+    return next(conda_prefix("cuda", "cuda-cudart-dev=13.2").glob("targets/*-linux/include"))
+
+
+def rocm_oracle(shared):
+    """The tool that has AMD's real runtime, as a module. Its libraries are installed, and its own parts built."""
+    need_namespaces()
+    need_programs("bwrap", "cc", "flock", "micromamba")
+    script = shared / "tools/rocm-oracle/run"
+    tool = types.SimpleNamespace(**runpy.run_path(str(script)))
+    tool.CACHE.mkdir(parents=True, exist_ok=True)
+    # Its first run installs and compiles, which two workers must not do at once.
+    subprocess.run(["flock", tool.CACHE / "lock", sys.executable, script, shared / "captures/kfd/vega.tar.gz",
+                    "--layer=rocr"], check=True, stdout=subprocess.DEVNULL)
+    return tool
 
 
 def is_running(pid):

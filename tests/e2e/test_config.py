@@ -25,14 +25,6 @@ mode = "Observe"
 """
 
 
-@pytest.fixture
-def config(tmp_path):
-    def write(content):
-        (tmp_path / "config.toml").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return "--config", tmp_path / "config.toml"
-    return write
-
-
 def in_force(gpuward, *words, **options):
     shown = gpuward.json("config", *words, **options)
     return shown["settings"], shown["models"]

@@ -10,10 +10,9 @@ from pathlib import Path
 import pytest
 from faulty_node import FaultyNode
 from pinning import Runs
-from support import is_running, need_namespaces, wait_for
+from support import SELFTEST_CHECKS, is_running, need_namespaces, wait_for
 from terminal_rig import terminal
 
-CHECKS = ["memory-test", "compute-test", "host-copy", "peer-copy", "stress"]
 PATIENT = ("--read-timeout", 60)
 
 
@@ -29,14 +28,6 @@ def messages(report):
 @pytest.fixture
 def node(gpuward, simulated):
     return FaultyNode(gpuward, simulated("--node", "idle"))
-
-
-@pytest.fixture
-def config(tmp_path):
-    def write(text):
-        (tmp_path / "config.toml").write_text(text)
-        return "--config", tmp_path / "config.toml"
-    return write
 
 
 class Stressing:
@@ -75,15 +66,15 @@ def stressing(node):
 @pytest.mark.parametrize("kind", ["mi210", "mi300x", "mi300a", "radeon", "apu", "sriov", "hygon", "nvidia", "mixed"])
 def test_a_healthy_node_passes(gpuward, kind):
     report = gpuward.json(*PATIENT, "demo", "--node", kind, "selftest")
-    assert list(dict.fromkeys(each["check"] for each in report["results"])) == CHECKS
+    assert tuple(dict.fromkeys(each["check"] for each in report["results"])) == SELFTEST_CHECKS
     passed = {each["check"] for each in report["results"] if len(each["gpus"]) == len(report["inventory"])
               and each["verdict"] == "pass"}
-    assert passed >= set(CHECKS) - {"peer-copy"}
+    assert passed >= set(SELFTEST_CHECKS) - {"peer-copy"}
     assert (report["level"], report["simulated"], report["verdict"]) == ("quick", True, "pass")
 
 
 @pytest.mark.parametrize("kind", ["mi210", "nvidia"])
-@pytest.mark.parametrize("fault", CHECKS)
+@pytest.mark.parametrize("fault", SELFTEST_CHECKS)
 def test_each_fault_fails_its_own_check_on_its_own_gpu(gpuward, kind, fault):
     struck, = (each["gpu"] for each in gpuward.json("demo", "--node", kind, "--list")["faults"]
                if each["name"] == fault)
@@ -126,7 +117,8 @@ def test_the_full_level_walks_a_bit_through_every_place(gpuward):
 def test_a_slow_gpu_warns_beside_a_twin_and_fails_only_below_a_floor(gpuward, config):
     slow = "demo", "--fault", "slow", "selftest"
     assert problems(gpuward.json(*slow, "--gpus", "0-2", code=1)) == [
-        (check, "warn", [0]) for check in CHECKS for _ in range({"compute-test": 4, "host-copy": 2}.get(check, 1))]
+        (check, "warn", [0]) for check in SELFTEST_CHECKS
+        for _ in range({"compute-test": 4, "host-copy": 2}.get(check, 1))]
     gpuward(*slow, "--gpus", 0)
 
     floor = config('[models."MI210".host-copy]\nmin_gb_per_s = 20\n')
@@ -149,7 +141,7 @@ def test_a_board_that_has_become_slow_warns_until_that_is_accepted(node):
 
 def test_a_gpu_in_use_is_refused_and_the_rest_are_tested(gpuward, node):
     report = gpuward.json("demo", "--fault", "processes", "selftest", "--gpus", "6,7", code=3)
-    assert problems(report) == [(check, "unknown", [7]) for check in CHECKS] and "in use" in messages(report)
+    assert problems(report) == [(check, "unknown", [7]) for check in SELFTEST_CHECKS] and "in use" in messages(report)
     assert {each["gpu"] for each in report["speeds"]} == {6}
     with Runs(gpuward, node.root).hold("--gpus", 2):
         assert "under a lease" in messages(node.json("selftest", "--gpus", 2, code=3))
@@ -198,7 +190,7 @@ def test_the_gpus_are_leased_meanwhile_and_an_interruption_keeps_the_results(nod
     run.process.send_signal(signal.SIGINT)
     report = run.report(3)
     assert [(each["check"], each["verdict"]) for each in report["results"]] == list(
-        zip(CHECKS, ["pass"] * 3 + ["unknown"] * 2))
+        zip(SELFTEST_CHECKS, ["pass"] * 3 + ["unknown"] * 2))
     assert "interrupted" in messages(report) and node.json("status")["leases"] == []
 
 
@@ -324,7 +316,7 @@ def test_return_to_service_clears_no_failure_that_it_did_not_test_again(node, co
 
 def test_return_to_service_acknowledges_nothing_after_a_test_that_did_no_work(node, config):
     node.set_errors(5, 2)
-    no_checks = config("".join(f"checks.{check}.enabled = false\n" for check in CHECKS))
+    no_checks = config("".join(f"checks.{check}.enabled = false\n" for check in SELFTEST_CHECKS))
     assert "was not tested" in node.run(*no_checks, "check", "--ack", "--after-selftest", code=3).stderr
     assert set(node.problems()) == {"ecc"}
 

@@ -1,14 +1,12 @@
 """Our declarations of HIP, hiprtc and CUDA's driver, beside the vendors' headers and libraries."""
-import fcntl
 import os
 import re
-import runpy
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
-from support import REPOSITORY, conda_prefix, lacking, need_programs
+from support import REPOSITORY, conda_prefix, cuda_headers, lacking, need_programs, rocm_oracle
 
 OURS = REPOSITORY / "src/actions/selftest"
 HEADER = re.sub(r"//.*", "", (OURS / "abi.hpp").read_text())
@@ -70,11 +68,6 @@ constexpr bool matches<A(As...), B(Bs...)> = alike<A, B>() && (alike<As, Bs>() &
 """
 
 
-@pytest.fixture(scope="module")
-def cuda():
-    return next(conda_prefix("cuda", "cuda-cudart-dev=13.2").glob("targets/*-linux"))
-
-
 @pytest.fixture
 def hip_headers(tmp_path):
     """Debian's package, unpacked: installing it would bring all of ROCm's runtime and a compiler."""
@@ -124,11 +117,12 @@ def test_the_comparison_notices_differences():
     compile_beside([], [f"!matches<{pair}>" for pair in pairs])
 
 
-def test_declarations_match_cudas_header(cuda):
+def test_declarations_match_cudas_header():
+    headers = cuda_headers()
     # The header renames a function to its current version, which has other parameters than the one of the plain name.
-    macros = subprocess.check_output(["g++", "-E", "-dM", cuda / "include/cuda.h"], text=True)
+    macros = subprocess.check_output(["g++", "-E", "-dM", headers / "cuda.h"], text=True)
     assert not set(re.findall(r"#define (\w+)", macros)) & set(FUNCTIONS["cuda"].values())
-    compile_beside([f"-I{cuda}/include", "-include", "cuda.h"], [*comparisons("cuda"), "CUDA_SUCCESS == 0"])
+    compile_beside([f"-I{headers}", "-include", "cuda.h"], [*comparisons("cuda"), "CUDA_SUCCESS == 0"])
 
 
 def test_declarations_match_hips_headers(hip_headers):
@@ -144,12 +138,7 @@ def test_nvidias_library_exports_every_function():
 
 
 def test_amds_libraries_export_every_function(shared):
-    need_programs("micromamba")
-    tool = runpy.run_path(str(shared / "tools/rocm-oracle/run"))
-    tool["CACHE"].mkdir(parents=True, exist_ok=True)
-    with (tool["CACHE"] / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        libraries = tool["install"]("6.3.3")
+    libraries = rocm_oracle(shared).install("6.3.3")
     for library, is_compiler in ("libamdhip64.so", False), ("libhiprtc.so", True):
         called = {name for name in FUNCTIONS["hip"].values() if name.startswith("hiprtc") == is_compiler}
         assert called and called <= exported_by(libraries / library)

@@ -5,9 +5,8 @@ import json
 import pytest
 from kernel_answers import SOLVERS
 from nvidia_rig import ADDRESSES, idle_nvidia, nvidia_devices
-from support import is_running
+from support import SELFTEST_CHECKS, is_running
 
-CHECKS = ("memory-test", "compute-test", "host-copy", "peer-copy", "stress")
 KERNELS = {"fill_memory", "verify_memory", *SOLVERS}
 
 
@@ -43,7 +42,7 @@ def selftest(gpuward, tmp_path):
 
 def test_every_kernel_runs_on_every_gpu_and_every_pair_copies_both_ways(selftest):
     run = selftest()
-    assert run.cells("pass") == set(itertools.product(range(3), CHECKS)) and not run.cells("skip")
+    assert run.cells("pass") == set(itertools.product(range(3), SELFTEST_CHECKS)) and not run.cells("skip")
     assert run.launches == set(itertools.product(range(3), KERNELS))
     assert run.copies == set(itertools.permutations(range(3), 2))
     assert {(each["gpu"], each["peer"]) for each in run.report["speeds"] if each["peer"] is not None} == run.copies

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pytest
 from selftest_rig import played, rocm, roots  # noqa: F401
-from support import is_running, wait_for
+from support import SELFTEST_CHECKS, is_running, wait_for
 
-CHECKS = ("memory-test", "compute-test", "host-copy", "peer-copy", "stress")
 VERDICTS = ("skip", "pass", "warn", "unknown", "fail")  # the worst comes last
 PLAIN_WORK = {"fill_memory", "verify_memory", "solve_integer", "solve_fp32", "solve_fp64", "to_gpu", "from_gpu"}
 ALL_WORK = PLAIN_WORK | {"solve_matrix"}
@@ -30,7 +29,7 @@ def only(gpus):
 def config_for(node, settings=None):
     """Speeds are not compared unless a test asks, since the played GPUs compete for the same cores."""
     values = {"selftest.measure_for": "10ms", "selftest.quick_stress": "10ms", "selftest.hang_after": "60s",
-              **{f"checks.{check}.warn_below_percent": 0 for check in CHECKS}, **(settings or {})}
+              **{f"checks.{check}.warn_below_percent": 0 for check in SELFTEST_CHECKS}, **(settings or {})}
     file = node.folder / "config.toml"
     file.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items()))
     return file
@@ -48,7 +47,7 @@ class Report:
         return max(self.findings(gpu, check), key=lambda result: VERDICTS.index(result["verdict"]))
 
     def verdicts(self, gpu):
-        return {check: self.worst(gpu, check)["verdict"] for check in CHECKS}
+        return {check: self.worst(gpu, check)["verdict"] for check in SELFTEST_CHECKS}
 
     def message(self, gpu, check):
         return self.worst(gpu, check)["message"]
@@ -83,7 +82,7 @@ def both_ways(gpus):
 
 
 def all_checks(verdict, **others):
-    return {check: others.get(check.replace("-", "_"), verdict) for check in CHECKS}
+    return {check: others.get(check.replace("-", "_"), verdict) for check in SELFTEST_CHECKS}
 
 
 def test_healthy_gpus_pass_and_others_are_left_alone(played, selftest):  # noqa: F811

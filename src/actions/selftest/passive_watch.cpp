@@ -63,9 +63,8 @@ std::vector<Finding> PassiveWatch::judge_now() {
 void PassiveWatch::keep_if_worst(Finding finding) {
     finding.gpus = indexes_of(first_, finding.ids);
     finding.message = fmt::format("{} during the test: {}", finding.check, finding.message);
-    const auto kept = std::ranges::find_if(worst_, [&](const Finding& other) {
-        return other.check == finding.check && other.rule == finding.rule && other.ids == finding.ids;
-    });
+    const auto kept =
+        std::ranges::find_if(worst_, [&](const Finding& other) { return other.has_same_subject(finding); });
     if (kept == worst_.end()) return worst_.push_back(std::move(finding));
     if (checks::is_worse(finding, *kept)) *kept = std::move(finding);
 }

@@ -86,15 +86,15 @@ private:
                               schedule,        [&](const auto& seen) { return plan_process(seen); },
                               watch,           request.shows_progress ? &progress : nullptr,
                               request.deadline};
-        std::vector<TrialResult> own =
-            test_each_gpu(bench, gpus, time_for_pairs(bench, linked_pairs(snapshot_, gpus).size()));
+        const std::vector<TrialResult> all_pairs = linked_pairs(snapshot_, gpus);
+        std::vector<TrialResult> own = test_each_gpu(bench, gpus, time_for_pairs(bench, all_pairs.size()));
         std::ranges::move(own, std::back_inserter(run_.results));
-        test_links(bench);
+        test_links(bench, all_pairs);
         run_.watched = watch.conclude();
     }
 
     /// A GPU that went wrong by itself is left out, since it would bring suspicion on its peers.
-    void test_links(const TestBench& bench) {
+    void test_links(const TestBench& bench, const std::vector<TrialResult>& all_pairs) {
         std::vector<int> sound;
         for (const int gpu : claim_.leased) {
             const auto ended_it = std::ranges::find_if(run_.results, [&](const TrialResult& result) {
@@ -110,7 +110,6 @@ private:
                 run_.results.push_back({.trial = Trial::peer, .gpu = gpu});
             }
         }
-        const std::vector<TrialResult> all_pairs = linked_pairs(snapshot_, claim_.leased);
         std::vector<TrialResult> pairs = linked_pairs(snapshot_, sound);
         for (const int index : sound) {
             const Gpu& gpu = snapshot_.gpus[index];

@@ -184,19 +184,13 @@ private:
 void judge_record(Inspection& inspection, Trial trial) {
     const std::string_view check = kind_of(trial).check;
     const Snapshot& snapshot = inspection.snapshot();
-    const auto record_of = [&](const Gpu& gpu) -> const SelftestRecord* {
-        const Board* board = board_of(snapshot.past.boards, gpu, snapshot.gpus);
-        if (board == nullptr) return nullptr;
-        const auto found = std::ranges::find(board->selftests, check, &SelftestRecord::check);
-        return found == board->selftests.end() ? nullptr : &*found;
-    };
     const auto has_one_standing = [&](const Board& board) {
         return std::ranges::any_of(board.selftests, &SelftestRecord::stands);
     };
     if (!inspection.is_named() && std::ranges::none_of(snapshot.past.boards, has_one_standing)) return;
     for (const int gpu : inspection.gpus()) {
         if (!config::settings_of(inspection.limits_of(snapshot.gpus[gpu]), trial).enabled) continue;
-        const SelftestRecord* record = record_of(snapshot.gpus[gpu]);
+        const SelftestRecord* record = selftest_record_of(snapshot, snapshot.gpus[gpu], check);
         if (record != nullptr && (record->stands() || inspection.is_named())) {
             Finding& finding =
                 inspection.add({.verdict = record->verdict,
