@@ -41,7 +41,7 @@ enum class Needs : std::uint64_t {
     process_identity = 1ULL << 34,  // name, user, age, CPU, job, pod, container
     process_commands = 1ULL << 35,  // command lines, which are never exported unless asked for
     graphics_clients = 1ULL << 36,  // costly: walks every process's descriptors
-    process_occupancy = 1ULL << 37, // costly: reads registers
+    process_occupancy = 1ULL << 37, // costly: reads registers, or asks NVML for each process's load
     process_heirs = 1ULL << 38, // costly: children that keep a dead parent's memory, on GPUs that are asked for by id
     process_ranks = 1ULL << 39, // from environments, of which nothing else is kept
 
@@ -63,6 +63,7 @@ enum class Needs : std::uint64_t {
     adapter_addresses = 1ULL << 60, // costly: each port's table of GIDs
     host_settings = 1ULL << 61,
     virtual_adapters = 1ULL << 62, // the ports of virtual functions too
+    host_cpu = 1ULL << 63,
 };
 
 constexpr Needs operator|(Needs left, Needs right) {

@@ -16,6 +16,8 @@ struct GpuUse {
     Reading<std::uint64_t> gtt_bytes;
     Reading<std::uint32_t> queues;
     Reading<std::uint32_t> cu_occupancy;
+    Reading<double> busy_percent;              // NVML's; with Needs::process_occupancy
+    Reading<std::uint64_t> engine_ns;          // the time of its graphics and video work so far, over all engines
     std::uint64_t counted_elsewhere_bytes = 0; // the part of memory_bytes that totals count under another process
     bool compute = false;
     bool graphics = false;

@@ -9,6 +9,7 @@
 #include "model/adapter.hpp"
 #include "model/gpu.hpp"
 #include "model/gres.hpp"
+#include "model/host_load.hpp"
 #include "model/host_settings.hpp"
 #include "model/kernel_log.hpp"
 #include "model/needs.hpp"
@@ -96,7 +97,7 @@ struct Snapshot {
     std::vector<Allocation> allocations;
     bool allocations_complete = true; // false where one that is missing may not have ended
     Boot boot;
-    Reading<double> ram_used_share; // of the host's, from 0 to 1
+    HostLoad host_load;
     Reading<HostSettings> host_settings;
     KernelLog kernel_log = KernelLog::none(Missing::invalid, "the kernel's log could not be read");
     Result<Acknowledged> acknowledged;

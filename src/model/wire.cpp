@@ -186,7 +186,7 @@ static void carry_members(Wire& wire, Snapshot& snapshot) {
          snapshot.host_pids_visible, snapshot.own_namespace_complete, snapshot.gpus, snapshot.unclaimed,
          snapshot.processes, snapshot.read_as_root, snapshot.compute_processes_complete,
          snapshot.graphics_clients_complete, snapshot.leases, snapshot.boot.id, snapshot.boot.uptime_s,
-         snapshot.kernel_log, snapshot.acknowledged, snapshot.past, snapshot.gres, snapshot.ram_used_share,
+         snapshot.kernel_log, snapshot.acknowledged, snapshot.past, snapshot.gres, snapshot.host_load,
          snapshot.gpus_listed, snapshot.allocations, snapshot.allocations_complete, snapshot.leases_missing,
          snapshot.queue, snapshot.adapters, snapshot.adapters_missing, snapshot.host_settings);
 }

@@ -53,10 +53,27 @@ void lay_out_cpus(const FolderWriter& top, const SimNode& node) {
     }
 }
 
+/// Each process that keeps a GPU busy takes some cores and some memory, for itself and its loaders of data.
+void lay_out_host_load(const FolderWriter& top, const NodeAtTime& moment) {
+    const int cpus = moment.node.numa_nodes * moment.node.cpus_per_numa_node;
+    double cores = 0.2;
+    for (const SimProcess& task : moment.node.tasks) {
+        for (const Use& use : task.uses) cores += use.load_percent / 12.0;
+    }
+    cores = std::min(cores, cpus * 0.9);
+    const double ticks = 100 * moment.uptime_s(), total_kib = cpus * 4.0 * MiB;
+    top.line("proc/stat", fmt::format("cpu  {:.0f} 0 0 {:.0f} 0 0 0 0 0 0\nbtime {}", cores * ticks,
+                                      (cpus - cores) * ticks, boot_time_s));
+    top.line("proc/loadavg", fmt::format("{0:.2f} {0:.2f} {0:.2f} 1/900 4000", cores));
+    // This is where /proc/meminfo leads.
+    top.line("dev/.proc/meminfo", fmt::format("MemTotal: {0:.0f} kB\nMemFree: {1:.0f} kB\nMemAvailable: {1:.0f} kB\n"
+                                              "SwapTotal: 8388608 kB\nSwapFree: 8388608 kB",
+                                              total_kib, total_kib * (0.97 - 0.5 * cores / cpus)));
+}
+
 void lay_out_system_files(const FolderWriter& top, const NodeAtTime& moment) {
     const FolderWriter proc = top.folder("proc");
     proc.line("uptime", fmt::format("{0:.2f} {0:.2f}", moment.uptime_s()));
-    proc.line("stat", fmt::format("cpu  0 0 0 0 0 0 0 0 0 0\nbtime {}", boot_time_s));
     proc.line("sys/kernel/random/boot_id", "3d0c5f52-7b1e-4c68-a9d4-6e2f81b7c043");
     proc.line("sys/kernel/hostname", moment.node.host);
     proc.line("sys/kernel/osrelease", kernel_release(moment.node));
@@ -129,6 +146,7 @@ Tree lay_out(const SimNode& node, Seconds elapsed) {
     lay_out_cpus(top, node);
     top.folder("run"); // where root's commands take turns
     lay_out_system_files(top, moment);
+    lay_out_host_load(top, moment);
     lay_out_product_names(top, node);
     lay_out_kernel_log(top, moment);
     lay_out_flaws(top, node);

@@ -167,7 +167,8 @@ void answer_links(const Answers& gpu, const SimNode& node, const SimDevice& devi
 
 /// Lists the processes of the device, or of one of its MIG devices, and returns their memory.
 std::uint64_t answer_processes(const Answers& gpu, const NodeAtTime& moment, std::size_t position) {
-    nvml::Answer list{nvml::status::success};
+    nvml::Answer list{nvml::status::success}, loads{nvml::status::success};
+    const int busy_percent = activity_of(moment.node, position, moment.elapsed).busy_percent;
     std::uint64_t total = 0;
     for (const SimProcess& task : moment.node.tasks) {
         for (const Use& use : task.uses) {
@@ -176,9 +177,15 @@ std::uint64_t answer_processes(const Answers& gpu, const NodeAtTime& moment, std
             const std::uint64_t bytes = bytes_of(use, moment.elapsed);
             list.numbers.insert(list.numbers.end(), {static_cast<std::uint64_t>(task.pid), bytes, slot + 1, 0});
             total += bytes;
+            if (use.load_percent == 0) continue;
+            const auto percent = static_cast<std::uint64_t>(std::min(use.load_percent, busy_percent));
+            loads.numbers.insert(loads.numbers.end(), {static_cast<std::uint64_t>(task.pid), percent});
         }
     }
     gpu.transcript.set(gpu.target, {Topic::compute_processes}, std::move(list));
+    if (loads.numbers.empty()) loads.status = nvml::status::not_found;
+    if (moment.node.devices[position].partitions == 1)
+        gpu.transcript.set(gpu.target, {Topic::process_loads}, std::move(loads));
     return total;
 }
 

@@ -3,6 +3,7 @@
 #include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "config/gres.hpp"
+#include "kernel/host_usage.hpp"
 #include "sources/processes/proc_view.hpp"
 #include "store/acknowledgements.hpp"
 
@@ -19,16 +20,26 @@ std::string read_boot_id(const os::Folder& root) {
     return {};
 }
 
-Reading<double> used_share_of_ram(const os::Folder& root) {
-    std::optional<std::uint64_t> total, available;
-    const std::string figures = root.read("proc/meminfo").value_or("");
-    for (std::string_view line : split_lines(figures)) {
-        const std::string_view name = take_word(line);
-        if (name == "MemTotal:") total = parse_unsigned(take_word(line));
-        if (name == "MemAvailable:") available = parse_unsigned(take_word(line));
+void read_host_load(Round& round) {
+    HostLoad load;
+    if (round.wants(Needs::host_memory)) {
+        const std::string figures = round.root().read("proc/meminfo").value_or("");
+        if (const auto memory = kernel::parse_memory_usage(figures)) {
+            load.memory_total_bytes = memory->total_bytes;
+            load.memory_used_bytes = memory->used_bytes;
+        }
+        if (const auto swap = kernel::parse_swap_usage(figures)) {
+            load.swap_total_bytes = swap->total_bytes;
+            load.swap_used_bytes = swap->used_bytes;
+        }
     }
-    if (!total || !available || *total == 0) return Missing::invalid;
-    return 1 - static_cast<double>(*available) / static_cast<double>(*total);
+    if (round.wants(Needs::host_cpu)) {
+        const auto time = kernel::parse_processor_time(round.root().read("proc/stat", os::ReadMode::head).value_or(""));
+        if (time) load.cpu_ticks = CpuTicks{time->busy_ticks, time->total_ticks};
+        const auto average = kernel::parse_load_average(round.root().read("proc/loadavg").value_or(""));
+        if (average) load.load_average = *average;
+    }
+    round.update([&](Snapshot& snapshot) { snapshot.host_load = load; });
 }
 
 template <class T>
@@ -59,11 +70,7 @@ void read_node_state(Round& round, const Origin& origin, const std::shared_ptr<K
     if (round.wants(Needs::boot)) {
         read_boot_and_acknowledgements(round, round.wants(Needs::stored) ? state_folder_for(origin) : std::nullopt);
     }
-    if (round.wants(Needs::host_memory)) {
-        round.run("meminfo", [](Round& running) {
-            publish(running, &Snapshot::ram_used_share, used_share_of_ram(running.root()));
-        });
-    }
+    if (round.wants(Needs::host_memory | Needs::host_cpu)) round.run("host load", read_host_load);
     if (round.wants(Needs::gres)) {
         publish(round, &Snapshot::gres, fail("reading gres.conf took too long"));
         round.run("gres", [node = config::slurm_node_name(origin.host_name())](Round& running) {

@@ -1,6 +1,7 @@
 #include "base/safe_text.hpp"
 #include "kernel/cgroup.hpp"
 #include "kernel/fdinfo.hpp"
+#include "kernel/host_usage.hpp"
 #include "kernel/proc_stat.hpp"
 
 namespace gpuward::fuzz {
@@ -10,6 +11,15 @@ void fuzz_process_files(std::string_view input) {
     (void)kernel::parse_proc_stat(input);
     (void)kernel::parse_proc_status(input);
     (void)kernel::parse_gpu_node(input);
+    // These are the host's, which a capture could hold in any form. The prefixes lead the fuzzer to their figures.
+    const std::string rest(input);
+    for (const auto usage : {kernel::parse_memory_usage("MemTotal: 9 kB\nMemAvailable: " + rest),
+                             kernel::parse_swap_usage("SwapFree: 9 kB\nSwapTotal: " + rest)}) {
+        if (usage && usage->used_bytes > usage->total_bytes) __builtin_trap();
+    }
+    const auto time = kernel::parse_processor_time("cpu " + rest);
+    if (time && time->busy_ticks > time->total_ticks) __builtin_trap();
+    if (kernel::parse_load_average(input).value_or(0) < 0) __builtin_trap();
     if (const auto client = kernel::parse_drm_fdinfo(input); client && client->vram_bytes.value_or(0) >> 63U != 0) {
         __builtin_trap();
     }

@@ -36,7 +36,8 @@ std::uint64_t memory_limit_of(const Gpu& gpu, const Snapshot& snapshot) {
         gpu.memory_total_bytes.value_or(UINT64_MAX) / count([&](const Gpu& other) { return share_memory(gpu, other); });
     if (!gpu.shares_system_memory) return own;
     const auto ram = static_cast<double>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-    const auto spare = static_cast<std::uint64_t>(0.75 * ram * (1 - snapshot.ram_used_share.value_or(0.5)));
+    const auto spare =
+        static_cast<std::uint64_t>(0.75 * ram * (1 - snapshot.host_load.memory_used_share().value_or(0.5)));
     return std::min(own, spare / count([](const Gpu& other) { return other.shares_system_memory; }));
 }
 

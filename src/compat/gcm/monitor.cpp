@@ -74,7 +74,7 @@ private:
     Result<> add(const timeline::Sample& sample) {
         const auto gpus = gpus_served_by(invocation_.name, sample.snapshot());
         if (!gpus) return pass_on(gpus);
-        ram_used_share_ = sample.snapshot().ram_used_share;
+        ram_used_share_ = sample.snapshot().host_load.memory_used_share();
         for (const Gpu* gpu : *gpus) window_.add(sample, *gpu, environments_);
         return {};
     }

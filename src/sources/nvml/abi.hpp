@@ -227,5 +227,11 @@ struct ProcessInfo {
     unsigned gpu_instance_id, compute_instance_id;
 };
 
+struct ProcessUtilizationSample {
+    unsigned pid;
+    unsigned long long time_stamp; // in microseconds since 1970
+    unsigned sm_util, mem_util, enc_util, dec_util;
+};
+
 } // namespace abi
 } // namespace gpuward::sources::nvml

@@ -37,7 +37,8 @@ namespace gpuward::sources::nvml {
     X(repairs_pending) /* of a channel, of a TPC */ \
     X(unrepairable_memory) X(sram_threshold) X(temperature_margin) X(numa_node) \
     /* for each process: PID, bytes, GPU instance, compute instance */ \
-    X(compute_processes) X(graphics_processes) X(mps_processes)
+    X(compute_processes) X(graphics_processes) X(mps_processes) \
+    X(process_loads) /* for each recent sample, oldest first: PID, percent */
 // clang-format on
 
 #define GPUWARD_NVML_ENUMERATOR(name) name,

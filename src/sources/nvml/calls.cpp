@@ -182,6 +182,17 @@ Answer processes(void* function, const Target& target, Question) {
     return answer;
 }
 
+Answer process_loads(void* function, const Target& target, Question) {
+    // The driver samples about once a second at the slowest, and keeps older samples that no longer tell.
+    const auto since = static_cast<Long>(unix_milliseconds(shifted(std::chrono::system_clock::now(), Seconds(-2))));
+    std::vector<abi::ProcessUtilizationSample> samples;
+    Answer answer{fill_list(
+        samples, [&](unsigned& count) { return call(function, target.handle, samples.data(), &count, since * 1000); })};
+    std::ranges::stable_sort(samples, {}, &abi::ProcessUtilizationSample::time_stamp);
+    for (const auto& sample : samples) answer.numbers.insert(answer.numbers.end(), {sample.pid, sample.sm_util});
+    return answer;
+}
+
 template <bool WithTimes>
 Answer retired_pages(void* function, const Target& target, Question question) {
     std::vector<Long> pages;
@@ -288,6 +299,7 @@ constexpr Call table[] = {
     {T::mps_processes, "nvmlDeviceGetMPSComputeRunningProcesses_v3", processes<ProcessInfo>},
     {T::mps_processes, "nvmlDeviceGetMPSComputeRunningProcesses_v2", processes<ProcessInfo>},
     {T::mps_processes, "nvmlDeviceGetMPSComputeRunningProcesses", processes<ProcessInfoV1>},
+    {T::process_loads, "nvmlDeviceGetProcessUtilization", process_loads},
 };
 // clang-format on
 

@@ -110,7 +110,8 @@ void read_links(Round& round, Session& session, NvmlDevice& device, Needs needs,
 }
 
 void read_processes(Round& round, Session& session, NvmlDevice& device, MigDevices& mig, std::vector<Gpu>& gpus) {
-    const NvmlProcessList list = list_processes(device, mig.devices, gpus);
+    NvmlProcessList list = list_processes(device, mig.devices, gpus);
+    if (round.wants(Needs::process_occupancy)) add_process_loads(device, gpus.front(), list.uses);
     if (session.processes)
         session.processes->add_reported(round, list.uses, pids_of_nvidia_driver(session.driver_version));
     if (!list.failure) return;

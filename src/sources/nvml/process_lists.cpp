@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 namespace gpuward::sources::nvml {
 namespace {
@@ -57,6 +58,31 @@ NvmlProcessList list_processes(NvmlDevice& device, std::span<NvmlDevice> mig_dev
     }
     for (const auto& [place, use] : uses) list.uses.push_back({.pid = place.second, .gpu_id = place.first, .use = use});
     return list;
+}
+
+void add_process_loads(NvmlDevice& device, const Gpu& gpu, std::vector<ReportedUse>& uses) {
+    if (uses.empty() || gpu.partition) return;
+    const Answer answer = device.ask({Topic::process_loads});
+    // A process with no sample did no work. That does not follow where the GPU works and nobody listed has a sample,
+    // or where MPS runs a client's work under its server's PID.
+    bool is_all_explained = answer || answer.status == status::not_found;
+    if (answer.numbers.empty()) is_all_explained = is_all_explained && gpu.busy_percent == 0.0;
+    for (std::size_t at = 0; answer && at + 1 < answer.numbers.size(); at += 2) {
+        const auto sampled = std::ranges::find_if(
+            uses, [&](const ReportedUse& one) { return std::cmp_equal(one.pid, answer.numbers[at]); });
+        const std::uint64_t percent = answer.numbers[at + 1];
+        if (sampled != uses.end()) {
+            sampled->use.busy_percent = percent <= 100 ? Reading(static_cast<double>(percent)) : Missing::invalid;
+        } else if (percent > 0) {
+            is_all_explained = false;
+        }
+    }
+    const bool has_no_work = is_all_explained && device.ask({Topic::mps_processes}).numbers.empty();
+    for (ReportedUse& one : uses) {
+        if (!one.use.busy_percent.missing_as(Missing::unsupported)) continue;
+        one.use.busy_percent =
+            has_no_work ? Reading(0.0) : missing_for_status(answer ? status::no_data : answer.status);
+    }
 }
 
 } // namespace gpuward::sources::nvml

@@ -17,4 +17,7 @@ struct NvmlProcessList {
 /// one for each of `mig_devices`.
 NvmlProcessList list_processes(NvmlDevice& device, std::span<NvmlDevice> mig_devices, const std::vector<Gpu>& gpus);
 
+/// Gives each process of a whole device its load, where NVML's recent samples show it.
+void add_process_loads(NvmlDevice& device, const Gpu& gpu, std::vector<ReportedUse>& uses);
+
 } // namespace gpuward::sources::nvml

@@ -27,6 +27,7 @@ void merge_use(std::vector<GpuUse>& uses, const GpuUse& more) {
     found->memory_bytes = sum_of_both(found->memory_bytes, more.memory_bytes);
     found->gtt_bytes = sum_of_both(found->gtt_bytes, more.gtt_bytes).or_else(more.gtt_bytes);
     found->counted_elsewhere_bytes = found->memory_bytes ? more.counted_elsewhere_bytes : 0;
+    found->engine_ns = more.engine_ns;
     found->graphics = true;
 }
 

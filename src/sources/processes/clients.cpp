@@ -41,10 +41,13 @@ void add_bytes(Reading<std::uint64_t>& sum, const Reading<std::uint64_t>& more) 
 void add_client(std::vector<GpuUse>& uses, const OpenClient& client, bool counted_already) {
     GpuUse* use = use_on_place(uses, client.gpu);
     if (use == nullptr) {
-        use = &uses.emplace_back(GpuUse{.gpu = client.gpu, .memory_bytes = 0, .gtt_bytes = 0, .graphics = true});
+        use = &uses.emplace_back(
+            GpuUse{.gpu = client.gpu, .memory_bytes = 0, .gtt_bytes = 0, .engine_ns = 0, .graphics = true});
     }
     add_bytes(use->memory_bytes, client.vram_bytes);
     add_bytes(use->gtt_bytes, client.gtt_bytes);
+    // Engine times came with client ids, and an engine that was never used has no line.
+    add_bytes(use->engine_ns, client.client_id ? Reading(client.engine_ns) : Missing::unsupported);
     if (counted_already) use->counted_elsewhere_bytes += client.vram_bytes.value_or(0);
     if (!use->memory_bytes) use->counted_elsewhere_bytes = 0;
 }
