@@ -15,6 +15,8 @@ namespace gpuward::config {
 namespace {
 
 constexpr std::size_t host_file_limit = 64 * MiB;
+constexpr std::size_t host_line_limit = 4 * MiB;
+constexpr std::size_t repeated_host_limit = 64 * host_limit;
 
 class HostGatherer {
 public:
@@ -23,7 +25,7 @@ public:
         if (!names) return pass_on(names);
         // MPI host files repeat a host for each of its slots.
         listed_ += names->size();
-        if (listed_ > 64 * host_limit) return fail_usage("it repeats its hosts too often");
+        if (listed_ > repeated_host_limit) return fail_usage("it repeats its hosts too often");
         for (std::string& name : *names) {
             if (!is_host_name(name)) {
                 return fail_usage(
@@ -152,6 +154,19 @@ Result<std::string> hosts_on_line(std::string_view line, const HostColumn& colum
     return join(names, ",");
 }
 
+/// Lines and cells take many times the memory of their bytes.
+Result<std::vector<std::string_view>> lines_within_limits(std::string_view text, std::string_view file_name) {
+    std::vector<std::string_view> lines;
+    while (!text.empty()) {
+        if (lines.size() == repeated_host_limit)
+            return fail_usage("{} has more than {} lines", file_name, repeated_host_limit);
+        if (lines.emplace_back(take_line(text)).size() > host_line_limit)
+            return fail_usage("{}:{}: the line is longer than {}", file_name, lines.size(),
+                              format_bytes(host_line_limit));
+    }
+    return lines;
+}
+
 bool names_a_host_file(const std::string& argument) {
     if (contains(argument, "/")) return true;
     if (argument.empty() || contains("0123456789]", argument.substr(argument.size() - 1))) return false;
@@ -172,7 +187,9 @@ Result<Hosts> parse_host_file(std::string_view text, std::string_view file_name)
     HostGatherer gatherer;
     std::string lines(text);
     if (!contains(lines, "\n")) std::replace(lines.begin(), lines.end(), '\r', '\n');
-    const std::vector<std::string_view> rows = split_lines(lines);
+    const auto within_limits = lines_within_limits(lines, file_name);
+    if (!within_limits) return pass_on(within_limits);
+    const std::vector<std::string_view>& rows = *within_limits;
     const auto [skipped, column] = find_heading(rows);
     const bool has_one_line = std::ranges::count_if(rows, [](auto row) { return !names_on_line(row).empty(); }) == 1;
     for (std::size_t at = skipped; at < rows.size(); ++at) {

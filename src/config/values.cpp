@@ -10,6 +10,8 @@ namespace {
 
 using ValueType = Toml::Kind;
 
+constexpr std::size_t list_limit = 4096;
+
 Failure wrong_type(std::string_view wanted, const Toml& value) {
     if (value.is(ValueType::string)) return fail("must be {}, not the text {}", wanted, toml_string(value.text));
     return fail("must be {}, not {}", wanted, value.text.empty() ? name_of(value.kind) : value.text);
@@ -86,6 +88,7 @@ Result<> read_into(std::optional<T>& into, const Toml& value, const Key& key) {
 template <class T>
 Result<> read_into(std::vector<T>& into, const Toml& value, const Key& key) {
     if (!value.is(ValueType::array)) return wrong_type("a list in brackets", value);
+    if (value.items.size() > list_limit) return fail("may have up to {} items", list_limit);
     into.clear();
     for (const Toml& item : value.items) {
         if (auto read = read_into(into.emplace_back(), item, key); !read) {

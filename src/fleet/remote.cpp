@@ -39,7 +39,10 @@ CommandWords through_srun(const RemoteQuestion& question, const std::string& hos
 
 /// The line that best explains a failure, without the host's name, so that equal causes fall into one group.
 std::string most_relevant_line(std::string_view errors, const std::string& host) {
-    std::vector<std::string_view> lines = split_lines(errors);
+    constexpr std::size_t searched_bytes = 64 * KiB;
+    errors = trim(errors);
+    std::vector<std::string_view> lines =
+        split_lines(errors.substr(errors.size() - std::min(errors.size(), searched_bytes)));
     std::erase_if(lines, [](std::string_view line) { return trim(line).empty(); });
     // srun's two lines follow the cause in either order.
     const auto only_follows = [](std::string_view line) {
@@ -70,10 +73,11 @@ std::string reason_for_silence(const os::ChildOutcome& outcome, const std::strin
 
 /// Login scripts and banners can print around the report.
 bool offer_documents(std::string_view output, const std::string& host, const TakeAnswer& take_answer) {
-    while (!output.empty()) {
-        const std::string_view line = take_line(output);
+    constexpr int most_documents_tried = 1000;
+    for (int tried = 0; tried < most_documents_tried && contains(output, "{"); ++tried) {
+        output.remove_prefix(output.find('{'));
         std::string_view rest;
-        auto document = parse_json(line.substr(std::min(line.find('{'), line.size())), &rest);
+        auto document = parse_json(take_line(output), &rest);
         if (document && take_answer(host, std::move(*document))) return true;
     }
     return false;

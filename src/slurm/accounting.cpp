@@ -1,6 +1,7 @@
 #include "slurm/accounting.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "base/text.hpp"
 #include "os/child.hpp"
@@ -10,12 +11,16 @@ namespace gpuward::slurm {
 namespace {
 
 constexpr Seconds sacct_time_limit{10};
+constexpr std::size_t hosts_of_all_runs_limit = 16 * host_limit;
 
 } // namespace
 
 Result<std::optional<AccountedJob>> parse_accounted_job(std::string_view text, std::string_view job) {
     std::optional<AccountedJob> found;
-    for (std::string_view line : split_lines(text)) {
+    std::set<std::string> all;
+    std::size_t listed = 0;
+    while (!text.empty()) {
+        std::string_view line = take_line(text);
         const std::string_view name = take_until(line, '|'), number = take_until(line, '|'), list = trim(line);
         // The number of an array or of a heterogeneous job also brings up the other parts, which are jobs of their own.
         if ((name != job && number != job) || !parse_unsigned(number)) continue;
@@ -23,12 +28,17 @@ Result<std::optional<AccountedJob>> parse_accounted_job(std::string_view text, s
         if (list == "None assigned") continue;
         const auto hosts = expand_host_list(list);
         if (!hosts || !std::ranges::all_of(*hosts, is_host_name)) return fail("sacct gave no list of hosts");
-        found->hosts.insert(found->hosts.end(), hosts->begin(), hosts->end());
-        // Compressing drops the hosts that two runs share, and puts n9 before n10.
-        auto all = expand_host_list(compress_host_list(std::move(found->hosts)));
-        if (!all) return fail("sacct gave over {} hosts", host_limit);
-        found->hosts = std::move(*all);
+        all.insert(hosts->begin(), hosts->end());
+        listed += hosts->size();
+        if (all.size() > host_limit) return fail("sacct gave over {} hosts", host_limit);
+        if (listed > hosts_of_all_runs_limit)
+            return fail("sacct gave over {} hosts for all of the job's runs", hosts_of_all_runs_limit);
     }
+    if (all.empty()) return found;
+    // Compressing puts n9 before n10.
+    auto in_order = expand_host_list(compress_host_list({all.begin(), all.end()}));
+    if (!in_order) return fail("sacct gave no list of hosts");
+    found->hosts = std::move(*in_order);
     return found;
 }
 
@@ -46,8 +56,9 @@ Result<std::optional<AccountedJob>> find_accounted_job(const std::string& job) {
     if (contains(outcome->errors, "accounting storage is disabled")) return std::nullopt;
     if (outcome->end == os::ChildOutcome::End::timed_out)
         return fail("sacct did not answer within {}", format_duration(sacct_time_limit));
-    const auto lines = split_lines(trim(outcome->errors));
-    return fail("{}", lines.empty() ? "sacct ended with " + os::describe_end(*outcome) : std::string(lines.back()));
+    if (outcome->end == os::ChildOutcome::End::too_much_output) return fail("sacct printed more than 64 MiB");
+    const std::string_view errors = trim(outcome->errors), last_line = errors.substr(errors.rfind('\n') + 1);
+    return fail("{}", errors.empty() ? "sacct ended with " + os::describe_end(*outcome) : std::string(last_line));
 }
 
 } // namespace gpuward::slurm

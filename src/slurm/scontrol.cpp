@@ -77,6 +77,7 @@ Result<std::string> Scontrol::run(std::vector<std::string> words) const {
     auto outcome = os::run_child({.command = std::move(words), .deadline = deadline_after(scontrol_time_limit)});
     if (!outcome) return pass_on(outcome);
     if (outcome->end == os::ChildOutcome::End::timed_out) return fail("scontrol did not answer");
+    if (outcome->end == os::ChildOutcome::End::too_much_output) return fail("scontrol printed more than 64 MiB");
     if (!outcome->succeeded()) return fail("scontrol failed: {}", trim(outcome->errors + outcome->output));
     return std::move(outcome->output);
 }

@@ -7,6 +7,7 @@ import pytest
 from process_rig import GIB, MIB, Node
 
 CAPPED = ["prlimit", f"--as={3 * GIB}", "--cpu=100"]
+QUICK = ["prlimit", f"--as={3 * GIB}", "--cpu=20"]  # for what takes a second or two at most
 
 
 def program(folder, name, script):
