@@ -17,6 +17,8 @@ std::optional<std::string> text_in(const Json& value) {
     return value.text.substr(0, longest_remote_text);
 }
 
+} // namespace
+
 std::optional<pin::Vacancy> vacancy_in(const Json& document) {
     if (document["schema"].whole_number() != 1U || document["hosts"].items.size() != 1) return std::nullopt;
     const Json& answer = document["hosts"].items.front();
@@ -40,8 +42,6 @@ std::optional<pin::Vacancy> vacancy_in(const Json& document) {
     }
     return vacancy;
 }
-
-} // namespace
 
 Result<HostVacancies> ask_about_vacancies(const RemoteQuestion& question,
                                           const std::function<void(const pin::Vacancy&)>& on_answer) {

@@ -14,6 +14,9 @@ struct HostVacancies {
     std::vector<bool> has_answered;
 };
 
+/// Nothing for a document that is not one host's `free --json`.
+std::optional<pin::Vacancy> vacancy_in(const Json& document);
+
 /// `on_answer` gets each answer as it comes.
 Result<HostVacancies> ask_about_vacancies(const RemoteQuestion& question,
                                           const std::function<void(const pin::Vacancy&)>& on_answer);

@@ -1,5 +1,6 @@
 #include "fleet/board_ranking.hpp"
 #include "fleet/joined_job.hpp"
+#include "fleet/vacancies.hpp"
 #include "slurm/accounting.hpp"
 
 namespace gpuward::fuzz {
@@ -17,10 +18,20 @@ std::string history_around(std::string_view input, int host) {
         input, host);
 }
 
+void read_vacancy(std::string_view input) {
+    const auto vacancy = fleet::vacancy_in(parse_json(input).value_or(Json()));
+    if (!vacancy) return;
+    if (!parse_json(pin::vacancies_json({*vacancy}))) __builtin_trap();
+    const std::string shown = pin::vacancy_line(*vacancy, 8, {}) + fleet::host_errors_text({{*vacancy}, {true}}, {});
+    if (shown.find('\x1b') != std::string::npos) __builtin_trap();
+}
+
 } // namespace
 
+/// What sacct says of a job, and what other nodes answer to `free`, `job` and `history`.
 void fuzz_fleet_histories(std::string_view input) {
     static_cast<void>(slurm::parse_accounted_job(input, "7"));
+    read_vacancy(input);
     fleet::JobAnswers answers;
     fleet::BoardRanking ranking;
     for (int host = 1; host <= 5; ++host) {

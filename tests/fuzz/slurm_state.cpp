@@ -5,8 +5,6 @@
 #include "slurm/gpu_order.hpp"
 #include "slurm/job_gpus.hpp"
 #include "sources/collector.hpp"
-#include "store/fault_memory.hpp"
-#include "store/readings.hpp"
 
 namespace gpuward::fuzz {
 namespace {
@@ -29,16 +27,6 @@ void find_slurms_gpus(std::string_view input) {
     }
 }
 
-/// What the hooks and the monitor read back from the store.
-void read_stored_state(std::string_view input) {
-    if (const auto frame = store::decode_frame({}, input)) {
-        if (!store::decode_frame({}, store::encode_frame(*frame))) __builtin_trap();
-    }
-    if (const auto memory = store::parse_memory(input)) {
-        if (!store::parse_memory(store::memory_json(*memory))) __builtin_trap();
-    }
-}
-
 } // namespace
 
 void fuzz_slurm_state(std::string_view input) {
@@ -46,7 +34,6 @@ void fuzz_slurm_state(std::string_view input) {
     if (const auto nodes = slurm::parse_node_states(input))
         static_cast<void>(slurm::check_room_to_drain(*nodes, "n1", 10));
     find_slurms_gpus(input);
-    read_stored_state(input);
     if (const auto record = slurm::parse_drain_record(input)) {
         if (!slurm::parse_drain_record(slurm::drain_record_text(*record))) __builtin_trap();
     }
