@@ -18,6 +18,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr auto waiting_after = 250us;
 constexpr auto stalled_after = 5ms;
 constexpr auto announced_after = 100ms;
 constexpr std::size_t most_working_threads = 8;
@@ -30,7 +31,8 @@ std::size_t usable_cores() {
 }
 
 /// The thread blocks every signal, because a host program's signals are meant for its own threads.
-bool start_detached_thread(pthread_t& handle, void* (*run)(void*), void* argument) {
+bool start_detached_thread(void* (*run)(void*), void* argument) {
+    pthread_t handle{};
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, stack_bytes);
@@ -44,7 +46,7 @@ bool start_detached_thread(pthread_t& handle, void* (*run)(void*), void* argumen
 
 } // namespace
 
-/// Every member is used under `mutex`, which is released only while a task runs.
+/// Every member is used under `mutex`, which is released only while a task runs or a thread is started.
 struct TaskPool::PoolState : std::enable_shared_from_this<PoolState> {
     struct QueuedTask {
         std::string key;
@@ -55,14 +57,15 @@ struct TaskPool::PoolState : std::enable_shared_from_this<PoolState> {
         std::shared_ptr<PoolState> pool;
         pthread_t handle{};
         ThreadState state = ThreadState::idle;
+        TaskKind kind = TaskKind::working;
         std::string key{};
         Clock::time_point task_began{};
         bool announced = false; // to later commands, as a stuck reader
     };
 
     std::mutex mutex;
-    std::condition_variable has_work, batch_ended;
-    std::deque<QueuedTask> queue;
+    std::condition_variable has_work, wakes_caller;
+    std::deque<QueuedTask> working_tasks, waiting_tasks;
     std::list<PoolThread> threads;
     std::multiset<std::string> abandoned_keys; // one for each abandoned thread
     StuckReaders stuck;
@@ -70,19 +73,54 @@ struct TaskPool::PoolState : std::enable_shared_from_this<PoolState> {
     std::size_t unfinished = 0; // tasks of this batch, queued or running
     std::size_t sleeping = 0;   // threads that wait for work
     bool a_task_ended = false;  // since stalled threads were last looked for
-    bool keeps_threads = false; // from one batch to the next
+    bool in_batch = false;
+    bool keeps_threads = false;   // from one batch to the next
+    bool watches_waiting = false; // the caller is looking for waiting threads at short intervals
 
     std::size_t usable_threads() const { return threads.size() - abandoned_keys.size(); }
+    std::size_t queued() const { return working_tasks.size() + waiting_tasks.size(); }
 
-    void add_thread() {
-        if (threads.size() >= most_threads) return;
-        PoolThread& thread = threads.emplace_back(PoolThread{shared_from_this()});
-        if (!start_detached_thread(thread.handle, thread_main, &thread)) threads.pop_back();
+    /// Those that the queued tasks could use, up to one for each core.
+    std::size_t threads_lacking() const {
+        if (usable_threads() >= wanted) return 0;
+        const auto idle = static_cast<std::size_t>(std::ranges::count(threads, ThreadState::idle, &PoolThread::state));
+        return std::min(queued() - std::min(queued(), idle), wanted - usable_threads());
     }
 
-    void replace_stalled_threads() {
+    /// Starting a thread takes longer than most tasks, so the others go on meanwhile. Says whether it started any.
+    bool add_threads(std::size_t count, std::unique_lock<std::mutex>& lock) {
+        bool started_any = false;
+        for (; count > 0 && unfinished > 0 && threads.size() < most_threads; --count) {
+            const auto thread = threads.insert(threads.end(), PoolThread{shared_from_this()});
+            lock.unlock();
+            const bool started = start_detached_thread(thread_main, &*thread);
+            lock = lock_eagerly(mutex);
+            if (!started) threads.erase(thread);
+            started_any = started_any || started;
+        }
+        return started_any;
+    }
+
+    /// Also decides whether to look again soon.
+    std::size_t threads_for_waiting_tasks() {
         const auto now = Clock::now();
-        PoolLoad load{.wanted = wanted, .queued = queue.size(), .a_task_ended = std::exchange(a_task_ended, false)};
+        WaitingLoad load{
+            .wanted = wanted, .queued_waiting = waiting_tasks.size(), .queued_working = working_tasks.size()};
+        watches_waiting = !waiting_tasks.empty();
+        for (const PoolThread& thread : threads) {
+            if (thread.state == ThreadState::idle) ++load.idle;
+            if (thread.state != ThreadState::busy) continue;
+            const bool may_wait = thread.kind == TaskKind::waiting;
+            const bool waits = may_wait && now - thread.task_began >= waiting_after;
+            ++(waits ? load.waiting : load.working);
+            watches_waiting = watches_waiting || (may_wait && !waits);
+        }
+        return threads_beside_waiting(load);
+    }
+
+    std::size_t replacements_for_stalled_threads() {
+        const auto now = Clock::now();
+        PoolLoad load{.wanted = wanted, .queued = queued(), .a_task_ended = std::exchange(a_task_ended, false)};
         for (PoolThread& thread : threads) {
             const auto in_task_for = thread.state == ThreadState::idle ? Clock::duration() : now - thread.task_began;
             if (thread.state != ThreadState::abandoned) ++(in_task_for < stalled_after ? load.working : load.stalled);
@@ -91,7 +129,7 @@ struct TaskPool::PoolState : std::enable_shared_from_this<PoolState> {
             }
         }
         if (stuck.turns()) stuck.turns()->vouch_for_slow_reads();
-        for (std::size_t count = threads_to_add(load); count > 0; --count) add_thread();
+        return threads_to_add(load);
     }
 
 private:
@@ -99,6 +137,7 @@ private:
         auto& thread = *static_cast<PoolThread*>(argument);
         const std::shared_ptr<PoolState> pool = std::move(thread.pool);
         auto lock = lock_eagerly(pool->mutex);
+        thread.handle = ::pthread_self();
         while (pool->wait_for_task(lock)) pool->run_next_task(thread, lock);
         pool->threads.remove_if([&](const PoolThread& each) { return &each == &thread; });
         return nullptr;
@@ -106,8 +145,8 @@ private:
 
     /// False where the thread should end, because no more tasks can come or enough others are waiting for them.
     bool wait_for_task(std::unique_lock<std::mutex>& lock) {
-        while (queue.empty()) {
-            if ((unfinished == 0 && !keeps_threads) || sleeping >= wanted) return false;
+        while (queued() == 0) {
+            if ((!in_batch && !keeps_threads) || sleeping >= wanted) return false;
             ++sleeping;
             has_work.wait(lock);
             --sleeping;
@@ -116,6 +155,8 @@ private:
     }
 
     void run_next_task(PoolThread& thread, std::unique_lock<std::mutex>& lock) {
+        thread.kind = waiting_tasks.empty() ? TaskKind::working : TaskKind::waiting;
+        std::deque<QueuedTask>& queue = waiting_tasks.empty() ? working_tasks : waiting_tasks;
         std::function<void()> task = std::move(queue.front().run);
         thread.key = std::move(queue.front().key);
         thread.task_began = Clock::now();
@@ -132,10 +173,7 @@ private:
         if (std::exchange(thread.state, ThreadState::idle) == ThreadState::abandoned) {
             abandoned_keys.erase(abandoned_keys.find(thread.key));
         } else if (--unfinished == 0) {
-            batch_ended.notify_one();
-            // Idle threads end now, while the caller is still at work, so that the process need not wait for them
-            // later.
-            if (!keeps_threads) has_work.notify_all();
+            wakes_caller.notify_one();
         }
     }
 };
@@ -152,9 +190,14 @@ TaskPool::~TaskPool() {
 }
 
 void TaskPool::begin(bool single_thread) {
+    begin_on(single_thread ? 1 : std::min(usable_cores(), most_working_threads), single_thread);
+}
+
+void TaskPool::begin_on(std::size_t threads, bool keeps_threads) {
     const std::lock_guard lock(state_->mutex);
-    state_->wanted = single_thread ? 1 : std::min(usable_cores(), most_working_threads);
-    state_->keeps_threads = single_thread;
+    state_->wanted = threads;
+    state_->in_batch = true;
+    state_->keeps_threads = keeps_threads;
     state_->stuck.look();
 }
 
@@ -163,33 +206,50 @@ std::shared_ptr<ReadTurns> TaskPool::turns() const {
     return state_->stuck.turns();
 }
 
-void TaskPool::submit(std::string key, std::function<void()> task) {
+void TaskPool::submit(std::string key, std::function<void()> task, TaskKind kind) {
     PoolState& pool = *state_;
-    const auto lock = lock_eagerly(pool.mutex);
+    auto lock = lock_eagerly(pool.mutex);
     if (pool.abandoned_keys.contains(key) || pool.stuck.holds(key)) return;
-    pool.queue.push_back({std::move(key), std::move(task)});
+    // A caller that asks for a single thread would rather wait than spend CPU time.
+    const bool may_wait = kind == TaskKind::waiting && !pool.keeps_threads;
+    (may_wait ? pool.waiting_tasks : pool.working_tasks).push_back({std::move(key), std::move(task)});
     ++pool.unfinished;
     pool.has_work.notify_one();
-    if (pool.sleeping < pool.queue.size() && pool.usable_threads() < pool.wanted) pool.add_thread();
+    if (pool.usable_threads() == 0) {
+        pool.add_threads(1, lock);
+    } else if ((may_wait && !std::exchange(pool.watches_waiting, true)) || pool.threads_lacking() > 0) {
+        pool.wakes_caller.notify_one();
+    }
 }
 
 bool TaskPool::wait(Deadline deadline) {
     PoolState& pool = *state_;
-    std::unique_lock lock(pool.mutex);
+    auto lock = lock_eagerly(pool.mutex);
     // The first task is about to submit others, and the caller has time to get a second thread ready for them.
-    if (pool.threads.size() == 1 && pool.wanted > 1 && pool.unfinished > 0) pool.add_thread();
+    if (pool.threads.size() == 1 && pool.wanted > 1) pool.add_threads(1, lock);
+    Deadline next_look = Clock::now() + stalled_after; // for stalled threads
     while (pool.unfinished > 0 && Clock::now() < deadline) {
-        pool.batch_ended.wait_until(lock, std::min(deadline, Clock::now() + stalled_after));
-        if (pool.unfinished > 0) pool.replace_stalled_threads();
+        const std::size_t needed = std::max(pool.threads_lacking(), pool.threads_for_waiting_tasks());
+        if (pool.add_threads(needed, lock) || pool.unfinished == 0) continue;
+        const Deadline until = std::min(deadline, next_look);
+        pool.wakes_caller.wait_until(lock,
+                                     pool.watches_waiting ? std::min(until, Clock::now() + waiting_after) : until);
+        if (pool.unfinished == 0 || Clock::now() < until) continue;
+        pool.add_threads(pool.replacements_for_stalled_threads(), lock);
+        next_look = Clock::now() + stalled_after;
     }
     return pool.unfinished == 0;
 }
 
 void TaskPool::abandon() {
     PoolState& pool = *state_;
-    std::deque<PoolState::QueuedTask> dropped; // what these own is destroyed outside the lock
-    const std::lock_guard lock(pool.mutex);
-    dropped.swap(pool.queue);
+    std::deque<PoolState::QueuedTask> dropped[2]; // what these own is destroyed outside the lock
+    const auto lock = lock_eagerly(pool.mutex);
+    dropped[0].swap(pool.working_tasks);
+    dropped[1].swap(pool.waiting_tasks);
+    pool.in_batch = pool.watches_waiting = false;
+    // Idle threads end now, while the caller is still at work, so that the process need not wait for them later.
+    if (!pool.keeps_threads) pool.has_work.notify_all();
     pool.unfinished = 0;
     for (PoolState::PoolThread& thread : pool.threads) {
         if (thread.state != PoolState::ThreadState::busy) continue;

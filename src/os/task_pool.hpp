@@ -9,6 +9,7 @@
 
 #include "base/units.hpp"
 #include "os/stuck_readers.hpp"
+#include "os/task_kind.hpp"
 
 namespace gpuward::os {
 
@@ -21,8 +22,9 @@ inline std::unique_lock<std::mutex> lock_eagerly(std::mutex& mutex) {
     return std::unique_lock(mutex);
 }
 
-/// Threads for reads that may never return. Tasks come in batches: `begin`, `submit`, `wait`, `abandon`. A thread
-/// that stalls is replaced during `wait`, so it holds up no other task, and it is never joined.
+/// Threads for reads that may never return. Tasks come in batches: `begin`, `submit`, `wait`, `abandon`. Threads
+/// beyond the first are started during `wait`. One that stalls is replaced, so it holds up no other task, and it is
+/// never joined.
 class TaskPool {
 public:
     explicit TaskPool(StuckReaders stuck = {});
@@ -36,7 +38,7 @@ public:
     /// For the batch's tasks to share with other commands. Null where none has been met.
     std::shared_ptr<ReadTurns> turns() const;
     /// Does nothing while a task with this key is still running from an earlier batch or an earlier command.
-    void submit(std::string key, std::function<void()> task);
+    void submit(std::string key, std::function<void()> task, TaskKind kind = TaskKind::working);
     /// Returns when the batch has ended, or at the deadline, and says whether it has ended.
     bool wait(Deadline deadline);
     /// Ends the batch: drops the tasks that have not begun, and leaves behind those that are running.
@@ -48,7 +50,7 @@ public:
     auto read_in_time(std::string key, Seconds timeout, bool single_thread, Read read) {
         const auto task = std::make_shared<std::packaged_task<decltype(read())()>>(std::move(read));
         auto answer = task->get_future();
-        begin(single_thread);
+        begin_on(1, single_thread);
         submit(std::move(key), [task] { (*task)(); });
         wait(deadline_after(timeout));
         abandon();
@@ -56,6 +58,8 @@ public:
     }
 
 private:
+    void begin_on(std::size_t threads, bool keeps_threads);
+
     struct PoolState;
     std::shared_ptr<PoolState> state_; // shared with the threads, which may outlive the pool
 };

@@ -65,16 +65,17 @@ Round::Round(os::TaskPool& pool, os::Folder root, Request request)
     turns_ = pool_.turns();
 }
 
-void Round::run(std::string key, Task task, Edit if_late) {
+void Round::run(std::string key, Task task, Edit if_late, os::TaskKind kind) {
     const auto lock = os::lock_eagerly(mutex_);
     if (over_) return;
     ++tasks_started_;
     const std::optional<std::size_t> slot = if_late ? std::optional(if_late_.size()) : std::nullopt;
     if (slot) if_late_.push_back(std::move(if_late));
-    pool_.submit(std::move(key), [self = shared_from_this(), task = std::move(task), slot] {
+    auto whole = [self = shared_from_this(), task = std::move(task), slot] {
         task(*self);
         if (slot) self->update([&](Snapshot&) { self->if_late_[*slot] = nullptr; });
-    });
+    };
+    pool_.submit(std::move(key), std::move(whole), kind);
 }
 
 void Round::while_starting(const std::function<void()>& start) {
@@ -124,7 +125,7 @@ void Round::start_read(std::size_t slot, std::string key, DeviceRead read, GpuNe
         round.update([&](Snapshot&) { round.devices_[slot].swap(gpus); });
         if (then) then(round);
     };
-    run(std::move(key), task, [this, slot](Snapshot& snapshot) {
+    const auto if_late = [this, slot](Snapshot& snapshot) {
         const std::string id = devices_[slot].front().device_id();
         const std::string trouble = devices_[slot].front().trouble;
         snapshot.errors.push_back(trouble.empty()
@@ -135,7 +136,8 @@ void Round::start_read(std::size_t slot, std::string key, DeviceRead read, GpuNe
             if (trouble.empty()) gpu.trouble = fmt::format("no answer within {:g} s", request_.timeout.count());
             mark_unread(gpu, without(all_gpu_needs, Needs::runtime_index), Missing::timeout);
         }
-    });
+    };
+    run(std::move(key), task, if_late, os::TaskKind::waiting);
 }
 
 void Round::add_gpus(std::vector<Gpu> gpus) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "os/read_turns.hpp"
+#include "os/task_kind.hpp"
 #include "sources/request.hpp"
 
 namespace gpuward::os {
@@ -36,7 +37,7 @@ public:
 
     /// `key` names what the task could hang on. While an earlier task with that key is stuck, this one is not
     /// started. `if_late` edits the snapshot when it was not started or did not end by the deadline. It may add GPUs.
-    void run(std::string key, Task task, Edit if_late = {});
+    void run(std::string key, Task task, Edit if_late = {}, os::TaskKind kind = os::TaskKind::working);
 
     /// Within a task, calls `start`, for which the round waits until the request's start_timeout. The reads that
     /// follow it have the whole of their usual time.

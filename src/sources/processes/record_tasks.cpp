@@ -42,14 +42,15 @@ void start_records(Survey& survey, Round& round) {
     survey.start(round, SurveyStep::record, "kfd processes", [&survey](Round& listing) {
         survey.open_proc(listing.root());
         const std::vector<int> pids = list_recorded_pids(survey, listing);
+        for (const int pid : pids) {
+            survey.start(listing, SurveyStep::record, "kfd " + std::to_string(pid),
+                         [&survey, pid](Round& running) { read_record(survey, running, pid); });
+        }
+        // The descriptors come second, so that users' names are looked up meanwhile and not at the very end.
         // In a PID namespace the records name nobody, and only descriptors can show whose they are.
         const bool seeks_holders = !survey.proc.shows_host_pids && survey.wants_identity() && !pids.empty();
         if (survey.wants(Needs::graphics_clients) || seeks_holders) {
             start_descriptors(survey, listing, survey.proc.shows_host_pids ? pids : std::vector<int>());
-        }
-        for (const int pid : pids) {
-            survey.start(listing, SurveyStep::record, "kfd " + std::to_string(pid),
-                         [&survey, pid](Round& running) { read_record(survey, running, pid); });
         }
     });
 }

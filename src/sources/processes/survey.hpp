@@ -38,10 +38,13 @@ public:
     template <class Task>
     void start(Round& round, SurveyStep step, std::string key, Task task) {
         ++unfinished_[static_cast<std::size_t>(step)];
-        round.run(std::move(key), [self = shared_from_this(), step, task = std::move(task)](Round& running) {
+        auto counted_task = [self = shared_from_this(), step, task = std::move(task)](Round& running) {
             task(running);
             --self->unfinished_[static_cast<std::size_t>(step)];
-        });
+        };
+        // A user's name may come from a directory server.
+        const auto kind = step == SurveyStep::label ? os::TaskKind::waiting : os::TaskKind::working;
+        round.run(std::move(key), std::move(counted_task), {}, kind);
     }
     int unfinished(SurveyStep step) const { return unfinished_[static_cast<std::size_t>(step)]; }
     /// True only the first time that it is called with this name, for work that several tasks may find a need for.

@@ -79,11 +79,12 @@ void list_adapters(Round& round) {
     for (std::size_t at = 0; at < adapters.size(); ++at) {
         if (adapters[at].ports_missing == Missing::unread) continue;
         const std::string key = adapters[at].pci ? adapters[at].pci->text() : adapters[at].name;
-        round.run(key, [folder = *all, at, key, adapter = adapters[at]](Round& running) mutable {
+        auto read = [folder = *all, at, key, adapter = adapters[at]](Round& running) mutable {
             const auto turn = running.take_turn(key);
             read_adapter(folder, running.request().needs, adapter);
             running.update([&](Snapshot& snapshot) { snapshot.adapters[at] = std::move(adapter); });
-        });
+        };
+        round.run(key, std::move(read), {}, os::TaskKind::waiting);
     }
 }
 

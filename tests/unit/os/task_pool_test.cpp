@@ -149,6 +149,40 @@ TEST(TaskPool, WhicheverTasksHangEveryOtherRunsInEachBatchAndNoHungOneStartsTwic
     }));
 }
 
+TEST(TaskPool, TasksThatWaitBeginBeforeThoseThatWork) {
+    CountedTasks tasks(1);
+    TaskPool pool;
+    std::promise<TaskKind> first;
+    std::once_flag once;
+    pool.begin();
+    pool.submit("holds the only thread", tasks.task(0, true));
+    for (const TaskKind kind : {TaskKind::working, TaskKind::waiting})
+        pool.submit("", [&, kind] { std::call_once(once, [&] { first.set_value(kind); }); }, kind);
+    // Without a wait no second thread starts, so the order is that of the queue.
+    tasks.release();
+    EXPECT_EQ(first.get_future().get(), TaskKind::waiting);
+    EXPECT_TRUE(pool.wait(never()));
+}
+
+TEST(PoolSize, OneLookPutsEightSlowDevicesSideBySideOnAnyNumberOfCores) {
+    for (std::size_t cores = 1; cores <= 8; ++cores)
+        EXPECT_EQ(threads_beside_waiting({.wanted = cores, .waiting = cores, .queued_waiting = 8 - cores}), 8 - cores);
+}
+
+TEST(PoolSize, DevicesThatAnswerAtOnceGetNoThreadsOfTheirOwn) {
+    EXPECT_EQ(threads_beside_waiting({.wanted = 2, .working = 2, .queued_waiting = 6}), 0U);
+}
+
+TEST(PoolSize, OtherTasksKeepTheirThreadsWhileDevicesWait) {
+    EXPECT_EQ(threads_beside_waiting({.wanted = 8, .waiting = 8, .queued_working = 500}), 8U);
+    EXPECT_EQ(threads_beside_waiting({.wanted = 8, .working = 8, .waiting = 8, .queued_working = 500}), 0U);
+}
+
+TEST(PoolSize, WaitingTasksBringThePoolToAtMost32Threads) {
+    EXPECT_EQ(threads_beside_waiting({.wanted = 2, .idle = 1, .waiting = 2, .queued_waiting = 1000}), 29U);
+    EXPECT_EQ(threads_beside_waiting({.wanted = 2, .waiting = 32, .queued_waiting = 1000}), 0U);
+}
+
 PoolLoad any_load() {
     const auto below = [](std::size_t limit) { return *rc::gen::inRange<std::size_t>(0, limit); };
     return {1 + below(8), below(10), below(100), below(1000), *rc::gen::arbitrary<bool>()};
