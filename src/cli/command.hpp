@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "args/arguments.hpp"
 #include "cli/context.hpp"
@@ -24,8 +25,14 @@ constexpr args::Option gpus_option{
     "gpus", 'g', "SELECTORS", "only these GPUs: 3, 0-3, all, hip:2, cuda:2, node:4, renderD130, 03:00.0, GPU-4344e78b",
     "gpu"};
 
-/// In the order that help lists them. One with no summary is hidden.
-std::span<const Command* const> all_commands();
+struct CommandGroup {
+    std::string_view question; // which they answer
+    std::span<const Command* const> commands;
+};
+
+/// In the order that help lists them. A command with no summary is hidden.
+std::span<const CommandGroup> command_groups();
+std::vector<const Command*> all_commands();
 
 /// The error offers the nearest name.
 Result<const Command*> find_command(std::string_view name);

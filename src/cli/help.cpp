@@ -18,10 +18,14 @@ std::string overview() {
     constexpr std::size_t summary_column = 15;
     std::string text =
         "Usage: gpuward [COMMAND] [options]\n\n"
-        "Who holds each GPU, which one a process gets, and whether the node is healthy.\n\nCommands:\n";
-    for (const Command* command : all_commands()) {
-        const args::Spec& spec = command->spec;
-        if (!spec.summary.empty()) text += fmt::format("  {:13}{}\n", spec.name, wrap(spec.summary, summary_column));
+        "Who holds each GPU, which one a process gets, and whether the node is healthy.\n";
+    for (const CommandGroup& group : command_groups()) {
+        text += fmt::format("\n{}\n", group.question);
+        for (const Command* command : group.commands) {
+            const args::Spec& spec = command->spec;
+            if (!spec.summary.empty())
+                text += fmt::format("  {:13}{}\n", spec.name, wrap(spec.summary, summary_column));
+        }
     }
     return text + "\nOptions of every command:\n" + args::option_lines(global_options()) + "\nExamples:\n" +
            args::example_lines(examples);
