@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/lists.hpp"
 #include "base/text.hpp"
 #include "checks/inspection.hpp"
 #include "checks/policy.hpp"
+#include "checks/report.hpp"
 
 namespace gpuward::checks {
 
@@ -60,6 +62,19 @@ void mark_failures_by_config(std::span<Finding> findings, const Check& check, co
         const bool is_a_speed = find_trial(finding.check, finding.rule) != nullptr;
         finding.is_by_config =
             finding.verdict == Verdict::fail && (is_a_speed || std::ranges::none_of(by_default, fails_likewise));
+    }
+}
+
+/// A GPU that does not answer leaves every other check unknown, which is one cause and not a dozen.
+void mark_unknowns_for_no_answer(std::vector<Finding>& findings) {
+    std::set<int> silent;
+    for (const Finding& finding : findings) {
+        if (says_no_answer(finding)) silent.insert(finding.gpus.begin(), finding.gpus.end());
+    }
+    for (Finding& finding : findings) {
+        finding.is_for_no_answer = finding.verdict == Verdict::unknown && finding.check != responsive_check.name &&
+                                   !finding.gpus.empty() &&
+                                   std::ranges::all_of(finding.gpus, [&](int index) { return silent.contains(index); });
     }
 }
 
@@ -168,6 +183,7 @@ std::vector<Finding> judge(const Snapshot& snapshot, const std::vector<int>& gpu
             {.verdict = is_excused ? Verdict::skip : Verdict::unknown, .message = "there is no GPU to check"});
     }
     apply_policy(findings, settings.policy);
+    mark_unknowns_for_no_answer(findings);
     return findings;
 }
 

@@ -5,6 +5,8 @@
 #include <span>
 #include <tuple>
 
+#include "base/text.hpp"
+
 namespace gpuward::checks {
 namespace {
 
@@ -32,7 +34,8 @@ bool covers_any(const GpuIds& gpus, const Finding& finding) {
 void merge_into(std::vector<Finding>& merged, const Finding& finding) {
     const auto same = std::ranges::find_if(merged, [&](const Finding& other) {
         return other.verdict == finding.verdict && other.message == finding.message && other.action == finding.action &&
-               other.gpus.empty() == finding.gpus.empty() && other.is_by_config == finding.is_by_config;
+               other.gpus.empty() == finding.gpus.empty() && other.is_by_config == finding.is_by_config &&
+               other.is_for_no_answer == finding.is_for_no_answer;
     });
     if (same == merged.end()) return merged.push_back(finding);
     if (finding.gpus.empty()) return;
@@ -46,16 +49,21 @@ void merge_into(std::vector<Finding>& merged, const Finding& finding) {
 Finding summary_of(const std::vector<const Finding*>& passes) {
     const Finding* shown = passes.front();
     bool all_alike = true;
+    bool values_differ = false;
     GpuIds gpus;
     for (const Finding* pass : passes) {
         note_gpus(gpus, *pass);
         if (pass->rule != shown->rule) continue;
         all_alike = all_alike && pass->message == shown->message;
-        if (is_worse(*pass, *shown)) shown = pass;
+        values_differ = values_differ || pass->value != shown->value;
+        // Of two with the same figures, the longer has something to add, such as errors that were acknowledged.
+        const bool says_more =
+            pass->value == shown->value && pass->limit == shown->limit && pass->message.size() > shown->message.size();
+        if (is_worse(*pass, *shown) || says_more) shown = pass;
     }
     Finding summary = *shown;
     if (!all_alike && !shown->gpus.empty()) summary.message = fmt::format("{} on {}", shown->message, where_of(*shown));
-    if (!all_alike && shown->value && !shown->gpus.empty())
+    if (!all_alike && values_differ && shown->value && !shown->gpus.empty())
         summary.message += has_floor(*shown) ? ", the lowest" : ", the highest";
     set_gpus(summary, gpus);
     return summary;
@@ -136,6 +144,28 @@ std::vector<Finding> condensed(const std::vector<Finding>& findings) {
         first = end;
     }
     return result;
+}
+
+bool says_no_answer(const Finding& finding) {
+    return finding.check == "responsive" && finding.rule == "state" && finding.verdict >= Verdict::unknown;
+}
+
+std::vector<Finding> one_for_each_cause(const std::vector<Finding>& findings) {
+    std::vector<Finding> shown = condensed(findings);
+    std::erase_if(shown, [](const Finding& finding) { return finding.is_for_no_answer; });
+    for (Finding& cause : shown) {
+        if (!says_no_answer(cause)) continue;
+        GpuIds silent;
+        note_gpus(silent, cause);
+        std::vector<std::string> checks;
+        for (const Finding& finding : findings) {
+            if (finding.is_for_no_answer && covers_any(silent, finding) &&
+                std::ranges::count(checks, finding.check) == 0)
+                checks.push_back(finding.check);
+        }
+        if (!checks.empty()) cause.message += fmt::format(", which leaves {} unknown", join(checks, ", "));
+    }
+    return shown;
 }
 
 std::string where_of(const Finding& finding) {

@@ -25,6 +25,11 @@ constexpr Needs inventory_needs = Needs::name | Needs::board | Needs::firmware |
 /// reason to skip. Problems that read the same on several GPUs become one.
 std::vector<Finding> condensed(const std::vector<Finding>& findings);
 
+/// Whether it is the finding that a GPU hangs, is gone or is being reset.
+bool says_no_answer(const Finding& finding);
+/// Condensed for people: the checks that could not judge such a GPU are only named, in that finding's message.
+std::vector<Finding> one_for_each_cause(const std::vector<Finding>& findings);
+
 struct CheckVerdict {
     std::string check;
     Verdict verdict;

@@ -32,11 +32,12 @@ struct Finding {
     std::optional<double> limit{};
     std::string message{};
     std::string action{};
-    std::string rule{};        // which of the check's questions this answers: "uncorrectable"
-    Hosts hosts{};             // in a report on many nodes; empty for our own node, or to blame none of many
-    bool remark = false;       // a pass that is worth showing, such as an application's fault
-    std::string port{};        // "mlx5_0:1", or the adapter's name alone, for a finding about one
-    bool is_by_config = false; // a failure that the default settings would not have given
+    std::string rule{};            // which of the check's questions this answers: "uncorrectable"
+    Hosts hosts{};                 // in a report on many nodes; empty for our own node, or to blame none of many
+    bool remark = false;           // a pass that is worth showing, such as an application's fault
+    std::string port{};            // "mlx5_0:1", or the adapter's name alone, for a finding about one
+    bool is_by_config = false;     // a failure that the default settings would not have given
+    bool is_for_no_answer = false; // it is unknown on a GPU that `responsive` finds not to answer
 
     /// The same rule on the same GPUs, whatever each has found.
     bool has_same_subject(const Finding& other) const {

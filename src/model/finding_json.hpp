@@ -20,6 +20,7 @@ void visit_members(const Finding& finding, Visit visit) {
     visit("action", finding.action);
     visit("rule", finding.rule);
     if (!finding.port.empty()) visit("port", finding.port);
+    if (finding.is_for_no_answer) visit("explained_by", std::string("responsive"));
 }
 
 /// In a report on many nodes, the object also has `hosts` and `host_list`.

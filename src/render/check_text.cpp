@@ -105,7 +105,7 @@ std::string report_text(const checks::Report& report, const Display& display) {
     const Snapshot& snapshot = report.snapshot;
     std::string text;
     std::set<std::pair<std::vector<int>, std::string>> advice_given;
-    for (Finding& finding : checks::condensed(report.findings)) {
+    for (Finding& finding : checks::one_for_each_cause(report.findings)) {
         if (!advice_given.emplace(finding.gpus, finding.action).second) finding.action.clear();
         text += finding_lines(finding, snapshot, display);
     }
@@ -116,7 +116,7 @@ std::string report_text(const checks::Report& report, const Display& display) {
 }
 
 std::string report_nagios(const checks::Report& report) {
-    std::vector<Finding> problems = checks::condensed(report.findings);
+    std::vector<Finding> problems = checks::one_for_each_cause(report.findings);
     std::erase_if(problems, [](const Finding& finding) { return finding.verdict <= Verdict::pass; });
     sort_worst_first(problems);
     std::string summary = fmt::format("{}, {}", counted(report.judged_gpus, "GPU"), tally_of(report.findings));

@@ -100,7 +100,7 @@ std::vector<Line> total_lines(const HistoryReport& report, const Display& displa
 }
 
 std::vector<Line> board_lines(const HistoryReport& report, const Display& display) {
-    Table table({{"GPU", true}, {"BOARD"}, {"SLOT"}, {"INCIDENTS", true}, {"NOT CLEARED", true}, {""}});
+    Table table({{"GPU", true}, {"BOARD"}, {"SLOT"}, {"INCIDENTS", true}, {"STILL COUNTED", true}, {""}});
     for (const BoardRecord& board : report.boards) {
         const std::size_t incidents = board.incidents_in_period;
         const std::string state = state_of(board);
