@@ -40,20 +40,25 @@ std::string idleness_text(const Gpu& gpu, const NodeWatch& node) {
     return is_empty || (busy && *busy == 0) ? "; unused at present" : "";
 }
 
-std::string leases_text(const Offer& offer, const Outlook& outlook, LeaseClient& leases) {
-    const Lease lease = leases.describe(outlook.board.holders[offer.leases.front().holder]);
+/// By their holder's place on the board. Each is described once, so that all its GPUs give one age and share a line.
+using DescribedLeases = std::map<std::size_t, Lease>;
+
+std::string leases_text(const Offer& offer, const Outlook& outlook, LeaseClient& leases, DescribedLeases& described) {
+    const auto [place, is_new] = described.try_emplace(offer.leases.front().holder);
+    if (is_new) place->second = leases.describe(outlook.board.holders[place->first]);
+    const Lease& lease = place->second;
     return "leased by " + who_text(lease) + (lease.age_s ? " for " + format_duration(Seconds(*lease.age_s)) : "") +
            and_more_text(offer.leases.size());
 }
 
 std::string reason_against(const Want& want, const Gpu& gpu, const NodeWatch& node, const Outlook& outlook,
-                           LeaseClient& leases) {
+                           LeaseClient& leases, DescribedLeases& described) {
     const Offer& offer = outlook.offers[gpu.index];
     std::string state;
     switch (bar_to(want, offer)) {
     case Bar::none: return {};
     case Bar::being_leased: return "being leased by another run";
-    case Bar::leased: return leases_text(offer, outlook, leases) + idleness_text(gpu, node);
+    case Bar::leased: return leases_text(offer, outlook, leases, described) + idleness_text(gpu, node);
     case Bar::kept:
         return fmt::format("promised to {}, which is ahead in the queue",
                            who_text(leases.describe(outlook.board.waiters[offer.kept_for.value_or(1) - 1])));
@@ -62,7 +67,7 @@ std::string reason_against(const Want& want, const Gpu& gpu, const NodeWatch& no
     case Bar::memory:
         state = offer.room ? fmt::format("only {} free", format_bytes(*offer.room)) : offer.room.error().message;
         if (offer.room && *offer.room != node.offers()[gpu.index].room.value_or(0)) state += " and not promised";
-        if (!offer.leases.empty()) return state + "; " + leases_text(offer, outlook, leases);
+        if (!offer.leases.empty()) return state + "; " + leases_text(offer, outlook, leases, described);
     }
     const auto users = processes_on(gpu.index, node);
     if (users.empty()) return state;
@@ -92,8 +97,9 @@ std::string wanted_text(const Want& want, const Offers& offers) {
 std::vector<Obstacle> find_obstacles(const Demand& demand, const NodeWatch& node, const Outlook& outlook,
                                      LeaseClient& leases) {
     std::map<int, std::string> reasons = demand.ruled_out;
+    DescribedLeases described;
     for (const int gpu : demand.candidates)
-        reasons[gpu] = reason_against(demand, node.snapshot().gpus[gpu], node, outlook, leases);
+        reasons[gpu] = reason_against(demand, node.snapshot().gpus[gpu], node, outlook, leases, described);
     std::vector<Obstacle> obstacles;
     for (auto& [gpu, reason] : reasons) add_to_its_like(obstacles, gpu, std::move(reason));
     return obstacles;
@@ -102,7 +108,7 @@ std::vector<Obstacle> find_obstacles(const Demand& demand, const NodeWatch& node
 std::string obstacles_text(const std::vector<Obstacle>& obstacles) {
     std::string text;
     for (const auto& [gpus, reason] : obstacles)
-        text += fmt::format("\n{}: {}", visibility::gpus_text(gpus), reason.empty() ? "available" : reason);
+        text += fmt::format("\n{}: {}", visibility::gpus_text(gpus), reason.empty() ? "free" : reason);
     return text;
 }
 
