@@ -104,7 +104,8 @@ class Node:
     def processes(self, gpu: GpuNames | None = None, *, extra: Iterable[str] = ()) -> list[Process]:
         found = self.snapshot((), gpu, extra=["rank", *_arguments.names(extra, "a process's field")])
         # Other users' graphics clients are hidden from everyone but root, which is worth no warning.
-        if not (found.processes or found.processes_complete or self.snapshot((), graphics=False).processes_complete):
+        if not (found.processes or found.processes_complete
+                or self.snapshot((), gpu, graphics=False).processes_complete):
             warnings.warn("no process was found, but the driver's list of processes could not all be read, so the GPU "
                           "may be in use; `gpuward ps` says why", RuntimeWarning, stacklevel=2)
         return found.processes

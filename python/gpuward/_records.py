@@ -79,6 +79,7 @@ class Process(Readings):
     name: str | None
     user: str | None
     command: str | None
+    script: str | None
     rank: int | None
     slurm_job: str | None
     container_id: str | None

@@ -73,8 +73,16 @@ def assert_gpus_used(n: int, since: Snapshot | None = None) -> None:
         raise AssertionError(f"expected {n} of the GPUs to be used, but {whose} are on {found}")
 
 
+def _has_whole_list(now: Snapshot) -> bool:
+    """Processes on a GPU that this job is denied are out of sight, but none of them can be ours."""
+    usable = [gpu.id for gpu in now.gpus if gpu.state != "denied"]
+    if now.processes_complete or len(usable) in (0, len(now.gpus)):
+        return now.processes_complete
+    return default_node().snapshot((), usable, graphics=False).processes_complete
+
+
 def _need_whole_list(now: Snapshot) -> None:
-    if not now.processes_complete:
+    if not _has_whole_list(now):
         raise unittest.SkipTest("; ".join(now.errors) or "some GPU processes could be hidden from this user")
 
 
@@ -110,7 +118,7 @@ def _sound_baseline() -> Snapshot | None:
     """None where ours may already be on a GPU, since they would then never be counted."""
     with contextlib.suppress(Error):
         start = baseline()
-        if not start.host_pids_visible and start.processes_complete and not _any_local_gpu_user():
+        if not start.host_pids_visible and _has_whole_list(start) and not _any_local_gpu_user():
             return start
     return None
 

@@ -112,7 +112,8 @@ Result<int> answer(Context& context, const args::Arguments& arguments) {
         return print(long_report->needs(), [&](SmiRows rows) { return long_report->text(rows); });
     }
     // People and scripts run it bare to learn whether there is a GPU.
-    return print(render::status_view_needs | Needs::firmware,
+    // Like the vendor's table, it names programs and offers no GPU as free.
+    return print(without(render::status_view_needs, Needs::availability | Needs::process_scripts) | Needs::firmware,
                  [&](SmiRows rows) { return bare_table(rows, output_display(context)); });
 }
 

@@ -125,9 +125,10 @@ std::vector<const ProcessField*> with_chosen(std::vector<const ProcessField*> us
     return usual;
 }
 
-std::string as_json(const Listing& listing, const Snapshot& snapshot, std::span<const ProcessRow> rows) {
+std::string as_json(const Listing& listing, const Snapshot& snapshot, std::span<const int> gpus,
+                    std::span<const ProcessRow> rows) {
     JsonWriter json = render::begin_document(snapshot);
-    json.member("processes_complete", snapshot.processes_complete).key("processes");
+    json.member("processes_complete", lists_every_process_on(gpus, snapshot)).key("processes");
     auto usual = render::process_fields_read(usual_process_needs | Needs::process_ranks);
     render::write_processes(json, rows, with_chosen(std::move(usual), listing));
     return json.end_object().finish();
@@ -158,8 +159,8 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     return collect_and_show(
         context, arguments, needs_of(*listing, context.json), [&](const Snapshot& snapshot, auto gpus) {
             const std::vector<ProcessRow> rows = rows_of(*listing, snapshot, gpus);
-            if (context.json) return as_json(*listing, snapshot, rows);
-            if (const auto limit = render::visibility_remark(snapshot)) os::tell(limit->text);
+            if (context.json) return as_json(*listing, snapshot, gpus, rows);
+            if (const auto limit = render::visibility_remark(snapshot, gpus)) os::tell(limit->text);
             return listing->csv ? as_csv(*listing, rows) : as_table(*listing, snapshot, rows, output_display(context));
         });
 }

@@ -42,8 +42,9 @@ enum class Needs : std::uint64_t {
     process_commands = 1ULL << 35,  // command lines, which are never exported unless asked for
     graphics_clients = 1ULL << 36,  // costly: walks every process's descriptors
     process_occupancy = 1ULL << 37, // costly: reads registers, or asks NVML for each process's load
-    process_heirs = 1ULL << 38, // costly: children that keep a dead parent's memory, on GPUs that are asked for by id
-    process_ranks = 1ULL << 39, // from environments, of which nothing else is kept
+    process_heirs = 1ULL << 38,   // costly: children that keep a dead parent's memory, on GPUs that are asked for by id
+    process_ranks = 1ULL << 39,   // from environments, of which nothing else is kept
+    process_scripts = 1ULL << 40, // from Python's command lines, for views; as private as those are
 
     boot = 1ULL << 48,
     kernel_events = 1ULL << 49,
@@ -55,7 +56,7 @@ enum class Needs : std::uint64_t {
     host_memory = 1ULL << 53,
     allocation_records = 1ULL << 54,
     allocations = leases | allocation_records, // a lease is one kind of allocation
-    availability = 1ULL << 55,                 // reads nothing: the caller fills in fields that follow from the checks
+    availability = 1ULL << 55,                 // reads only the model; the caller fills in what the checks say
     pci_routes = 1ULL << 56,                   // the GPUs' places in the PCI tree, and their NUMA nodes
     adapters = 1ULL << 57, // RDMA adapters and their ports' states; where there are any, the GPUs' pci_routes too
     adapter_errors = 1ULL << 58,
@@ -88,8 +89,8 @@ constexpr Needs all_adapter_needs = Needs::adapters | Needs::adapter_errors | Ne
                                     Needs::adapter_addresses | Needs::virtual_adapters;
 constexpr Needs compute_process_needs = Needs::process_memory | Needs::process_queues | Needs::process_identity;
 constexpr Needs usual_process_needs = compute_process_needs | Needs::graphics_clients;
-constexpr Needs availability_needs = Needs::availability | Needs::leases | Needs::name | Needs::board | Needs::busy |
-                                     Needs::memory | usual_process_needs;
+constexpr Needs availability_needs =
+    Needs::availability | Needs::leases | Needs::name | Needs::busy | Needs::memory | usual_process_needs;
 /// These are read from a process's own memory, which hangs while it is stuck in a driver.
 constexpr Needs process_detail_needs = Needs::process_commands | Needs::process_ranks;
 constexpr Needs all_process_needs = usual_process_needs | process_detail_needs | Needs::process_occupancy;

@@ -61,6 +61,7 @@ struct Process : ProcessNumbers {
     Reading<std::string> name;
     Reading<std::string> user;
     Reading<std::string> command; // arguments joined by spaces
+    Reading<std::string> script;  // what Python runs in it; empty for another program
     Ownership owner;              // fit to bill and kill by, but for what it marks as a claim
     std::optional<InnerWork> inner_work;
     std::vector<GpuUse> gpus; // by index; empty where it only opened the driver

@@ -115,6 +115,8 @@ constexpr auto table = std::to_array<ProcessField>({
     {"name", "NAME", "", whole, who, "The kernel's short name for it (comm)", of_process<&Process::name>},
     {"command", "COMMAND", "", whole, Needs::process_commands, "Its command line; read only when asked for",
      of_process<&Process::command>},
+    {"script", "SCRIPT", "", whole, who | Needs::process_scripts,
+     "The script or module that it runs, if it is Python; read only when asked for", of_process<&Process::script>},
     {"rank", "RANK", "", whole, Needs::process_ranks, "Its rank in its job, as its launcher's variables give it", rank},
     {"uid", "UID", "", whole, who, "Its user's number", of_process<&Process::uid>},
     {"user", "USER", "", whole, who, "Its user's name", of_process<&Process::user>},

@@ -29,6 +29,17 @@ std::vector<std::string> ids_of(const Snapshot& snapshot, const std::vector<int>
     return mapped(indexes, [&](int index) { return snapshot.gpus[index].id(); });
 }
 
+bool lists_every_process_on(const Gpu& gpu, const Snapshot& snapshot) {
+    const bool is_out_of_sight =
+        gpu.kfd_gpu_id.missing_as(Missing::denied) || (!gpu.kfd_gpu_id && gpu.state == GpuState::denied);
+    return snapshot.processes_complete && !is_out_of_sight;
+}
+
+bool lists_every_process_on(std::span<const int> gpus, const Snapshot& snapshot) {
+    const auto is_in_sight = [&](int index) { return lists_every_process_on(snapshot.gpus[index], snapshot); };
+    return snapshot.processes_complete && std::ranges::all_of(gpus, is_in_sight);
+}
+
 const SelftestRecord* selftest_record_of(const Snapshot& snapshot, const Gpu& gpu, std::string_view check) {
     const Board* board = board_of(snapshot.past.boards, gpu, snapshot.gpus);
     if (board == nullptr) return nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -113,6 +114,10 @@ std::vector<int> all_indexes(const Snapshot& snapshot);
 /// Ascending, and without the ids that no GPU has.
 std::vector<int> indexes_of(const Snapshot& snapshot, const std::vector<std::string>& ids);
 std::vector<std::string> ids_of(const Snapshot& snapshot, const std::vector<int>& indexes);
+
+/// Whether no process on this GPU could be hidden. The driver does not say which are on one that the caller is denied.
+bool lists_every_process_on(const Gpu& gpu, const Snapshot& snapshot);
+bool lists_every_process_on(std::span<const int> gpus, const Snapshot& snapshot);
 
 /// The last verdict of the GPU's board in one check of the self-test, or null.
 const SelftestRecord* selftest_record_of(const Snapshot& snapshot, const Gpu& gpu, std::string_view check);

@@ -66,7 +66,7 @@ static void carry_members(Wire& wire, InnerWork& work) {
 
 static void carry_members(Wire& wire, Process& process) {
     wire.carry_base<ProcessNumbers>(process);
-    wire(process.name, process.user, process.command, process.owner, process.inner_work, process.gpus);
+    wire(process.name, process.user, process.command, process.script, process.owner, process.inner_work, process.gpus);
 }
 
 static void carry_members(Wire& wire, Lease& lease) {

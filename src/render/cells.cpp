@@ -164,6 +164,7 @@ Line user_cell(const Process& process) {
 }
 
 Line process_name_cell(const Process& process) {
+    if (process.script && !process.script->empty()) return Line(*process.script);
     return process.name ? Line(*process.name) : Line("?", Tone::dim);
 }
 

@@ -47,6 +47,7 @@ Line state_cell(GpuState state);
 std::string pid_text(const Process& process);
 Line pid_cell(const Process& process);
 Line user_cell(const Process& process);
+/// Its script where that was read, since every job of a sweep is "python3".
 Line process_name_cell(const Process& process);
 /// "job 41000.0", "pod default/trainer" or "container 4f1c0a9be2d7".
 Line owner_cell(const Ownership& owner);

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "checks/occupants.hpp"
 #include "render/cells.hpp"
+#include "render/occupancy.hpp"
 #include "render/table.hpp"
 
 namespace gpuward::render {
@@ -73,12 +74,19 @@ std::vector<HolderLine> vacant_partitions(std::span<const Gpu* const> vacant, co
         const Gpu& gpu = *vacant[first];
         std::vector<int> indexes;
         while (end < vacant.size() && vacant[end]->index == gpu.index + static_cast<int>(end - first) &&
-               vacant[end]->state == gpu.state && vacant[end]->memory_total_bytes == gpu.memory_total_bytes) {
+               vacant[end]->state == gpu.state && vacant[end]->memory_total_bytes == gpu.memory_total_bytes &&
+               occupancy_of(*vacant[end]) == occupancy_of(gpu)) {
             indexes.push_back(vacant[end++]->index);
         }
         Line text(counted(indexes.size(), "partition"), Tone::dim);
         if (gpu.memory_total_bytes) text.add(" of " + format_bytes(*gpu.memory_total_bytes), Tone::dim);
-        text.add(snapshot.processes_complete ? " with no process" : " with no visible process", Tone::dim);
+        const Line objection = why_not_free(gpu, snapshot);
+        const bool is_surely_empty = checks::lists_all_that_matter(snapshot, gpu, {});
+        if (objection.width() > 0) {
+            text.add(", ", Tone::dim).add(objection);
+        } else {
+            text.add(is_surely_empty ? " with no process" : " with no visible process", Tone::dim);
+        }
         holders.push_back(holder_text(gpu.state == GpuState::active ? text : state_cell(gpu.state)));
         holders.back().index = format_number_list(indexes);
     }
@@ -94,6 +102,8 @@ std::vector<HolderLine> holders_of_device(const Device& device, const std::vecto
         std::vector<HolderLine> own = holders_of_gpu(*gpu, rows_on[gpu->index], snapshot, display);
         if (own.empty()) {
             if (gpu->partition && device.lead().state == GpuState::active) vacant.push_back(gpu);
+            if (Line objection = why_not_free(*gpu, snapshot); !gpu->partition && objection.width() > 0)
+                holders.push_back(holder_text(std::move(objection)));
             continue;
         }
         if (gpu->partition) own.front().index = std::to_string(gpu->index);

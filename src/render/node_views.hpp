@@ -9,8 +9,8 @@
 namespace gpuward::render {
 
 /// All that status_view shows, and no more.
-constexpr Needs status_view_needs = Needs::name | Needs::memory | Needs::more_memory | Needs::busy |
-                                    Needs::temperature | Needs::power | usual_process_needs | Needs::leases;
+constexpr Needs status_view_needs =
+    availability_needs | Needs::more_memory | Needs::temperature | Needs::power | Needs::process_scripts;
 
 /// Each device, with who holds it underneath.
 std::string status_view(const Snapshot& snapshot, std::span<const int> gpus, const Display& display);

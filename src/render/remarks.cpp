@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/text.hpp"
+#include "checks/occupants.hpp"
 #include "model/attribution.hpp"
 #include "render/cells.hpp"
 
@@ -58,7 +59,7 @@ std::vector<Remark> remarks_on(const Snapshot& snapshot, std::span<const int> gp
     remarks.reserve(strays.size());
     for (const auto& [gpu, rows] : strays) remarks.push_back(stray_remark(gpu, rows));
     if (!dead.empty()) remarks.push_back(dead_remark(dead));
-    if (auto limit = visibility_remark(snapshot)) remarks.push_back(std::move(*limit));
+    if (auto limit = visibility_remark(snapshot, gpus)) remarks.push_back(std::move(*limit));
     return remarks;
 }
 
@@ -71,14 +72,19 @@ std::optional<Remark> queue_remark(const Snapshot& snapshot) {
                     waiters == 1 ? "has waited" : "are waiting, the first", format_duration(Seconds(longest_wait_s)))};
 }
 
-std::optional<Remark> visibility_remark(const Snapshot& snapshot) {
+std::optional<Remark> visibility_remark(const Snapshot& snapshot, std::span<const int> gpus) {
     if (std::ranges::any_of(snapshot.processes,
                             [&](const Process& process) { return is_foreign(process, snapshot); })) {
         return Remark{"note", Tone::dim,
                       "A host PID belongs to another PID namespace, and does not name that process here. "
                       "Run gpuward on the host to see whose it is."};
     }
-    if (snapshot.processes_complete) return std::nullopt;
+    const auto is_accounted_for = [&](int index) {
+        const Gpu& gpu = snapshot.gpus[index];
+        if (snapshot.processes_complete) return lists_every_process_on(gpu, snapshot);
+        return checks::lists_all_that_matter(snapshot, gpu, {});
+    };
+    if (gpus.empty() ? snapshot.processes_complete : std::ranges::all_of(gpus, is_accounted_for)) return std::nullopt;
     const GpuSource source = snapshot.gpus.empty() ? GpuSource::sysfs : snapshot.gpus.front().source;
     if (source != GpuSource::sysfs && source != GpuSource::nvml) {
         return Remark{"note", Tone::dim, fmt::format("{} may not list every process.", name_of(source))};

@@ -20,8 +20,8 @@ struct Remark {
 std::vector<Remark> remarks_on(const Snapshot& snapshot, std::span<const int> gpus);
 /// That runs are waiting, if any are.
 std::optional<Remark> queue_remark(const Snapshot& snapshot);
-/// What the caller cannot see, if anything.
-std::optional<Remark> visibility_remark(const Snapshot& snapshot);
+/// What the caller cannot see, unless the processes in sight account for these GPUs' memory.
+std::optional<Remark> visibility_remark(const Snapshot& snapshot, std::span<const int> gpus);
 std::vector<Line> remark_lines(std::span<const Remark> remarks, const Display& display);
 
 } // namespace gpuward::render

@@ -132,7 +132,8 @@ std::string status_json(const Snapshot& snapshot, std::span<const int> gpus) {
 
     JsonWriter json = begin_document(snapshot);
     json.member("gpus_complete", snapshot.gpus_complete);
-    json.member("processes_complete", snapshot.processes_complete && wants_any(snapshot.needs, all_process_needs));
+    json.member("processes_complete",
+                lists_every_process_on(gpus, snapshot) && wants_any(snapshot.needs, all_process_needs));
     json.key("gpus").begin_array();
     // Every field has its key, also the two that take too long to be read unasked.
     const Needs shown =

@@ -4,6 +4,7 @@
 #include "render/devices.hpp"
 #include "render/holders.hpp"
 #include "render/node_views.hpp"
+#include "render/occupancy.hpp"
 #include "render/remarks.hpp"
 #include "render/table.hpp"
 
@@ -77,7 +78,10 @@ std::string status_view(const Snapshot& snapshot, std::span<const int> gpus, con
     const std::vector<std::vector<Line>> holders = holder_lines(snapshot, devices, index_width, display);
 
     auto row = rows.begin();
-    std::vector<Line> lines{headline(snapshot, devices, display), {}, *row++};
+    std::vector<Line> lines{headline(snapshot, devices, display)};
+    if (wants_any(snapshot.needs, Needs::availability))
+        lines.push_back(occupancy_line(snapshot, gpus).cut_to(display.width, display));
+    lines.insert(lines.end(), {{}, *row++});
     for (std::size_t i = 0; i < devices.size(); ++i) {
         lines.push_back(*row++);
         if (devices[i].shows_gtt()) lines.push_back(*row++);

@@ -74,8 +74,16 @@ void Round::run(std::string key, Task task, Edit if_late, os::TaskKind kind) {
     auto whole = [self = shared_from_this(), task = std::move(task), slot] {
         task(*self);
         if (slot) self->update([&](Snapshot&) { self->if_late_[*slot] = nullptr; });
+        ++self->tasks_ended_;
     };
     pool_.submit(std::move(key), std::move(whole), kind);
+}
+
+void Round::run_if_quick(std::string key, Task task) {
+    const auto lock = os::lock_eagerly(mutex_);
+    if (over_) return;
+    quick_deadline_ = deadline_after(request_.timeout / 10);
+    pool_.submit(std::move(key), [self = shared_from_this(), task = std::move(task)] { task(*self); });
 }
 
 void Round::while_starting(const std::function<void()>& start) {
@@ -205,10 +213,16 @@ void Round::choose_gpus(bool tasks_ended) {
     for (const WithNeeds& start : waiting) once_chosen(start);
 }
 
+bool Round::waits_only_for_extras() {
+    const std::lock_guard lock(mutex_);
+    return tasks_ended_ == tasks_started_ && Clock::now() >= quick_deadline_;
+}
+
 /// Returns whether every task has ended and no later phase has any more to start.
 bool Round::run_phases(Deadline until) {
     while (true) {
-        const bool tasks_ended = pool_.wait(std::min(until, deadline_after(follow_up_interval)));
+        const bool tasks_ended =
+            pool_.wait(std::min(until, deadline_after(follow_up_interval))) || waits_only_for_extras();
         std::size_t started_before = 0;
         std::vector<Task> phases;
         update([&](Snapshot&) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -38,6 +39,8 @@ public:
     /// `key` names what the task could hang on. While an earlier task with that key is stuck, this one is not
     /// started. `if_late` edits the snapshot when it was not started or did not end by the deadline. It may add GPUs.
     void run(std::string key, Task task, Edit if_late = {}, os::TaskKind kind = os::TaskKind::working);
+    /// For what the snapshot can do without. Once the other tasks have ended, it gets a tenth of the timeout at most.
+    void run_if_quick(std::string key, Task task);
 
     /// Within a task, calls `start`, for which the round waits until the request's start_timeout. The reads that
     /// follow it have the whole of their usual time.
@@ -80,6 +83,7 @@ public:
 private:
     void start_read(std::size_t slot, std::string key, DeviceRead read, GpuNeeds needs, Task then = {});
     void choose_gpus(bool tasks_ended);
+    bool waits_only_for_extras();
     bool run_phases(Deadline until);
     void wait_for_tasks();
 
@@ -93,7 +97,9 @@ private:
 
     std::mutex mutex_;
     bool over_ = false;
-    std::size_t tasks_started_ = 0;
+    std::size_t tasks_started_ = 0; // neither count has the tasks of run_if_quick
+    std::atomic<std::size_t> tasks_ended_ = 0;
+    Deadline quick_deadline_;
     int starting_ = 0;
     Deadline deadline_after_starts_;
     Snapshot snapshot_;

@@ -2,10 +2,12 @@
 import csv
 import io
 import json
+import os
 import re
 import subprocess
 
 import pytest
+from hanging_file import hanging_file
 from process_rig import GIB, MIB, Node
 from support import wait_for
 from terminal_rig import terminal
@@ -78,7 +80,68 @@ def test_status_names_each_holders_job_pod_or_container(gpuward):
     for process in gpuward.json("demo", "status")["processes"]:
         line = line_with(text, f" {process['pid']} ")
         owner = process["slurm_job"] or (process["pod_uid"] or "")[:8] or (process["container_id"] or "")[:12]
-        assert process["user"] in line and process["name"] in line and owner in line
+        assert process["user"] in line and owner in line
+        assert process["name"] in line or process["name"] == "python3"
+
+
+def test_status_names_pythons_script_and_none_of_its_arguments(node):
+    for pid, name, command in [(100, "python3", "python3\0-u\0/home/al/sweep_3.py\0--token=SECRET\0"),
+                               (101, "python3", "python3\0-c\0SECRET\0"), (102, "gmx", "gmx\0SECRET\0")]:
+        node.record(pid, {0: GIB})
+        node.task(pid, name, command=command)
+    text = node.gpuward("--root", node.root).stdout
+    assert [line_with(text, f" {pid} ").split()[2] for pid in (100, 101, 102)] == ["sweep_3.py", "python3", "gmx"]
+    assert node.gpuward("--root", node.root, "ps", "-o", "script", "--format", "csv").stdout.split()[1] == "sweep_3.py"
+    exported = node.gpuward("--root", node.root, "status", "--json").stdout
+    assert "SECRET" not in text + exported and "sweep_3" not in exported
+
+
+def test_status_does_not_wait_for_the_script_of_a_process_that_is_stuck(node):
+    for pid in 100, 200:
+        node.record(pid, {0: GIB})
+        node.task(pid)
+    with hanging_file(node.root / "proc/100/cmdline") as hang:
+        done = node.gpuward("--root", node.root, "--read-timeout", 10, prefix=hang.prefix)
+    assert "python3" in line_with(done.stdout, " 100 ") and "train.py" in line_with(done.stdout, " 200 ")
+    assert "gave up" not in done.stderr
+
+
+def test_a_denied_gpu_does_not_look_empty(gpuward, tmp_path):
+    denied = "demo", "--fault", "denied"
+    assert "57.6 GiB in use: by no process that you can see" in gpuward(*denied).stdout
+    for command in "status", "ps":
+        assert gpuward.json(*denied, command)["processes_complete"] is False
+        assert gpuward.json(*denied, command, "--gpus", "0-4")["processes_complete"] is True
+    gpuward(*denied, "monitor", "--once", "--textfile", tmp_path / "gpu.prom")
+    metrics = (tmp_path / "gpu.prom").read_text()
+    assert "gpuward_processes_complete 0" in metrics and metrics.count("gpuward_gpu_processes{") == 7
+
+
+def test_hidden_processes_are_mentioned_only_where_they_could_hold_memory(gpuward, simulated):
+    def status_without_root(*options):
+        node = Node(gpuward, simulated("--node", "idle", *options))
+        node.task(100, uid=0)
+        (node.root / "proc/100/fd").chmod(0)
+        return gpuward("--root", node.root, prefix=["setpriv", "--bounding-set=-all"] * (os.geteuid() == 0)).stdout
+    assert "hidden" not in status_without_root()
+    assert "Some processes may be hidden" in status_without_root("--fault", "memory")
+
+
+def test_a_gpu_that_is_being_reset_is_one_finding_for_people(gpuward):
+    resetting = "demo", "--fault", "resetting", "check"
+    (line,) = re.findall(r"^UNKNOWN .*", gpuward(*resetting, code=3).stdout, re.M)
+    assert "is being reset, which leaves temperature, clocks, throttle, ecc, pcie, links unknown" in line
+    unknown = [each for each in gpuward.json(*resetting, code=3)["results"] if each["verdict"] == "unknown"]
+    assert [each["check"] for each in unknown if each.get("explained_by") != "responsive"] == ["responsive"]
+    assert "cannot read its ECC counters" in gpuward(*resetting, "ecc", code=3).stdout
+
+
+def test_help_groups_the_commands_by_question_and_leads_with_a_commands_own_options(gpuward):
+    groups = re.findall(r"^(\S.*\?)\n((?:  .*\n)+)", gpuward("--help").stdout, re.M)
+    commands = {question: re.findall(r"^  (\w+)  ", lines, re.M) for question, lines in groups}
+    assert commands["Who is on each GPU?"][:3] == ["status", "top", "ps"] and max(map(len, commands.values())) <= 7
+    text = gpuward("check", "--help").stdout
+    assert text.index("--idle") < text.index("Examples:") < text.index("--read-timeout")
 
 
 def test_stray_contexts_are_named_with_their_main_gpu_and_the_memory_wasted(node):

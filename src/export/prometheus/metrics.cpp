@@ -106,7 +106,7 @@ void write_workloads(Exposition& out, const timeline::Sample& sample, const std:
     out.gauge("gpuward_gpu_processes", "Processes seen with memory or a queue on the GPU.");
     for (const LabelledGpu& gpu : gpus) {
         const int count = counts[gpu.gpu->index];
-        if (count > 0 || snapshot.processes_complete) out.add(gpu.labels, count);
+        if (count > 0 || lists_every_process_on(*gpu.gpu, snapshot)) out.add(gpu.labels, count);
     }
     write_holdings(out, sample, HolderKind::job, "job");
     write_holdings(out, sample, HolderKind::pod, "pod");
@@ -149,7 +149,7 @@ void write_sample_facts(Exposition& out, const timeline::Sample& sample, Medium 
     out.gauge("gpuward_gpus_complete", "0 where a source failed, so that a GPU could be missing.")
         .add(snapshot.gpus_complete);
     out.gauge("gpuward_processes_complete", "0 where processes could be hidden from the monitor.")
-        .add(snapshot.processes_complete);
+        .add(lists_every_process_on(sample.gpus, snapshot));
     out.gauge("gpuward_sample_errors", "Errors in the last sample; /api/status has their text.")
         .add(size(snapshot.errors));
     out.gauge("gpuward_sample_timestamp_seconds", "When the last sample was taken.").add(unix_seconds(snapshot.time));

@@ -35,7 +35,6 @@ void read_board_facts(DeviceSample& sample, Gpu& gpu) {
     const os::Folder& folder = files.folder();
     gpu.serial = read_board_text(folder, "serial_number");
     gpu.part_number = read_board_text(folder, "product_number");
-    gpu.pci_device_id = sample.device.device_id;
     gpu.pci_subsystem_id = read_pci_id(folder, "subsystem_device");
     gpu.virtual_function = sample.is_virtual_function();
     gpu.compute_partition = parsed(files.ask("current_compute_partition"), parse_label);
@@ -94,6 +93,7 @@ Reading<std::string> read_name(const DeviceSample& sample, ProductNames& names) 
 void read_board(DeviceSample& sample, Gpu& whole) {
     const os::Folder& folder = sample.files.folder();
     if (sample.wants(Needs::board) || !sample.device.properties()) whole.device_uuid = read_unique_id(folder);
+    if (sample.wants(Needs::board | Needs::availability)) whole.pci_device_id = sample.device.device_id;
     if (sample.wants(Needs::board)) read_board_facts(sample, whole);
     if (!sample.wants(Needs::firmware)) return;
     whole.vbios_version = parsed(folder.read_text("vbios_version"), parse_label);

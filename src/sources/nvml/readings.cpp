@@ -26,7 +26,6 @@ void read_board(NvmlDevice& device, Gpu& gpu) {
     gpu.part_number = device.text(Topic::part_number);
     gpu.compute_mode = device.count({Topic::compute_mode}).map(compute_mode_name);
     gpu.persistence_mode = device.flag({Topic::persistence_mode});
-    gpu.display_active = device.flag({Topic::display_active});
     gpu.display_attached = device.flag({Topic::display_mode});
     gpu.virtual_function = device.count({Topic::virtualization}).value_or(0) == abi::gpu_virtualization_mode_vgpu;
     const auto state = device.count({Topic::performance_state});
@@ -221,6 +220,7 @@ void read_memory(NvmlDevice& device, Gpu& gpu) {
 void read_readings(NvmlDevice& device, Needs needs, Gpu& whole) {
     const auto wants = [&](Needs some) { return wants_any(needs, some); };
     if (wants(Needs::board)) read_board(device, whole);
+    if (wants(Needs::board | Needs::availability)) whole.display_active = device.flag({Topic::display_active});
     if (wants(Needs::firmware)) read_firmware(device, whole);
     if (wants(Needs::memory)) {
         read_memory(device, whole);

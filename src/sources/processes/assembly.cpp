@@ -79,7 +79,10 @@ private:
             return unasked;
         }
         const auto found = evidence_.identities.find(pid);
-        return found != evidence_.identities.end() ? found->second : Identity::unknown(Missing::timeout);
+        Identity identity = found != evidence_.identities.end() ? found->second : Identity::unknown(Missing::timeout);
+        if (const auto script = evidence_.scripts.find(pid); script != evidence_.scripts.end())
+            identity.script = script->second;
+        return identity;
     }
 
     /// The record's PID is alive but has no descriptor of a GPU, so it has gone to another process.

@@ -32,6 +32,7 @@ struct ProcessEvidence {
     std::map<int, Descriptors> postponed;   // those that look like a runtime's, whose fdinfo has not been read
     std::set<int> holds_nothing;            // PIDs with a record whose descriptors include none of a GPU
     std::map<int, Identity> identities;
+    std::map<int, Reading<std::string>> scripts;
     PodNames pods;
 
     bool has_ended(int pid) const { return identities.contains(pid) && identities.at(pid).alive == false; }

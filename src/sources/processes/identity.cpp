@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "kernel/cgroup.hpp"
+#include "kernel/command_line.hpp"
 #include "kernel/proc_stat.hpp"
 #include "model/process_rank.hpp"
 #include "model/workload.hpp"
@@ -123,7 +124,7 @@ Identity Identity::unknown(Missing reason) {
     identity.state = reason;
     identity.start_ticks = identity.resident_bytes = reason;
     identity.age_s = identity.cpu_time_s = reason;
-    identity.name = identity.user = identity.command = reason;
+    identity.name = identity.user = identity.command = identity.script = reason;
     identity.owner.unknown = reason;
     return identity;
 }
@@ -187,6 +188,12 @@ void keep_rank(Identity& identity, const Identity& earlier) {
         return;
     identity.rank = earlier.rank;
     identity.lacks_details = wants_any(identity.needs, Needs::process_commands) || lacks_slurm_job(identity.owner);
+}
+
+Reading<std::string> read_script(const ProcView& view, int pid) {
+    const auto text = view.folder->read(fmt::format("{}/cmdline", pid), os::ReadMode::head);
+    if (!text) return os::missing_for(text.error());
+    return kernel::parse_script_name(*text);
 }
 
 void read_details(const ProcView& view, int pid, Identity& identity) {

@@ -25,6 +25,9 @@ Identity read_identity(const ProcView& view, int pid, const Reading<double>& upt
 /// A process keeps the rank that it started with, and each look at its memory is a chance to hang, so one is enough.
 void keep_rank(Identity& identity, const Identity& earlier);
 
+/// Like the details below, it is read from the process's own memory.
+Reading<std::string> read_script(const ProcView& view, int pid);
+
 /// Adds the command line, the rank and, where the cgroup lacks it, the job. All are read from the process's own memory,
 /// which hangs while a thread is stuck in a driver with that memory locked.
 void read_details(const ProcView& view, int pid, Identity& identity);

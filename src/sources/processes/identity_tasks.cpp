@@ -1,3 +1,4 @@
+#include "kernel/command_line.hpp"
 #include "sources/processes/survey.hpp"
 
 namespace gpuward::sources {
@@ -27,6 +28,14 @@ void drop_record_if_gone(Survey& survey, int pid) {
     survey.with_evidence([&](ProcessEvidence& evidence) { evidence.records.erase(pid); });
 }
 
+/// A command line cannot be read while its process is stuck in a driver, and a better name is not worth that wait.
+void start_script(Survey& survey, Round& round, int pid) {
+    round.run_if_quick("script " + std::to_string(pid), [self = survey.shared_from_this(), pid](Round&) {
+        Reading<std::string> script = read_script(self->proc, pid);
+        self->with_evidence([&](ProcessEvidence& evidence) { evidence.scripts[pid] = std::move(script); });
+    });
+}
+
 void identify_process(Survey& survey, Round& round, int pid) {
     const auto cached = survey.cache->identities.find(pid);
     const bool is_cached = cached != survey.cache->identities.end() && survey.is_recent(cached->second.read_at);
@@ -34,9 +43,13 @@ void identify_process(Survey& survey, Round& round, int pid) {
         read_identity(survey.proc, pid, survey.uptime_s, survey.needs, is_cached ? &cached->second : nullptr);
     if (cached != survey.cache->identities.end()) keep_rank(identity, cached->second);
     if (identity.alive == false && survey.proc.shows_host_pids) drop_record_if_gone(survey, pid);
+    const bool runs_script = kernel::is_named_as_python(identity.name.value_or(""));
+    if (survey.wants(Needs::process_scripts))
+        identity.script = runs_script ? Missing::timeout : identity.name.map([](const auto&) { return std::string(); });
     survey.with_evidence([&](ProcessEvidence& evidence) { evidence.identities[pid] = identity; });
 
     start_labels(survey, round, identity);
+    if (runs_script && survey.wants(Needs::process_scripts)) start_script(survey, round, pid);
     if (!identity.lacks_details) return;
     survey.start(
         round, SurveyStep::details, "details " + std::to_string(pid),

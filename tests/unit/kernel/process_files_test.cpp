@@ -1,6 +1,9 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "kernel/cgroup.hpp"
+#include "kernel/command_line.hpp"
 #include "kernel/fdinfo.hpp"
 #include "kernel/proc_stat.hpp"
 #include "shared_files.hpp"
@@ -143,6 +146,28 @@ TEST(ProcStat, RefusesALineCutShortOfItsLastUsefulField) {
     EXPECT_TRUE(stat->kernel_thread);
     EXPECT_FALSE(stat->has_ended()); // three of its threads still run
     for (std::size_t size = 0; size < line.size(); ++size) EXPECT_FALSE(parse_proc_stat(line.substr(0, size))) << size;
+}
+
+TEST(CommandLine, GivesPythonsScriptAndNoOtherArgument) {
+    constexpr std::pair<std::string_view, std::string_view> cases[] = {
+        {"python3|train.py|--lr|0.1|", "train.py"},
+        {"/opt/env/bin/python3.12|-u|-W|ignore|-Xdev|/home/al/my run.py|", "my run.py"},
+        {"python|-um|torch.distributed.run|train.py|", "torch.distributed.run"},
+        {"python|-mipykernel_launcher|-f|kernel.json|", "ipykernel_launcher"},
+        {"python|--check-hash-based-pycs|never|--|-odd.py|", "-odd.py"},
+        {"pypy3|app/|", "app"},
+        {"python|-Bc|secret|", ""},
+        {"python|-|secret|", ""},
+        {"python|-X|", ""},
+        {"python worker: secret|secret|", ""},
+        {"gmx|secret|", ""},
+        {"", ""},
+    };
+    for (const auto& [typed, script] : cases) {
+        std::string command_line(typed);
+        std::ranges::replace(command_line, '|', '\0');
+        EXPECT_EQ(parse_script_name(command_line), script) << typed;
+    }
 }
 
 } // namespace
