@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(gpuward VERSION 0.1.0 LANGUAGES C CXX
+project(gpuward VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Who holds each GPU, which one a process gets, and whether the node is healthy")
 
 option(GPUWARD_TESTS "Build the unit tests" OFF)

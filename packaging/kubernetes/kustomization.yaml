@@ -6,7 +6,7 @@ namespace: kube-system
 images:
   - name: gpuward
     newName: gpuward # where you pushed the image that the Containerfile builds
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 resources:
   - daemonset.yaml

@@ -13,7 +13,7 @@ from ._node import GpuNames, Node, Time, default_node
 from ._peak import PeakMemory, peak_memory
 from ._records import Finding, Gpu, GpuUse, Lease, Process, Report, Snapshot
 
-__version__ = "0.1.0"  # as in CMakeLists.txt
+__version__ = "0.2.0"  # as in CMakeLists.txt
 __all__ = ["Acquired", "Error", "Finding", "Gpu", "GpuUse", "Lease", "Node", "PeakMemory", "Process", "Report",
            "Snapshot", "acquire", "check", "gpu_for_hip_index", "gpus", "history", "job", "leases", "peak_memory",
            "processes", "release", "snapshot", "visible"]
