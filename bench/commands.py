@@ -7,6 +7,7 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -16,13 +17,14 @@ ROUNDS = 5
 Entrants = dict[str, list[str]]
 
 
-def on_node(node: Path, command: list[str]) -> None:
-    """Runs it with the node's /sys, /proc and devices in place of the machine's."""
+def on_node(node: Path, command: list[str], outside: Sequence[str] = ()) -> None:
+    """Runs it with the node's /sys, /proc and devices in place of the machine's. `outside` starts it all."""
     binds = [
         word for name in ("sys", "proc", "dev/dri", "dev/kfd") for word in ("--bind", f"{node}/{name}", f"/{name}")
     ]
     subprocess.run(
         [
+            *outside,
             "bwrap",
             "--die-with-parent",
             "--bind",
@@ -107,7 +109,7 @@ def median_times(node: Path, entrants: Entrants, runs: int, out: Path) -> dict[s
             )
             result = json.loads(out.read_text())["results"][0]
             # `check --idle` rightly fails on a busy node.
-            assert set(result["exit_codes"]) == {2 if "check" in command else 0}, f"{name} failed"
+            assert set(result["exit_codes"]) == {2 if "--idle" in command else 0}, f"{name} failed"
             times[name] += result["times"]
     return {name: statistics.median(each) * 1000 for name, each in times.items()}
 
@@ -149,7 +151,13 @@ def main() -> None:
             write_node(gpuward, node, kind, processes, others)
             print(f"\n{size}: {kind}, {processes} GPU processes, {others} others")
             print(f"{'':27}{'ms':>9}{'x floor':>9}{'calls':>9}{'MB':>7}")
-            for race, entrants in races(gpuward, Path(folder), amd_tools() if size == "usual" else None).items():
+            by_race = races(gpuward, Path(folder), amd_tools() if size == "usual" else None)
+            if size == "large":
+                by_race["GPUs"] |= {
+                    "query --gpus 0": [gpuward, "query", FIELDS, "--gpus", "0"],
+                    "query of devices": [gpuward, "query", FIELDS.replace("memory_used", "device_memory_used")],
+                }
+            for race, entrants in by_race.items():
                 times = median_times(node, entrants, 20 if size == "usual" else 2, out)
                 for name, time in times.items():
                     calls, memory = system_calls(node, entrants[name], out), peak_mb(node, entrants[name], out)
