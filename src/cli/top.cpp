@@ -9,7 +9,8 @@ namespace gpuward::cli::top_cli {
 constexpr args::Option options[] = {
     gpus_option,
     {"interval", 'n', "SECONDS", "between refreshes, down to 0.1 (default 1)"},
-    {"sort", 0, "gpu|memory|cpu|age|pid|user|name", "the order to start with"},
+    {"span", 0, "DURATION", "the time that the charts show, from 10s to 24h (default 15m with a history, else 1m)"},
+    {"sort", 0, "gpu|memory|load|cpu|age|pid|user|name", "the order to start with"},
     {"group", 0, "none|job|user", "the grouping to start with"},
     {"filter", 0, "WORDS", "the filter to start with"},
 };
@@ -17,6 +18,7 @@ constexpr args::Option options[] = {
 constexpr args::Example examples[] = {
     {"gpuward top", "watch every GPU and process"},
     {"gpuward top --interval 0.1 --filter $USER", "watch your own processes start"},
+    {"gpuward top --span 6h", "see what the monitor has recorded since this morning"},
     {"gpuward demo top", "try it without a GPU"},
 };
 
@@ -30,6 +32,10 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     const auto interval = arguments.duration("interval");
     if (!interval) return pass_on(interval);
     if (*interval && **interval < tui::shortest_interval) return fail_usage("--interval must be at least 0.1 seconds");
+    const auto span = arguments.duration("span");
+    if (!span) return pass_on(span);
+    if (*span && (**span < tui::shortest_span || **span > tui::longest_span))
+        return fail_usage("--span must be from 10s to 24h");
     const auto selectors = selectors_of(arguments);
     if (!selectors) return pass_on(selectors);
     auto settings = settings_in_force(context, arguments);
@@ -40,7 +46,8 @@ Result<int> run(Context& context, const args::Arguments& arguments) {
     return tui::run_live_view(request,
                               {.order = chosen<tui::Order>(tui::order_names, arguments.text("sort")),
                                .grouping = chosen<tui::ProcessGrouping>(tui::grouping_names, arguments.text("group")),
-                               .filter = arguments.text("filter").value_or("")},
+                               .filter = arguments.text("filter").value_or(""),
+                               .span = *span},
                               context.use_color(STDOUT_FILENO));
 }
 

@@ -10,6 +10,7 @@
 
 #include "actions/reap/signal.hpp"
 #include "base/lists.hpp"
+#include "checks/readiness.hpp"
 #include "health/checker.hpp"
 #include "model/selector.hpp"
 #include "render/cells.hpp"
@@ -19,21 +20,31 @@
 namespace gpuward::tui {
 namespace {
 
-constexpr Needs live_needs = render::status_view_needs | Needs::clocks | Needs::process_commands;
+constexpr Needs live_needs = render::status_view_needs | Needs::clocks | Needs::engines | Needs::traffic |
+                             all_process_needs | Needs::host_memory | Needs::host_cpu;
 constexpr Seconds check_interval{15}; // the checks read counters that query the hardware
 constexpr Seconds identity_lifetime{5};
+constexpr Seconds before_first_check{0.25}; // long enough for the first rates
+constexpr Seconds least_for_timed_traffic{1};
 constexpr auto wait_at_exit = std::chrono::milliseconds(200);
 
-timeline::SamplingPlan plan_for(const TopRequest& request, const health::Checker& checker) {
-    const Needs slow = Needs::name | without(checker.request().needs | selector_needs(request.selectors), live_needs);
-    return {.request = {.needs = live_needs | slow,
+/// The first sample is for the screen alone. The checks open the history store, which could keep it waiting.
+timeline::SamplingPlan first_plan(const TopRequest& request) {
+    return {.request = {.needs = live_needs | selector_needs(request.selectors),
                         .timeout = request.settings.read_timeout,
                         .cache_lifetime = identity_lifetime,
                         .single_thread = true,
                         .gres_file = request.settings.slurm.gres_conf},
-            .interval = request.interval,
-            .slow_needs = slow,
-            .slow_interval = check_interval};
+            .interval = request.interval};
+}
+
+timeline::SamplingPlan later_plan(const TopRequest& request, const health::Checker& checker) {
+    timeline::SamplingPlan plan = first_plan(request);
+    plan.request.needs |= checker.request().needs;
+    plan.slow_needs = Needs::name | without(plan.request.needs, live_needs);
+    plan.slow_interval = check_interval;
+    if (request.interval >= least_for_timed_traffic) plan.request.needs |= Needs::timed_traffic;
+    return plan;
 }
 
 } // namespace
@@ -43,7 +54,7 @@ struct Background::Shared {
         : request(std::move(given)),
           collector(request.origin),
           checker(request.settings),
-          sampler(collector, plan_for(request, checker), request.selectors) {}
+          sampler(collector, first_plan(request), request.selectors) {}
 
     void run() {
         // The consumer hands every failure to the screen, so the run itself has none.
@@ -70,15 +81,23 @@ struct Background::Shared {
             publish([&](Updates& latest) { latest.samples.emplace_back(pass_on(taken)); });
             return true;
         }
+        checks::add_availability(taken->report.snapshot, request.settings);
         const auto sample = std::make_shared<const timeline::Sample>(std::move(*taken));
-        publish([&](Updates& latest) { latest.samples.emplace_back(sample); });
         const bool has_changed = std::exchange(states, mapped(sample->snapshot().gpus, &Gpu::state)) != states;
-        if (sample->is_full) {
-            auto findings = checks::condensed(checker.judge(sample->snapshot(), sample->gpus).findings);
-            publish([&](Updates& latest) { latest.findings = std::move(findings); });
+        std::optional<std::vector<Finding>> findings;
+        if (!std::exchange(has_sampled, true)) {
+            sampler.set_plan(later_plan(request, checker));
+            sampler.schedule_from(deadline_after(std::min(request.interval, before_first_check)) -
+                                  std::chrono::duration_cast<Clock::duration>(request.interval));
+        } else if (sample->is_full) {
+            findings = checks::condensed(checker.judge(sample->snapshot(), sample->gpus).findings);
         } else if (has_changed) {
             sampler.make_next_full(); // so that a GPU that has just hung is judged soon
         }
+        publish([&](Updates& latest) {
+            latest.samples.emplace_back(sample);
+            if (findings) latest.findings = std::move(findings);
+        });
         return true;
     }
 
@@ -104,11 +123,12 @@ struct Background::Shared {
     }
 
     // Only the background thread uses these.
-    const TopRequest request;
+    TopRequest request;
     sources::Collector collector;
     health::Checker checker;
     timeline::Sampler sampler;
     std::vector<GpuState> states;
+    bool has_sampled = false;
 
     const os::Fd update_event{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     std::mutex mutex; // for all that follows
@@ -141,7 +161,11 @@ Updates Background::take_updates() {
 }
 
 void Background::set_interval(Seconds interval) {
-    shared_->queue([shared = shared_.get(), interval] { shared->sampler.set_interval(interval); });
+    shared_->queue([shared = shared_.get(), interval] {
+        shared->request.interval = interval;
+        shared->sampler.set_plan(shared->has_sampled ? later_plan(shared->request, shared->checker)
+                                                     : first_plan(shared->request));
+    });
 }
 
 void Background::read_visibility(ChosenProcess chosen) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "render/devices.hpp"
+#include "tui/chart.hpp"
 #include "tui/pages.hpp"
 #include "tui/process_list.hpp"
 
@@ -47,6 +48,11 @@ void step_focus(ViewState& state, const LiveData& live, bool forward) {
     rewind(state);
 }
 
+void step_span(ViewState& state, const LiveData& live, bool longer) {
+    state.span = next_step(span_steps, chart_period(live, state).span, longer);
+    state.notice = Notice{fmt::format("The charts show the last {}.", span_text(*state.span))};
+}
+
 void open_page(ViewState& state, Mode mode) {
     state.mode = mode;
     state.page_scroll = 0;
@@ -89,6 +95,7 @@ Effect press_in_list(const KeyPress& key, ViewState& state, const LiveData& live
     if (key.is("r")) state.reversed = !state.reversed;
     if (key.is("g")) cycle(state.grouping, grouping_names.size());
     if (key.is("s") || key.is("S") || key.is("r") || key.is("g")) rewind(state);
+    if (key.is("t") || key.is("T")) step_span(state, live, key.is("t"));
     if (key.is("/")) state.mode = Mode::filter;
     if (key.is(KeyKind::escape)) state.filter = state.focus = "";
     return press_on_row(key, state, live, screen);
@@ -126,6 +133,13 @@ Effect press_in_question(const KeyPress& key, ViewState& state) {
 }
 
 } // namespace
+
+Seconds next_step(std::span<const double> steps, Seconds current, bool longer) {
+    const auto step =
+        longer ? std::ranges::upper_bound(steps, current.count()) : std::ranges::lower_bound(steps, current.count());
+    if (step == (longer ? steps.end() : steps.begin())) return current;
+    return Seconds(longer ? *step : *(step - 1));
+}
 
 Effect press(const KeyPress& key, ViewState& state, const LiveData& live, const Screen& screen) {
     state.notice.reset();

@@ -31,6 +31,9 @@ struct KeyPress {
 /// What a key asks for beyond a change of the view. The last two concern ViewState::chosen.
 enum class Effect : std::uint8_t { none, quit, slower, faster, read_visibility, send_signal };
 
+/// The neighbour of `current` among ascending seconds, or itself where it has none.
+Seconds next_step(std::span<const double> steps, Seconds current, bool longer);
+
 Effect press(const KeyPress& key, ViewState& state, const LiveData& live, const Screen& screen);
 
 } // namespace gpuward::tui

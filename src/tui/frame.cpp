@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "base/times.hpp"
 #include "render/cells.hpp"
+#include "tui/chart.hpp"
 #include "tui/gpu_panel.hpp"
+#include "tui/node_lines.hpp"
 #include "tui/pages.hpp"
 #include "tui/process_list.hpp"
 
@@ -11,7 +14,6 @@ namespace gpuward::tui {
 namespace {
 
 constexpr std::size_t least_list_height = 5;
-constexpr Seconds lateness_allowed{2};
 
 struct KeyHint {
     std::string_view key, meaning;
@@ -69,6 +71,7 @@ render::Line bottom_line(const ViewState& state, const Display& display) {
                       {"g", "group"},
                       {"k", "signal"},
                       {"f", "findings"},
+                      {"t", "time span"},
                       {"r", "reverse"},
                       {"+-", "interval"},
                       {"Space", "pause"}},
@@ -77,9 +80,10 @@ render::Line bottom_line(const ViewState& state, const Display& display) {
 
 render::Line condition_of(const LiveData& live, const ViewState& state) {
     using render::Tone;
-    if (state.paused) return render::Line("paused", Tone::caution);
-    if (live.age > live.interval + lateness_allowed) return render::Line(format_duration(live.age) + " old", Tone::bad);
-    if (!live.findings) return {};
+    const std::string age = format_duration(live.age) + " old";
+    if (state.paused) return render::Line("paused, " + age, Tone::caution);
+    if (live.is_late()) return render::Line("no new sample, " + age, Tone::bad);
+    if (!live.findings) return render::Line("checking...", Tone::dim);
     const Verdict verdict = overall_verdict(*live.findings);
     return render::Line("checks ", Tone::dim).add(name_of(verdict), render::verdict_tone(verdict));
 }
@@ -95,35 +99,57 @@ render::Line top_line(const LiveData& live, const ViewState& state, Display disp
     return line.pad_to(display.width + 1).add(condition);
 }
 
-ScreenLines leading_problems(const LiveData& live, std::size_t most) {
-    ScreenLines lines = problem_lines(live);
-    if (lines.size() > most) {
-        const std::size_t hidden = lines.size() - most + 1;
-        lines.resize(most - 1);
-        lines.emplace_back(fmt::format("and {} more: f shows them all", hidden), render::Tone::dim);
-    }
-    return lines;
+/// What leads the list of free GPUs where that is not of the present.
+render::Line age_lead(const LiveData& live, const ViewState& state) {
+    if (live.captured)
+        return render::Line(format_local_time(*live.captured, "captured %F %H:%M: "), render::Tone::caution);
+    if (!state.paused && !live.is_late()) return {};
+    return render::Line(format_duration(live.age) + " ago: ", state.paused ? render::Tone::caution : render::Tone::bad);
+}
+
+/// Figures that are late lose their colours, so that no glance takes them for current.
+void fade(ScreenLines& lines) {
+    for (render::Line& line : lines) line = render::Line(line.text({}), render::Tone::dim);
 }
 
 /// GPUs and problems come first. Charts take what the list can spare.
 ScreenFrame overview(const LiveData& live, const ViewState& state, std::size_t height, const Display& display) {
     const std::vector<render::Device> devices = shown_devices(live, state);
     const ProcessListing list = list_processes(live, state);
-    const ScreenLines problems = leading_problems(live, std::max<std::size_t>(2, height / 7));
-    const std::size_t for_gpus = std::max<std::size_t>(2, room_left(height, problems.size() + least_list_height));
-    ScreenFrame frame{gpu_rows(live, devices, false, for_gpus, display)};
+    const ChartPeriod period = chart_period(live, state);
+    const ScreenLines occupancy = occupancy_lines(live, age_lead(live, state), display);
+    const ScreenLines details = devices.size() == 1 ? device_details(devices.front(), display) : ScreenLines();
+    const std::size_t shared = room_left(height, 1 + occupancy.size() + details.size());
 
-    const std::size_t left = room_left(height, frame.lines.size() + problems.size());
-    // A fixed share, so that the charts keep their size as processes come and go.
-    const std::size_t for_list = std::max(least_list_height + 1, left * 11 / 20);
-    ScreenLines charts = gpu_charts(live, devices, room_left(left, for_list), display);
-    if (charts.empty()) frame.lines = gpu_rows(live, devices, true, for_gpus, display);
-    std::ranges::move(charts, std::back_inserter(frame.lines));
-    std::ranges::copy(problems, std::back_inserter(frame.lines));
+    const std::size_t usual_problems = std::max<std::size_t>(2, height / 7);
+    ScreenLines problems = problem_lines(live, usual_problems, display);
+    const std::size_t for_gpus = std::max<std::size_t>(2, room_left(shared, problems.size() + least_list_height));
+    ScreenLines rows = gpu_rows(live, devices, std::nullopt, for_gpus, display);
+    const std::size_t left = room_left(shared, rows.size() + problems.size());
+    // The filter leaves this as it is, so that the charts keep their size while one is typed.
+    const std::size_t whole_list = std::max(least_list_height, 2 + list.unfiltered + list.groups.size());
+    const std::size_t for_list = std::min(whole_list, std::max(least_list_height + 1, left * 11 / 20));
+    ScreenLines charts = gpu_charts(live, devices, period, room_left(left, for_list), display);
+    if (charts.empty()) {
+        rows = gpu_rows(live, devices, period, for_gpus, display);
+        problems =
+            problem_lines(live, std::max(usual_problems, problems.size() + room_left(left, whole_list)), display);
+    }
 
+    ScreenFrame frame;
+    const auto add = [&](ScreenLines lines, bool fades = true) {
+        if (fades && live.is_late() && !state.paused) fade(lines);
+        std::ranges::move(lines, std::back_inserter(frame.lines));
+    };
+    add({host_line(live, display)});
+    add(std::move(rows));
+    add(details);
+    add(occupancy, false);
+    add(std::move(problems), false);
+    add(std::move(charts));
     ScreenFrame panel = process_panel(live, state, list, room_left(height, frame.lines.size()), display);
     if (panel.highlighted) frame.highlighted = frame.lines.size() + *panel.highlighted;
-    std::ranges::move(panel.lines, std::back_inserter(frame.lines));
+    add(std::move(panel.lines));
     return frame;
 }
 

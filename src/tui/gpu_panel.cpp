@@ -6,6 +6,8 @@
 #include "render/cells.hpp"
 #include "render/holders.hpp"
 #include "render/table.hpp"
+#include "tui/chart.hpp"
+#include "tui/node_lines.hpp"
 
 namespace gpuward::tui {
 namespace {
@@ -15,55 +17,92 @@ using render::Device;
 using render::Line;
 using render::Tone;
 
-constexpr std::size_t roomy_screen = 120;
+constexpr std::size_t roomy_screen = 120, widest_screen = 160;
 
 struct RowLayout {
     std::size_t graph_width = 0; // of each bar and each line of history
-    bool roomy = false;
-    bool load_as_history = false;
+    std::optional<ChartPeriod> period;
 };
 
-Line partition_strip(const Device& device, const Display& display) {
-    Line strip;
-    for (const Gpu* gpu : device.gpus) {
-        const auto fraction = render::fraction_of(gpu->memory_used_bytes, gpu->memory_total_bytes);
-        if (fraction.value_or(0) > 0) {
-            strip.add(render::level_glyph(fraction, display), render::fullness_tone(fraction));
-        } else {
-            strip.add(fraction ? display.glyph("·", "-") : "?", Tone::dim);
-        }
-    }
-    return strip;
+/// A reading that has a column on a screen that is wide enough, where any device has it.
+struct ExtraReading {
+    std::string_view heading, name;
+    std::size_t least_screen;
+    Gpu::Measure (*of)(const Gpu&);
+    std::string_view unit;
+};
+
+Gpu::Measure pcie_rate(const Gpu& gpu) {
+    const Gpu::Measure &received = gpu.pcie_received_bytes_per_s, &sent = gpu.pcie_sent_bytes_per_s;
+    if (gpu.vendor != Vendor::nvidia) return gpu.pcie_traffic_bytes_per_s;
+    return received && sent ? Gpu::Measure(*received + *sent) : received ? sent : received;
 }
 
-std::vector<Cell> device_row(const LiveData& live, const Device& device, RowLayout layout, const Display& display) {
+// Spaces in the headings keep the columns still while the figures change.
+constexpr ExtraReading extra_readings[] = {
+    {"MEMBUSY", "memory busy", 0, [](const Gpu& gpu) { return gpu.memory_busy_percent; }, "percent"},
+    {"   CLOCK", "clock", widest_screen, [](const Gpu& gpu) { return gpu.core_clock_mhz; }, "MHz"},
+    {"      PCIE", "PCIe", roomy_screen, pcie_rate, "bytes/s"},
+    {"   LINK IN", "link in", roomy_screen, [](const Gpu& gpu) { return gpu.link_received_bytes_per_s(); }, "bytes/s"},
+    {"  LINK OUT", "link out", roomy_screen, [](const Gpu& gpu) { return gpu.link_sent_bytes_per_s(); }, "bytes/s"},
+};
+
+Line extra_cell(const ExtraReading& reading, const Gpu& gpu) {
+    const Gpu::Measure value = reading.of(gpu);
+    if (!value) return value.reason() == Missing::unread ? Line("-", Tone::dim) : render::missing_cell(value.reason());
+    if (reading.unit == "MHz") return Line(fmt::format("{:.0f}", *value)).add(" MHz", Tone::dim);
+    return render::value_cell(*value, reading.unit);
+}
+
+std::vector<const ExtraReading*> extras_for(std::span<const Device> devices, std::size_t screen_width) {
+    std::vector<const ExtraReading*> extras;
+    for (const ExtraReading& reading : extra_readings) {
+        const auto has_it = [&](const Device& device) {
+            return device.lead().state == GpuState::active &&
+                   !reading.of(device.lead()).missing_as(Missing::unsupported);
+        };
+        if (screen_width >= reading.least_screen && std::ranges::any_of(devices, has_it)) extras.push_back(&reading);
+    }
+    return extras;
+}
+
+Line load_graph(const LiveData& live, const Device& device, const RowLayout& layout, const Display& display) {
+    if (layout.period) {
+        const auto columns = device_columns(live, device, &DeviceTraces::busy, *layout.period, layout.graph_width);
+        return area_chart(columns, 1, Tone::accent, display).front();
+    }
+    const Gpu::Measure& busy = device.lead().busy_percent;
+    return render::bar(busy ? std::optional(*busy / 100) : std::nullopt, layout.graph_width, Tone::accent, display);
+}
+
+std::vector<Cell> device_row(const LiveData& live, const Device& device, const RowLayout& layout,
+                             std::span<const ExtraReading* const> extras, const Display& display) {
     const Gpu& gpu = device.lead();
+    const bool is_widest = display.width >= widest_screen;
     std::vector<Cell> cells{Cell(format_number_list(device.indexes()), Tone::heading),
-                            render::name_cell(gpu, layout.roomy ? 28 : 8),
-                            Cell(layout.roomy ? gpu.device_id() : "", Tone::dim)};
+                            render::name_cell(gpu, is_widest ? 28 : 8),
+                            Cell(is_widest ? gpu.device_id() : "", Tone::dim), use_cell(live, device.gpus),
+                            device.partitioned() ? partition_strip(live, device, display) : Line()};
     if (gpu.state != GpuState::active) {
         cells.push_back(Cell::running_on(render::state_cell(gpu.state)));
         return cells;
     }
-    const timeline::Series& busy = live.load_history(gpu);
-    const Line clock = gpu.core_clock_mhz ? Line(fmt::format("{:.0f}", *gpu.core_clock_mhz)).add(" MHz", Tone::dim)
-                                          : render::missing_cell(gpu.core_clock_mhz.reason());
-    cells.insert(cells.end(),
-                 {layout.load_as_history ? area_chart(busy, layout.graph_width, 1, Tone::accent, display).front()
-                                         : render::bar(busy.back(), layout.graph_width, Tone::accent, display),
-                  render::percent_cell(gpu.busy_percent), device.memory_bar(layout.graph_width, display),
-                  device.memory_cell(), render::temperature_cell(gpu, display), render::power_cell(gpu),
-                  layout.roomy ? clock : Line(), device.partitioned() ? partition_strip(device, display) : Line()});
+    cells.insert(cells.end(), {load_graph(live, device, layout, display), render::percent_cell(gpu.busy_percent),
+                               device.memory_bar(layout.graph_width, display), device.memory_cell(),
+                               render::temperature_cell(gpu, display), render::power_cell(gpu)});
+    for (const ExtraReading* reading : extras) cells.emplace_back(extra_cell(*reading, gpu));
     return cells;
 }
 
 /// A row under its device, with only a memory bar.
-std::vector<Cell> memory_row(const std::string& index, const std::string& label, std::string_view prefix,
-                             const Gpu::Count& used, const Gpu::Count& total, RowLayout layout,
+std::vector<Cell> memory_row(const std::string& index, const std::string& label, Line use, std::string_view prefix,
+                             const Gpu::Count& used, const Gpu::Count& total, const RowLayout& layout,
                              const Display& display) {
     const auto fraction = render::fraction_of(used, total);
     return {index,
             Cell(label, Tone::dim),
+            {},
+            std::move(use),
             {},
             {},
             {},
@@ -71,32 +110,37 @@ std::vector<Cell> memory_row(const std::string& index, const std::string& label,
             Line(prefix, Tone::dim).add(render::share_cell(used, total))};
 }
 
-render::Table gpu_table(const LiveData& live, std::span<const Device> devices, RowLayout layout,
+render::Table gpu_table(const LiveData& live, std::span<const Device> devices, const RowLayout& layout,
                         const Display& display) {
     const bool partitions = std::ranges::any_of(devices, &Device::partitioned);
-    render::Table table({{"GPU", true},
-                         {"NAME", false, 8},
-                         {layout.roomy ? "PCI" : "", false, 0, 7},
-                         {"", false, 0, 2},
-                         {"BUSY", true},
-                         {"", false, 0, 3},
-                         {"MEMORY", true},
-                         {"TEMP", true, 0, 1},
-                         {"POWER", true, 0, 4},
-                         {layout.roomy ? "CLOCK" : "", true, 0, 8},
-                         {partitions ? "PARTS" : "", false, 0, 5}});
+    std::vector<render::Column> columns{{"GPU", true},
+                                        {"NAME", false, 8},
+                                        {display.width >= widest_screen ? "PCI" : "", false, 0, 20},
+                                        {"USE"},
+                                        {partitions ? "PARTS" : "", false, 0, 1},
+                                        {layout.period ? "-" + span_text(layout.period->span) : "", false, 0, 3},
+                                        {"BUSY", true},
+                                        {"", false, 0, 5},
+                                        {"MEMORY", true},
+                                        {"TEMP", true, 0, 2},
+                                        {"POWER", true, 0, 4}};
+    const std::vector<const ExtraReading*> extras = extras_for(devices, display.width);
+    for (const ExtraReading* reading : extras)
+        columns.push_back({std::string(reading->heading), true, 0, static_cast<int>(columns.size())});
+    render::Table table(std::move(columns));
     for (const Device& device : devices) {
-        table.add_row(device_row(live, device, layout, display));
+        table.add_row(device_row(live, device, layout, extras, display));
         if (device.shows_gtt()) {
             const Gpu& gpu = device.lead();
-            table.add_row(memory_row("", "shared", "GTT ", gpu.gtt_used_bytes, gpu.gtt_total_bytes, layout, display));
+            table.add_row(
+                memory_row("", "shared", {}, "GTT ", gpu.gtt_used_bytes, gpu.gtt_total_bytes, layout, display));
         }
         if (devices.size() > 1 || !device.partitioned()) continue;
-        for (const Gpu* gpu : device.gpus) {
+        for (const Gpu* const& gpu : device.gpus) {
             const std::string label =
                 gpu->state == GpuState::active ? fmt::format("/{}", *gpu->partition) : std::string(name_of(gpu->state));
-            table.add_row(memory_row(std::to_string(gpu->index), label, "", gpu->memory_used_bytes,
-                                     gpu->memory_total_bytes, layout, display));
+            table.add_row(memory_row(std::to_string(gpu->index), label, use_cell(live, {&gpu, 1}), "",
+                                     gpu->memory_used_bytes, gpu->memory_total_bytes, layout, display));
         }
     }
     // Leases come after all the devices, so that many of them cannot push a device off the screen.
@@ -110,25 +154,6 @@ render::Table gpu_table(const LiveData& live, std::span<const Device> devices, R
     return table;
 }
 
-ScreenLines device_chart(const LiveData& live, const Device& device, std::size_t width, std::size_t height,
-                         const Display& display) {
-    constexpr std::size_t label_width = 6;
-    const std::size_t samples = width - label_width, memory_height = std::max<std::size_t>(1, (height - 1) / 3);
-    const std::string span = " last " + format_duration(live.interval * samples);
-    Line title = Line("GPU " + format_number_list(device.indexes()), Tone::heading).add(" ");
-    while (title.width() + span.size() < width) title.add(display.glyph("─", "-"), Tone::dim);
-    ScreenLines lines{title.add(span, Tone::dim).cut_to(width, display)};
-    const auto add = [&](std::string_view label, const timeline::Series& series, std::size_t rows, Tone tone) {
-        for (const Line& row : area_chart(series, samples, rows, tone, display)) {
-            lines.push_back(Line(std::exchange(label, ""), tone).pad_to(label_width - 1));
-            lines.back().add(display.glyph("│", "|"), Tone::dim).add(row);
-        }
-    };
-    add("busy", live.load_history(device.lead()), height - 1 - memory_height, Tone::accent);
-    add("mem", live.memory_history(device.lead()), memory_height, Tone::good);
-    return lines;
-}
-
 } // namespace
 
 std::vector<Device> shown_devices(const LiveData& live, const ViewState& state) {
@@ -137,10 +162,10 @@ std::vector<Device> shown_devices(const LiveData& live, const ViewState& state) 
     return focused == devices.end() ? devices : std::vector{*focused};
 }
 
-ScreenLines gpu_rows(const LiveData& live, std::span<const Device> devices, bool load_as_history, std::size_t height,
-                     const Display& display) {
+ScreenLines gpu_rows(const LiveData& live, std::span<const Device> devices, std::optional<ChartPeriod> period,
+                     std::size_t height, const Display& display) {
     constexpr std::size_t narrowest = 5, widest = 60;
-    RowLayout layout{narrowest, display.width >= roomy_screen, load_as_history};
+    RowLayout layout{narrowest, period};
     const std::size_t taken = gpu_table(live, devices, layout, display).natural_width();
     layout.graph_width = std::min(widest, narrowest + (std::max(display.width, taken) - taken) / 2);
     ScreenLines lines = gpu_table(live, devices, layout, display).lines(display);
@@ -154,21 +179,13 @@ ScreenLines gpu_rows(const LiveData& live, std::span<const Device> devices, bool
     return lines;
 }
 
-ScreenLines gpu_charts(const LiveData& live, std::span<const Device> devices, std::size_t height,
-                       const Display& display) {
-    constexpr std::size_t narrowest = 36, lowest = 4, highest = 13, gap = 2;
-    const std::size_t most_across = (display.width + gap) / (narrowest + gap);
-    if (devices.empty() || most_across == 0) return {};
-    const std::size_t down = (devices.size() + most_across - 1) / most_across;
-    const std::size_t across = (devices.size() + down - 1) / down;
-    const std::size_t chart_height = std::min(height / down, highest), pitch = (display.width + gap) / across;
-    if (chart_height < lowest) return {};
-    ScreenLines lines(down * chart_height);
-    for (std::size_t i = 0; i < devices.size(); ++i) {
-        const ScreenLines chart = device_chart(live, devices[i], pitch - gap, chart_height, display);
-        for (std::size_t row = 0; row < chart_height; ++row) {
-            lines[i / across * chart_height + row].pad_to(i % across * pitch).add(chart[row]);
-        }
+ScreenLines device_details(const Device& device, const Display& display) {
+    if (display.width >= widest_screen) return {};
+    ScreenLines lines;
+    for (const ExtraReading* reading : extras_for({&device, 1}, widest_screen)) {
+        const Line item = Line(reading->name, Tone::dim).add(" ").add(extra_cell(*reading, device.lead())).add("  ");
+        if (lines.empty() || lines.back().width() + item.width() > display.width) lines.emplace_back();
+        lines.back().add(item);
     }
     return lines;
 }

@@ -9,17 +9,11 @@ namespace gpuward::tui {
 std::vector<render::Device> shown_devices(const LiveData& live, const ViewState& state);
 
 /// A heading and a row for each device and lease, in at most `height` lines. A lone device also gets one for each
-/// partition.
-ScreenLines gpu_rows(const LiveData& live, std::span<const render::Device> devices, bool load_as_history,
+/// partition. With a period, each load is drawn over that time in place of its bar.
+ScreenLines gpu_rows(const LiveData& live, std::span<const render::Device> devices, std::optional<ChartPeriod> period,
                      std::size_t height, const Display& display);
 
-/// Load and memory over time for each device, in a grid; nothing where `height` is too little for them all.
-ScreenLines gpu_charts(const LiveData& live, std::span<const render::Device> devices, std::size_t height,
-                       const Display& display);
-
-/// The latest samples as an area, one column each and the newest at the right. Its lines go from the top down.
-/// Zero draws a base line, so that it differs from a gap.
-ScreenLines area_chart(const timeline::Series& series, std::size_t width, std::size_t height, render::Tone tone,
-                       const Display& display);
+/// The readings of a lone device for which a narrow table has no room.
+ScreenLines device_details(const render::Device& device, const Display& display);
 
 } // namespace gpuward::tui

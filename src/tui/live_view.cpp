@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "os/interruption.hpp"
+#include "tui/past.hpp"
 #include "tui/terminal.hpp"
 
 namespace gpuward::tui {
@@ -13,14 +14,10 @@ namespace {
 
 constexpr std::array interval_steps{0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0};
 constexpr Seconds notice_lifetime{15};
-constexpr int idle_redraw_ms = 2000; // so that an old snapshot is seen to age
-
-Seconds next_interval(Seconds interval, bool slower) {
-    const auto step = slower ? std::ranges::upper_bound(interval_steps, interval.count())
-                             : std::ranges::lower_bound(interval_steps, interval.count());
-    if (step == (slower ? interval_steps.end() : interval_steps.begin())) return interval;
-    return Seconds(slower ? *step : *(step - 1));
-}
+constexpr int idle_redraw_ms = 1000; // so that an old snapshot is seen to age
+constexpr int past_redraw_ms = 100;  // while the history is being read
+/// The monitor writes its samples in batches, so the last ones before our own first are not there at once.
+constexpr Seconds second_look_at_past{70};
 
 Result<> is_worth_showing(const timeline::Sample& first) {
     if (first.snapshot().gpus.empty()) return fail("{}", explain_no_gpus(first.snapshot()));
@@ -30,9 +27,11 @@ Result<> is_worth_showing(const timeline::Sample& first) {
 
 class LiveView {
 public:
-    LiveView(const TopRequest& request, ViewState state, Background& background, const Terminal& terminal)
-        : background_(background), terminal_(terminal), state_(std::move(state)) {
+    LiveView(const TopRequest& request, ViewState state, Background& background, PastReader& past,
+             const Terminal& terminal)
+        : background_(background), past_(past), terminal_(terminal), state_(std::move(state)) {
         live_.interval = request.interval;
+        if (!request.origin.simulated) live_.captured = request.origin.time;
     }
 
     Result<int> run(const os::HeldSignals& signals) {
@@ -40,11 +39,13 @@ public:
         if (!pending) return fail_system(errno, "cannot watch for signals");
         while (true) {
             if (Clock::now() - last_key_or_notice_ > notice_lifetime) state_.notice.reset();
+            follow_past();
             live_.age = Clock::now() - last_snapshot_;
             terminal_.draw(compose(live_, state_, terminal_.screen()));
             std::array<pollfd, 3> waiting{
                 {{STDIN_FILENO, POLLIN, 0}, {pending.get(), POLLIN, 0}, {background_.descriptor(), POLLIN, 0}}};
-            if (::poll(waiting.data(), waiting.size(), idle_redraw_ms) < 0 && errno != EINTR) {
+            if (::poll(waiting.data(), waiting.size(), past_.is_reading() ? past_redraw_ms : idle_redraw_ms) < 0 &&
+                errno != EINTR) {
                 return fail_system(errno, "cannot wait for a key");
             }
             if ((waiting[0].revents & (POLLHUP | POLLERR | POLLNVAL)) != 0) return 128 + SIGHUP;
@@ -68,6 +69,20 @@ private:
         return std::nullopt;
     }
 
+    void follow_past() {
+        if (auto answer = past_.take_answer()) {
+            live_.past_failure = *answer ? "" : answer->error().message;
+            if (*answer) live_.past = std::move(**answer);
+        }
+        if (!live_.snapshot || past_.is_reading() || live_.captured) return;
+        const ChartPeriod period{live_.time, state_.span.value_or(span_with_past)};
+        const bool looks_again = second_look_ && Clock::now() > *second_look_;
+        if (period.span == past_span_ && !looks_again) return;
+        if (looks_again) second_look_.reset();
+        past_span_ = period.span;
+        past_.ask(*live_.snapshot, period);
+    }
+
     /// False to quit.
     bool handle_keys() {
         last_key_or_notice_ = Clock::now();
@@ -79,7 +94,7 @@ private:
             case Effect::send_signal: background_.send_signal(state_.chosen, signal_choices[state_.signal]); break;
             case Effect::slower:
             case Effect::faster:
-                live_.interval = next_interval(live_.interval, effect == Effect::slower);
+                live_.interval = next_step(interval_steps, live_.interval, effect == Effect::slower);
                 background_.set_interval(live_.interval);
                 state_.notice = Notice{fmt::format("Refreshing every {:g} s.", live_.interval.count())};
             }
@@ -93,11 +108,16 @@ private:
                 if (auto first = sample ? is_worth_showing(**sample) : pass_on(sample); !first) return first;
             }
             live_.failure = sample ? "" : sample.error().message;
-            if (!sample || (state_.paused && live_.snapshot)) continue;
-            live_.show(*sample);
-            last_snapshot_ = Clock::now();
+            if (!sample) continue;
+            live_.record(**sample);
+            unshown_ = *sample;
         }
-        if (updates.findings) live_.findings = std::move(updates.findings);
+        if (updates.findings) unshown_findings_ = std::move(updates.findings);
+        if (unshown_ && (!state_.paused || !live_.snapshot)) {
+            last_snapshot_ = unshown_->taken + std::chrono::duration_cast<Clock::duration>(unshown_->duration);
+            live_.show(std::exchange(unshown_, nullptr));
+            if (unshown_findings_) live_.findings = std::exchange(unshown_findings_, std::nullopt);
+        }
         if (updates.notice && state_.mode != Mode::confirm) {
             state_.notice = std::move(updates.notice);
             last_key_or_notice_ = Clock::now();
@@ -109,9 +129,14 @@ private:
     }
 
     Background& background_;
+    PastReader& past_;
     const Terminal& terminal_;
     LiveData live_;
     ViewState state_;
+    std::shared_ptr<const timeline::Sample> unshown_; // the newest, which waits here during a pause
+    std::optional<std::vector<Finding>> unshown_findings_;
+    Seconds past_span_{0};
+    std::optional<Deadline> second_look_ = deadline_after(second_look_at_past);
     Deadline last_snapshot_ = Clock::now();
     Deadline last_key_or_notice_;
 };
@@ -122,10 +147,11 @@ Result<int> run_live_view(const TopRequest& request, ViewState state, bool color
     // These would end, stop or resize the view, which must first put the terminal in order.
     const os::HeldSignals signals{SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGPIPE,
                                   SIGALRM, SIGUSR1, SIGUSR2, SIGTSTP, SIGWINCH};
+    PastReader past(request.origin, request.settings.read_timeout);
     Background background(request);
     const auto terminal = Terminal::open(color);
     if (!terminal) return pass_on(terminal);
-    return LiveView(request, std::move(state), background, **terminal).run(signals);
+    return LiveView(request, std::move(state), background, past, **terminal).run(signals);
 }
 
 } // namespace gpuward::tui

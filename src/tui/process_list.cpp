@@ -15,17 +15,19 @@ namespace {
 bool matches_filter(const ProcessRow& row, const Snapshot& snapshot, std::span<const std::string_view> words) {
     if (words.empty()) return true;
     const Process& process = *row.process;
-    const std::string text = to_lower(
-        fmt::format("{} {} {} {} {} {}", render::pid_text(process), render::user_cell(process).text({}),
-                    process.name.value_or(""), process.command.value_or(""),
-                    render::owner_cell(process.shown_owner()).text({}), render::marks_cell(row, snapshot).text({})));
+    const std::string text = to_lower(fmt::format(
+        "{} {} {} {} {} {} {}", render::pid_text(process), render::user_cell(process).text({}),
+        process.name.value_or(""), render::process_name_cell(process).text({}), process.command.value_or(""),
+        render::owner_cell(process.shown_owner()).text({}), render::marks_cell(row, snapshot).text({})));
     return std::ranges::all_of(words, [&](std::string_view word) { return contains(text, word); });
 }
 
 void put_in_order(std::vector<ProcessRow>& rows, const LiveData& live, const ViewState& state) {
-    if (state.order == Order::cpu) {
+    if (state.order == Order::cpu || state.order == Order::load) {
         std::ranges::stable_sort(rows, {}, [&](const ProcessRow& row) {
-            const auto percent = live.cpu.percent(*row.process);
+            const Reading<double> percent = state.order == Order::cpu
+                                                ? Reading<double>::from(live.cpu.percent(*row.process))
+                                                : live.loads.of(row).percent;
             return std::pair(!percent, percent.value_or(0) * (state.reversed ? 1 : -1));
         });
         return;
@@ -78,9 +80,9 @@ ProcessListing list_processes(const LiveData& live, const ViewState& state) {
     const std::vector<std::string_view> words = split_words(filter);
 
     ProcessListing list{process_rows(*live.snapshot)};
-    std::erase_if(list.rows, [&](const ProcessRow& row) {
-        return !shown.contains(row.gpu) || !matches_filter(row, *live.snapshot, words);
-    });
+    std::erase_if(list.rows, [&](const ProcessRow& row) { return !shown.contains(row.gpu); });
+    list.unfiltered = list.rows.size();
+    std::erase_if(list.rows, [&](const ProcessRow& row) { return !matches_filter(row, *live.snapshot, words); });
     if (list.rows.empty()) return list;
     put_in_order(list.rows, live, state);
     if (state.grouping != ProcessGrouping::none) put_in_groups(list, state.grouping);

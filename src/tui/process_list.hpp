@@ -20,6 +20,7 @@ struct ProcessListing {
     std::vector<ProcessRow> rows;
     std::vector<ProcessGroup> groups; // none unless grouping is on; those with most memory come first
     std::size_t cursor = 0;
+    std::size_t unfiltered = 0; // how many rows the focus alone leaves
 };
 
 ProcessListing list_processes(const LiveData& live, const ViewState& state);

@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "render/cells.hpp"
+#include "render/remarks.hpp"
 #include "render/table.hpp"
 #include "tui/process_list.hpp"
 
@@ -36,7 +37,7 @@ render::Line list_title(const LiveData& live, const ViewState& state, const Proc
         next().add("grouped by ", Tone::dim).add(grouping_names[static_cast<std::size_t>(state.grouping)]);
     }
     if (!state.filter.empty()) next().add("matching ", Tone::dim).add(state.filter, Tone::caution);
-    if (!live.snapshot->processes_complete) next().add("some may be hidden from you", Tone::dim);
+    if (render::visibility_remark(*live.snapshot, live.gpus)) next().add("some may be hidden from you", Tone::dim);
     return ruled(std::move(title), display);
 }
 
@@ -44,6 +45,17 @@ render::Line group_line(const ProcessGroup& group) {
     return render::Line(group.label, render::Tone::heading)
         .add(fmt::format(": {}, {} on GPU{} {}", counted(group.processes, "process"), group.memory_text,
                          group.gpus.size() > 1 ? "s" : "", format_number_list(group.gpus)));
+}
+
+render::Line load_cell(const ProcessLoad& load) {
+    if (load.percent)
+        return render::Line(load.is_momentary ? "~" : "", render::Tone::dim).add(render::percent_cell(load.percent));
+    return load.percent.reason() == Missing::unread ? render::Line("-", render::Tone::dim)
+                                                    : render::missing_cell(load.percent.reason());
+}
+
+bool has_rank(const Process& process) {
+    return process.rank && *process.rank;
 }
 
 std::vector<render::Cell> process_cells(const ProcessRow& row, const LiveData& live, const Display& display) {
@@ -56,9 +68,11 @@ std::vector<render::Cell> process_cells(const ProcessRow& row, const LiveData& l
             render::process_name_cell(process),
             render::bytes_cell(row.use->memory_bytes),
             row.gpu->shares_system_memory ? render::bytes_cell(row.use->gtt_bytes) : render::Line(),
+            load_cell(live.loads.of(row)),
             cpu ? render::percent_cell(*cpu) : unknown,
             process.resident_bytes ? format_bytes(*process.resident_bytes) : unknown,
             process.age_s ? format_duration(Seconds(*process.age_s)) : unknown,
+            has_rank(process) ? std::to_string(**process.rank) : "",
             render::standing_cell(row, *live.snapshot, display.width / 4, display),
             render::Cell(process.command.value_or(""), render::Tone::dim)};
 }
@@ -81,6 +95,7 @@ ScreenFrame process_panel(const LiveData& live, const ViewState& state, const Pr
     const std::size_t first = std::min(cursor - std::min(cursor, room / 2), lines.size() - room);
 
     const bool with_gtt = std::ranges::any_of(live.snapshot->gpus, &Gpu::shares_system_memory);
+    const bool with_ranks = std::ranges::any_of(live.snapshot->processes, has_rank);
     // Spaces in the headings keep the columns still while the figures change.
     render::Table table({{"GPU", true},
                          {"PID", true},
@@ -88,11 +103,13 @@ ScreenFrame process_panel(const LiveData& live, const ViewState& state, const Pr
                          {"NAME", false, 10},
                          {"  MEMORY", true},
                          {with_gtt ? "GTT" : "", true},
-                         {" CPU", true, 0, 2},
-                         {"RSS", true, 0, 4},
-                         {"AGE", true, 0, 3},
+                         {" LOAD", true, 0, 2},
+                         {" CPU", true, 0, 4},
+                         {"RSS", true, 0, 6},
+                         {"AGE", true, 0, 5},
+                         {with_ranks ? "RANK" : "", true, 0, 3},
                          {"OWNER", false, 0, 1},
-                         {"COMMAND", false, 20, 5}});
+                         {"COMMAND", false, 20, 7}});
     for (const ListLine& line : std::span(lines).subspan(first, room)) {
         table.add_row(line.group != nullptr ? std::vector{render::Cell::running_on(group_line(*line.group))}
                                             : process_cells(list.rows[line.row], live, display));

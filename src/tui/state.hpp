@@ -10,9 +10,10 @@
 #include "model/finding.hpp"
 #include "render/styled_text.hpp"
 #include "sources/process_view.hpp"
-#include "timeline/history.hpp"
 #include "timeline/meters.hpp"
 #include "timeline/sample.hpp"
+#include "tui/loads.hpp"
+#include "tui/trace.hpp"
 
 // A frame is a function of these two: what is known, and how the user has asked to see it.
 namespace gpuward::tui {
@@ -20,17 +21,25 @@ namespace gpuward::tui {
 struct LiveData {
     std::shared_ptr<const Snapshot> snapshot; // null until the first one comes
     std::vector<int> gpus;                    // those that --gpus selects
-    timeline::History history{512};           // of each device, as fractions from 0 to 1
+    WallTime time;                            // of the snapshot
+    Seconds age{0};
+    std::optional<WallTime> captured; // where the node is a capture, which never changes
     timeline::CpuMeter cpu;
+    LoadMeters loads;
     std::optional<std::vector<Finding>> findings; // condensed; absent until the checks have run
     std::string failure;                          // why the last attempt gave no snapshot
     Seconds interval{1};
-    Seconds age{0}; // of the snapshot
 
+    NodeTraces traces; // of every sample, also while the view is paused
+    WallTime recorded_until;
+    Seconds interval_when_recorded{0};
+    NodeTraces past;          // from the history store
+    std::string past_failure; // why that could not be read
+
+    void record(const timeline::Sample& sample);
     void show(const std::shared_ptr<const timeline::Sample>& sample);
-    /// The GPU must be in the snapshot.
-    const timeline::Series& load_history(const Gpu& gpu) const { return history.devices().at(gpu.device_id())[0]; }
-    const timeline::Series& memory_history(const Gpu& gpu) const { return history.devices().at(gpu.device_id())[1]; }
+    /// Whether a newer sample should have come.
+    bool is_late() const;
 };
 
 /// A process as it was when the user chose it, so that a list that moves cannot change who is meant.
@@ -52,10 +61,10 @@ constexpr std::array<SignalChoice, 3> signal_choices{{{SIGTERM, "SIGTERM"}, {SIG
 
 enum class Mode : std::uint8_t { list, filter, confirm, details, findings, help };
 enum class ProcessGrouping : std::uint8_t { none, job, user };
-enum class Order : std::uint8_t { gpu, memory, cpu, age, pid, user, name };
+enum class Order : std::uint8_t { gpu, memory, load, cpu, age, pid, user, name };
 
 constexpr std::array<std::string_view, 3> grouping_names{"none", "job", "user"};
-constexpr std::array<std::string_view, 7> order_names{"gpu", "memory", "cpu", "age", "pid", "user", "name"};
+constexpr std::array<std::string_view, 8> order_names{"gpu", "memory", "load", "cpu", "age", "pid", "user", "name"};
 
 struct ViewState {
     Mode mode = Mode::list;
@@ -63,7 +72,8 @@ struct ViewState {
     bool reversed = false;
     ProcessGrouping grouping = ProcessGrouping::none;
     std::string filter;
-    std::string focus; // the one device that is shown, by its id; empty for all
+    std::string focus;           // the one device that is shown, by its id; empty for all
+    std::optional<Seconds> span; // of the charts, once the user has chosen one
     bool paused = false;
 
     // The cursor follows its process; the position stands in once that has gone.
@@ -77,6 +87,11 @@ struct ViewState {
     std::size_t page_scroll = 0;
     std::optional<Notice> notice; // covers the bottom line for a while, or until the next key
 };
+
+constexpr Seconds span_without_past{60}, span_with_past{900};
+
+/// It ends with the snapshot. While a sample is late it goes on to the present, and so shows a gap.
+ChartPeriod chart_period(const LiveData& live, const ViewState& state);
 
 struct Screen {
     Display display;

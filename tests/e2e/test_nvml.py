@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from process_rig import HOST_NAMESPACE
 from support import HANG_TIMEOUT, REPOSITORY, build_rig, conda_prefix, need_namespaces, need_programs
+from terminal_rig import terminal
 
 MIB = 1 << 20
 ADDRESSES = ["0000:1a:00.0", "0000:5a:00.0", "0000:9a:00.0"]
@@ -106,6 +107,14 @@ def test_nvidias_bindings_read_the_same_values(status, nvidia, toolkit):
         assert {name: ours["gpus"][index][name] for name in gpu["readings"]} == gpu["readings"]
         assert on_gpu(ours, index) == {int(pid): size for pid, size in gpu["processes"].items()}
     assert len(on_gpu(ours, 0)) == 4 and ours["errors"] == []
+
+
+def test_top_shows_each_processs_newest_load_and_no_zero_that_it_cannot_know(gpuward, toolkit, host):
+    environment = {**gpuward.environment, **library(toolkit), "NVML_CROWD": "1"}
+    with terminal([gpuward.path, "--root", host, "top"], environment, size=(160, 60)) as shown:
+        screen = shown.shows("checks ", "LOAD", "q quit")
+    loads = dict(re.findall(r"^ +\d +(\d{7}) .* MiB +(\d+%|n/a) ", screen, re.M))
+    assert (loads["5000000"], loads["5000001"], loads["5100000"]) == ("71%", "0%", "n/a"), screen
 
 
 def test_pcies_rates_are_measured_only_where_they_are_named(gpuward, status, toolkit, host):

@@ -3,15 +3,21 @@ import contextlib
 import os
 import re
 import signal
+import sqlite3
 import subprocess
+import sys
+import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from hanging_file import hanging_file
 from pinning import finish, runs  # noqa: F401
 from process_rig import GIB, HOST_NAMESPACE, Node
-from support import HANG_TIMEOUT, need_namespaces, need_programs, wait_for
+from support import HANG_TIMEOUT, REPOSITORY, need_namespaces, need_programs, wait_for
 from terminal_rig import terminal
+
+HOUR_MS = 3_600_000
 
 
 @pytest.fixture
@@ -28,7 +34,7 @@ def pids_on(screen):
 def test_80_by_24_holds_the_gpus_findings_processes_and_keys(top):
     with top("demo", "--fault", "ecc", "--fault", "contexts", "top") as shown:
         screen = shown.shows("(simulated)", "checks fail", "ecc: GPU 5", "job 41207.0", "stray", "q quit", "k signal")
-        assert len(re.findall(r"MI210 .*% .*GiB .*°C .* W$", screen, re.M)) == 8
+        assert len(re.findall(r"MI210 .*% .*GiB .*°C .* W +\d+%$", screen, re.M)) == 8
         shown.press("f")
         shown.shows("Findings", "is wasted by")
         shown.press("?")
@@ -40,9 +46,76 @@ def test_80_by_24_holds_the_gpus_findings_processes_and_keys(top):
 def test_a_lease_is_shown_while_it_is_held(top, runs):  # noqa: F811
     holder = runs.hold("--gpus", "2,3")
     with top("--root", runs.root, "top", "--interval", "0.1") as shown:
-        shown.shows("2-3  leased by", f"PID {holder.pid}")
+        shown.shows("2-3  leased by", f"PID {holder.pid}", "free: 0-1,4-7; held: 2-3")
+        runs.queue("--gpus", "2")
+        shown.shows("1 run has waited")
         finish(holder)
-        shown.shows("q quit", without=["leased"])
+        shown.shows("2  leased by", "free: 0-1,3-7; held: 2", "q quit", without=["has waited"])
+
+
+@pytest.mark.parametrize("words, texts", [
+    (["--fault", "dead-process"], ["kept by PID", "free: none"]),
+    (["--node", "idle", "--fault", "memory"], ["GPU 6: no visible process accounts for", "held: 6"]),
+    (["--fault", "denied"], ["denied: you may not use this GPU"]),
+    (["--node", "idle", "--fault", "resetting"], ["unknown  resetting", "unknown: 6"]),
+    (["--node", "idle", "--fault", "ecc"], ["GPU 5: free, but fails ecc", "MI210  fails"]),
+    (["--node", "apu"], ["shared", "GTT"]),
+])
+def test_80_by_24_says_why_a_gpu_is_not_to_be_had(top, words, texts):
+    with top("demo", *words, "top") as shown:
+        shown.shows("checks ", *texts)
+
+
+def test_a_hung_devices_partitions_do_not_look_empty(top):
+    with top("demo", "--node", "mi300x-cpx", "--fault", "responsive", "top", "--read-timeout", HANG_TIMEOUT) as shown:
+        [row] = re.findall(r"^.*  unresponsive: .*", shown.shows("  unresponsive: ", "q quit"), re.M)
+        assert re.search(r"(unknown|held) +[?#▁-█]{8} ", row), row
+
+
+def test_a_large_screen_is_filled_and_has_the_host_the_links_and_each_processs_load(top):
+    with top("demo", "top", size=(200, 50)) as shown:
+        shown.shows("MEMBUSY", "LINK IN", "RANK", "100% ┤", " 64G ┤", "/512 GiB", "swap 0.0/8 GiB")
+        wait_for(lambda: re.search(r"Host CPU \S+ +\d+%.*GiB/s +\S+ GiB/s$.*~\d+% ", shown.screen(), re.M | re.S))
+        assert sum(not line.strip() for line in shown.shows("q quit").splitlines()) <= 1
+
+
+def test_a_graphics_clients_load_comes_from_its_engines_times(top):
+    with top("demo", "--node", "radeon", "top", "--sort", "load") as shown:
+        wait_for(lambda: re.search(r"iB +[1-9]\d*% ", shown.shows("by load").partition("Processes")[2]))
+
+
+def busy_columns(screen):
+    """The lowest line of the one chart's load, with a # for each column that is drawn."""
+    return re.sub(r"\S", "#", re.search(r"^   0 ┤(.*)", screen, re.M)[1].ljust(74))
+
+
+def test_the_charts_begin_with_the_history_and_its_gaps(top, simulated):
+    root = simulated("--with-history")
+    with top("--root", root, "top", "--gpus", "4", "--span", "1h") as shown:
+        # A job came to this GPU 45 minutes ago, and raised its load from nothing.
+        wait_for(lambda: busy_columns(shown.shows("-1h", "   0 ┤")).startswith("#" * 60))
+        idle = len(re.search(r"^   0 ┤(▁*)█", shown.shows("q quit"), re.M)[1])
+        assert 12 <= idle <= 26
+    now = time.time() * 1000
+    with contextlib.closing(sqlite3.connect(root / "var/lib/gpuward/history.db")) as store, store:
+        for table in "samples", "minutes":
+            store.execute(f"DELETE FROM {table} WHERE time BETWEEN ? AND ?", (now - 4 * HOUR_MS, now - 2 * HOUR_MS))
+    with top("--root", root, "top", "--gpus", "4") as shown:
+        shown.shows("-15m")
+        shown.press("t", "t")
+        wait_for(lambda: re.match(r"#{22,27} {22,27}#{20}", busy_columns(shown.shows("-6h", "   0 ┤"))))
+
+
+def test_a_hung_store_delays_neither_the_first_frame_nor_the_exit(gpuward, top, simulated):
+    root = simulated("--with-history")
+    gpuward.environment["GPUWARD_STATE_DIR"] = str(root / "var/lib/gpuward")
+    with hanging_file(root / "var/lib/gpuward/history.db") as hang:
+        with top("--root", root, "top", "--read-timeout", "1h", prefix=hang.prefix) as shown:
+            wait_for(lambda: hang.reads, "the read that hangs")
+            shown.shows("free: 7", "job 41207.0")
+            shown.shows("no new sample", "s ago: free: 7")
+            shown.press("q")
+            assert shown.exit_code == 0 and shown.is_restored()
 
 
 def test_the_demo_moves_unless_paused(top):
@@ -50,7 +123,7 @@ def test_the_demo_moves_unless_paused(top):
         loads = set()
         wait_for(lambda: loads.add(tuple(re.findall(r"\d+/300 W", shown.shows("MI210")))) or len(loads) > 2)
         shown.press("Space")
-        paused = shown.shows("paused", "/300 W", "q quit")
+        paused = shown.shows("paused, ", "s ago: free: 7", "/300 W", "q quit")
         received = set()  # the count of bytes read grows with each sample that the worker sends
         wait_for(lambda: received.add(Path(f"/proc/{shown.pid}/io").read_text().split()[1]) or len(received) > 10)
         assert re.findall(r"\d+/300 W", shown.screen()) == re.findall(r"\d+/300 W", paused)
@@ -189,4 +262,14 @@ def test_errors_outlive_the_screen(gpuward, top):
         assert shown.exit_code == 2 and shown.is_restored()
         shown.shows("gpuward:", "9")
     assert "needs a terminal" in gpuward("demo", "top", code=1).stderr
+    assert "from 10s to 24h" in gpuward("demo", "top", "--span", "25h", code=2).stderr
     assert "at least 0.1" in gpuward("demo", "top", "--interval", "0.05", code=2).stderr
+
+
+def test_the_readmes_picture_is_drawn_from_the_program(gpuward, tmp_path):
+    need_programs("tmux")
+    subprocess.run([sys.executable, REPOSITORY / "scripts/picture.py", "--seconds", "0", gpuward.path,
+                    tmp_path / "top.svg"], check=True)
+    for picture in tmp_path / "top.svg", REPOSITORY / "docs/top.svg":
+        texts = list(ElementTree.parse(picture).getroot().itertext())
+        assert "41207.0" in texts and "(simulated)" in texts and picture.stat().st_size < 100_000

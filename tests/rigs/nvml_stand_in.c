@@ -10,6 +10,7 @@
 #include <nvml.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MIB (1024ULL * 1024)
@@ -95,6 +96,23 @@ static unsigned pid_at(nvmlDevice_t device, int graphics, unsigned item) {
             }                                                                                                 \
         },                                                                                                    \
         unsigned* count, Info* infos)
+
+#ifndef OLD
+// On GPU 0 the first process has two recent samples, the newer one first, and the second has only an old one.
+nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t* samples,
+                                             unsigned* count, unsigned long long last_seen) {
+    FAIL_IF(device->gpu != 0, NVML_ERROR_NOT_FOUND);
+    const unsigned long long second = 1000000, now = time(NULL) * second;
+    const nvmlProcessUtilizationSample_t kept[] = {{pid_at(device, 0, 0), now + second, 71, 9},
+                                                   {pid_at(device, 0, 0), now, 12, 9},
+                                                   {pid_at(device, 0, 1), now - 600 * second, 33, 9}};
+    *count = 0;
+    for (int at = 0; at < 3; ++at) {
+        if (kept[at].timeStamp > last_seen) samples[(*count)++] = kept[at];
+    }
+    return NVML_SUCCESS;
+}
+#endif
 
 // clang-format off
 nvmlReturn_t nvmlShutdown(void) { return NVML_SUCCESS; }
