@@ -84,7 +84,7 @@ std::vector<std::optional<double>> device_columns(const LiveData& live, const re
 
 ScreenLines gpu_charts(const LiveData& live, std::span<const render::Device> devices, ChartPeriod period,
                        std::size_t height, const Display& display) {
-    constexpr std::size_t narrowest = 36, lowest = 6, gap = 2;
+    constexpr std::size_t narrowest = 28, lowest = 6, gap = 2;
     const std::size_t most_across = (display.width + gap) / (narrowest + gap);
     if (devices.empty() || most_across == 0) return {};
     const std::size_t down = (devices.size() + most_across - 1) / most_across;

@@ -73,8 +73,8 @@ def test_a_hung_devices_partitions_do_not_look_empty(top):
 
 
 def test_a_large_screen_is_filled_and_has_the_host_the_links_and_each_processs_load(top):
-    with top("demo", "top", size=(200, 50)) as shown:
-        shown.shows("MEMBUSY", "LINK IN", "RANK", "100% ┤", " 64G ┤", "/512 GiB", "swap 0.0/8 GiB")
+    with top("demo", "--node", "mi300x", "top", size=(200, 50)) as shown:
+        shown.shows("MEMBUSY", "LINK IN", "RANK", "100% ┤", "192G ┤", "/512 GiB", "swap 0.0/8 GiB")
         wait_for(lambda: re.search(r"Host CPU \S+ +\d+%.*GiB/s +\S+ GiB/s$.*~\d+% ", shown.screen(), re.M | re.S))
         assert sum(not line.strip() for line in shown.shows("q quit").splitlines()) <= 1
 
