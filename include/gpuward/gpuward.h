@@ -87,7 +87,7 @@ gpuward_status gpuward_process_count(const gpuward_snapshot* snapshot, int gpu, 
 /* `name` is one of `gpuward ps --list`, and was read. */
 gpuward_status gpuward_process_field(const gpuward_snapshot* snapshot, int gpu, size_t position, const char* name,
                                      gpuward_value* value);
-/* 0 where some processes could be hidden from the caller. */
+/* 0 where some processes could be hidden from the caller, as they are on a GPU that it is denied. */
 int gpuward_processes_complete(const gpuward_snapshot* snapshot);
 /* 0 where a compute process of the caller's own PID namespace could be hidden. */
 int gpuward_own_processes_complete(const gpuward_snapshot* snapshot);

@@ -148,7 +148,7 @@ gpuward_status gpuward_process_field(const gpuward_snapshot* snapshot, int gpu, 
 
 int gpuward_processes_complete(const gpuward_snapshot* snapshot) {
     if (snapshot == nullptr || !snapshot->rows_of(GPUWARD_ALL_GPUS)) return 0;
-    return lists_every_process_on(snapshot->gpus, snapshot->data) ? 1 : 0;
+    return lists_every_process_on(all_indexes(snapshot->data), snapshot->data) ? 1 : 0;
 }
 
 int gpuward_own_processes_complete(const gpuward_snapshot* snapshot) {
