@@ -29,10 +29,22 @@ def test_every_command_in_the_readme_runs(gpuward, tmp_path, command):
     assert done.stdout or "--" in words
 
 
-def test_the_readmes_output_is_the_programs(gpuward):
-    shown = re.search(r"^\$ gpuward demo\n(.*?)^```", README, re.MULTILINE | re.DOTALL)[1]
-    assert [re.sub(r"[\d. ]+", " ", line) for line in shown.splitlines()] == [
-        re.sub(r"[\d. ]+", " ", line) for line in gpuward("demo").stdout.splitlines()]
+def examples():
+    """Each block that shows one command on a simulated node. Those of the simulated week depend on the hour."""
+    for page in PAGES:
+        for command, shown in re.findall(r"^```console\n\$ (gpuward demo[^\n|&>]*)\n([^$]*?)^```", page.read_text(),
+                                         re.MULTILINE):
+            if not {"history", "job", "run", "audit", "config", "--config"} & set(command.split()):
+                yield pytest.param(shlex.split(command)[1:], shown, id=f"{page.name}: {command}")
+
+
+@pytest.mark.parametrize("words, shown", list(examples()))
+def test_an_examples_output_is_the_programs(gpuward, tmp_path, words, shown):
+    def without_figures(text):
+        return re.sub(r"[\d.\s]+", " ", text).strip()
+    done = gpuward(*words, cwd=tmp_path, code=None, env={"GPUWARD_STATE_DIR": ""})
+    printed = without_figures(done.stdout + done.stderr)
+    assert [line for line in shown.splitlines() if without_figures(line) not in printed] == []
 
 
 def test_dev_run_shows_this_machine_or_else_the_simulated_node():
