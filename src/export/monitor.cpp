@@ -68,7 +68,8 @@ public:
         : request_(request),
           collector_(request.origin),
           recorder_(request.origin, request.count != 1),
-          sampler_(collector_, {}, request.selectors) {}
+          sampler_(collector_, {}, request.selectors),
+          endpoint_(request.origin, !request.selectors.empty()) {}
 
     Result<int> run() {
         if (const auto loaded = load(); !loaded) return pass_on(loaded);

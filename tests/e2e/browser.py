@@ -11,6 +11,8 @@ import tempfile
 
 from support import need_programs
 
+KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37, "ArrowRight": 39}
+
 
 class Browser:
     def __init__(self, channel):
@@ -49,6 +51,42 @@ class Browser:
 
     def texts(self, selector):
         return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})].map(e => e.textContent)")
+
+    def attributes(self, selector, name):
+        return self.evaluate(f"[...document.querySelectorAll({json.dumps(selector)})]"
+                             f".map(e => e.getAttribute({json.dumps(name)}))")
+
+    def spot(self, selector, across=0.5):
+        """Scrolls to the element, and gives a point on it."""
+        return self.evaluate(f"""(e => {{
+            e.scrollIntoView({{block: 'center'}});
+            const box = e.getBoundingClientRect();
+            return {{x: box.left + {across} * box.width, y: box.top + box.height / 2}};
+        }})(document.querySelector({json.dumps(selector)}))""")
+
+    def move_to(self, spot):
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", **spot)
+
+    def click(self, spot, times=1):
+        for count, kind in itertools.product(range(1, times + 1), ("mousePressed", "mouseReleased")):
+            self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=count, **spot)
+
+    def tap(self, spot):
+        self.call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[spot])
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+
+    def press(self, key):
+        code = KEY_CODES[key]
+        self.call("Input.dispatchKeyEvent", type="keyDown", key=key, windowsVirtualKeyCode=code,
+                  text="\r" if key == "Enter" else "")
+        self.call("Input.dispatchKeyEvent", type="keyUp", key=key, windowsVirtualKeyCode=code)
+
+    def tab_to(self, selector):
+        for _ in range(200):
+            self.press("Tab")
+            if self.evaluate(f"document.activeElement.matches({json.dumps(selector)})"):
+                return
+        raise AssertionError(f"the Tab key does not reach {selector}")
 
     def screenshot(self):
         clip = self.call("Page.getLayoutMetrics")["cssContentSize"]

@@ -2,19 +2,28 @@
 
 #include "base/safe_text.hpp"
 #include "export/http/listener.hpp"
+#include "export/http/past_request.hpp"
 #include "export/otlp/encoding.hpp"
 #include "export/otlp/settings.hpp"
 #include "export/prometheus/exposition.hpp"
 
 namespace gpuward::fuzz {
 
-/// A collector's replies, the OTEL_* variables, a listening address, and users' bytes as a label.
+/// A collector's replies, the OTEL_* variables, a listening address, a request for the past, and users' bytes as a
+/// label.
 void fuzz_telemetry(std::string_view input) {
     using namespace exporter;
     (void)decode_partial_success(input);
     (void)decode_status_message(input);
     (void)parse_listen_address(input);
     (void)url_for_display(input);
+    for (const char* path : {"/api/past", "/api/job"}) {
+        const auto request = parse_past_request(path, input);
+        if (!request && !request.error().is_usage) __builtin_trap();
+        if (request &&
+            std::max({request->since.size(), request->until.size(), request->job.name.size()}) > longest_parameter)
+            __builtin_trap();
+    }
     for (const char* name : {"OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TIMEOUT",
                              "OTEL_RESOURCE_ATTRIBUTES"}) {
         const auto settings = read_otlp_settings({{name, std::string(input)}});

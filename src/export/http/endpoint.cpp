@@ -26,7 +26,7 @@ void Endpoint::post(std::shared_ptr<const timeline::Sample> sample, const Monito
     site_.post(std::move(sample), status, settings, problem);
     if (!listener_) return;
     server_ = std::make_unique<HttpServer>(listener_->socket.release(), listener_->is_ipv6,
-                                           [this](std::string_view path) { return site_.respond(path); });
+                                           std::bind_front(&Site::respond, &site_));
     os::tell("listening on " + listener_->url);
     listener_.reset();
 }

@@ -12,6 +12,9 @@ namespace gpuward::exporter {
 /// The site, on an address that a reload may change.
 class Endpoint {
 public:
+    /// `is_selective` says that --gpus was given, so that the past of other GPUs is withheld.
+    Endpoint(const sources::Origin& origin, bool is_selective) : site_(origin, is_selective) {}
+
     /// An empty address stops serving. After a failure it may listen nowhere, so the caller should move it back.
     Result<> move_to(const std::string& address);
     /// Serving begins with the first post, so that an early client waits for data and is not told there is none.

@@ -2,11 +2,13 @@
 
 #include <array>
 #include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <list>
+#include <mutex>
 #include <thread>
 
 namespace gpuward::exporter {
@@ -31,10 +33,20 @@ std::string head_of(const HttpResponse& response) {
            "\r\nConnection: close\r\n\r\n";
 }
 
+/// The way for other threads to reach the server's, which they may outlive.
+struct Doorway {
+    std::mutex mutex;
+    asio::io_context* context = nullptr; // null once the server has stopped
+};
+
 class Connection : public std::enable_shared_from_this<Connection> {
 public:
-    Connection(tcp::socket socket, const HttpServer::Handler& handler)
-        : socket_(std::move(socket)), timer_(socket_.get_executor(), time_limit), handler_(handler) {}
+    Connection(tcp::socket socket, const HttpServer::Handler& handler, std::shared_ptr<Doorway> doorway)
+        : socket_(std::move(socket)),
+          timer_(socket_.get_executor(), time_limit),
+          wait_for_answer_(socket_.get_executor(), time_limit),
+          handler_(handler),
+          doorway_(std::move(doorway)) {}
 
     void start() {
         ErrorCode ignored;
@@ -48,6 +60,7 @@ public:
     void close() {
         ErrorCode ignored;
         socket_.close(ignored); // NOLINT(bugprone-unused-return-value)
+        wait_for_answer_.cancel();
     }
 
 private:
@@ -76,11 +89,26 @@ private:
             return answer({.status = 405, .body = "only GET and HEAD are served\n"});
         }
         const std::string_view target(parser.get().target().data(), parser.get().target().size());
-        answer(handler_(target.substr(0, target.find('?'))), method == http::verb::get);
+        const std::string_view path = target.substr(0, target.find('?'));
+        const std::string_view query = target.substr(std::min(path.size() + 1, target.size()));
+        const bool with_body = method == http::verb::get;
+        if (const auto response = handler_(path, query, late_reply(with_body))) return answer(*response, with_body);
+        wait_for_answer_.async_wait([self = shared_from_this()](ErrorCode) {}); // nothing else keeps it alive now
+    }
+
+    HttpServer::Reply late_reply(bool with_body) {
+        return [doorway = doorway_, weak = weak_from_this(), with_body](HttpResponse late) {
+            const std::lock_guard lock(doorway->mutex);
+            if (doorway->context == nullptr) return;
+            asio::post(*doorway->context, [weak, with_body, response = std::move(late)] {
+                if (const auto self = weak.lock()) self->answer(response, with_body);
+            });
+        };
     }
 
     void answer(const HttpResponse& response, bool with_body = true) {
         answered_ = true;
+        wait_for_answer_.cancel();
         reply_ = head_of(response);
         if (with_body) reply_ += response.body;
         asio::async_write(socket_, asio::buffer(reply_), [self = shared_from_this()](ErrorCode error, std::size_t) {
@@ -91,7 +119,9 @@ private:
 
     tcp::socket socket_;
     asio::steady_timer timer_;
+    asio::steady_timer wait_for_answer_;
     const HttpServer::Handler& handler_;
+    std::shared_ptr<Doorway> doorway_;
     std::array<char, 4096> chunk_{};
     std::string request_;
     std::string reply_;
@@ -103,6 +133,7 @@ private:
 struct HttpServer::State {
     Handler handler;
     asio::io_context context{1};
+    std::shared_ptr<Doorway> doorway = std::make_shared<Doorway>();
     tcp::acceptor acceptor{context};
     asio::steady_timer pause{context};
     std::list<std::weak_ptr<Connection>> connections; // oldest first
@@ -126,7 +157,7 @@ struct HttpServer::State {
             connections.front().lock()->close();
             connections.pop_front();
         }
-        const auto connection = std::make_shared<Connection>(std::move(socket), handler);
+        const auto connection = std::make_shared<Connection>(std::move(socket), handler, doorway);
         connections.push_back(connection);
         connection->start();
     }
@@ -134,6 +165,7 @@ struct HttpServer::State {
 
 HttpServer::HttpServer(int listener, bool is_ipv6, Handler handler) : state_(std::make_unique<State>()) {
     state_->handler = std::move(handler);
+    state_->doorway->context = &state_->context;
     state_->acceptor.assign(is_ipv6 ? tcp::v6() : tcp::v4(), listener);
     state_->accept();
     state_->thread = std::thread([this] { state_->context.run(); });
@@ -142,6 +174,8 @@ HttpServer::HttpServer(int listener, bool is_ipv6, Handler handler) : state_(std
 HttpServer::~HttpServer() {
     state_->context.stop();
     state_->thread.join();
+    const std::lock_guard lock(state_->doorway->mutex);
+    state_->doorway->context = nullptr;
 }
 
 } // namespace gpuward::exporter

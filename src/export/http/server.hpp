@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,8 +20,11 @@ struct HttpResponse {
 /// A client gets 16 KiB of headers and 10 s; the 65th connection closes the oldest.
 class HttpServer {
 public:
-    /// Given the path without its query.
-    using Handler = std::function<HttpResponse(std::string_view path)>;
+    /// May be called from any thread, and does nothing once the client or the server has gone.
+    using Reply = std::function<void(HttpResponse)>;
+    /// Must not wait. For an answer that takes time it returns nothing, and has `later` called.
+    using Handler =
+        std::function<std::optional<HttpResponse>(std::string_view path, std::string_view query, const Reply& later)>;
 
     /// Takes over a TCP socket that is already listening.
     HttpServer(int listener, bool is_ipv6, Handler handler);

@@ -1,15 +1,14 @@
 #include "export/http/site.hpp"
 
-#include <sys/random.h>
-
 #include <algorithm>
 #include <array>
 
 #include "base/json_writer.hpp"
 #include "base/rounding.hpp"
-#include "base/safe_text.hpp"
 #include "base/text.hpp"
 #include "export/http/blind_spot.hpp"
+#include "export/http/live_json.hpp"
+#include "export/http/responses.hpp"
 #include "export/prometheus/metrics.hpp"
 #include "render/check_views.hpp"
 #include "render/status_json.hpp"
@@ -49,44 +48,6 @@ std::string history_json(const timeline::History& history, Seconds interval) {
     return json.end_object().end_object().finish();
 }
 
-constexpr std::string_view page_markup =
-#include "page.html.inc"
-    ;
-constexpr std::string_view page_style =
-#include "page.css.inc"
-    ;
-constexpr std::string_view page_charts =
-#include "charts.js.inc"
-    ;
-constexpr std::string_view page_script =
-#include "page.js.inc"
-    ;
-
-/// The policy lets only our own script run, should a user's text ever be taken for markup.
-HttpResponse page_response() {
-    std::array<std::uint64_t, 2> random{};
-    if (::getrandom(random.data(), sizeof random, GRND_NONBLOCK) < 0)
-        random[0] = Clock::now().time_since_epoch().count();
-    const std::string nonce = fmt::format("{:016x}{:016x}", random[0], random[1]);
-    std::string page(page_markup);
-    page.insert(page.find("</head>"), fmt::format("<style nonce=\"{}\">\n{}</style>\n", nonce, page_style));
-    page.insert(page.find("</body>"),
-                fmt::format("<script nonce=\"{}\">\n{}{}</script>\n", nonce, page_charts, page_script));
-    return {.content_type = "text/html; charset=utf-8",
-            .body = std::move(page),
-            .security_policy = fmt::format("default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; "
-                                           "connect-src 'self'; img-src data:; base-uri 'none'",
-                                           nonce)};
-}
-
-HttpResponse unavailable(std::string_view reason) {
-    return {.status = 503, .body = printable(reason) + "\n"};
-}
-
-HttpResponse json_response(std::string body) {
-    return {.content_type = "application/json", .body = std::move(body)};
-}
-
 } // namespace
 
 void Site::post(std::shared_ptr<const timeline::Sample> sample, const MonitorStatus& status,
@@ -94,8 +55,25 @@ void Site::post(std::shared_ptr<const timeline::Sample> sample, const MonitorSta
     // One sample can wait out two reads that time out.
     const Seconds fresh_for = 3 * settings.monitor.interval + 2 * settings.read_timeout + Seconds{5};
     const std::lock_guard lock(mutex_);
-    if (sample) history_.add(sample->snapshot().time, page_values(*sample));
-    posted_ = {std::move(sample), status, settings.monitor, fresh_for, problem};
+    if (sample) {
+        add_to_charts(*sample, std::max(settings.monitor.interval, posted_.settings.interval));
+        last_good_ = sample;
+    }
+    posted_ = {std::move(sample), status, settings.monitor, settings.history.enabled, fresh_for, problem};
+}
+
+/// Where samples failed or were not taken, a moment without readings keeps a chart from drawing a line across.
+void Site::add_to_charts(const timeline::Sample& sample, Seconds interval) {
+    const WallTime time = sample.snapshot().time;
+    if (last_good_) {
+        const WallTime last = last_good_->snapshot().time;
+        if (time < last) {
+            history_ = timeline::History(samples_in_charts); // the clock was set back
+        } else if (!posted_.sample || time - last > 2 * interval + Seconds(1)) {
+            history_.add(last + (time - last) / 2, {});
+        }
+    }
+    history_.add(time, page_values(sample));
 }
 
 Site::Posted Site::current() const {
@@ -109,7 +87,20 @@ Site::Posted Site::current() const {
     return posted;
 }
 
-HttpResponse Site::respond(std::string_view path) const {
+std::optional<HttpResponse> Site::respond(std::string_view path, std::string_view query,
+                                          const HttpServer::Reply& later) {
+    if (!is_of_the_past(path)) return from_memory(path);
+    auto request = parse_past_request(path, query);
+    if (!request) return refusal(400, request.error().message);
+    std::unique_lock lock(mutex_);
+    if (!posted_.keeps_history) return refusal(404, "the history is off on this node, by history.enabled = false");
+    // The past is worth most when the present cannot be read, so an old sample will do to number the GPUs.
+    std::shared_ptr<const timeline::Sample> sample = last_good_;
+    lock.unlock();
+    return past_.ask(std::move(*request), std::move(sample), later);
+}
+
+HttpResponse Site::from_memory(std::string_view path) const {
     if (path == "/") return page_response();
     const Posted now = current();
     if (path == "/metrics") {
@@ -120,18 +111,20 @@ HttpResponse Site::respond(std::string_view path) const {
         const std::lock_guard lock(mutex_);
         return json_response(history_json(history_, now.settings.interval));
     }
-    constexpr std::string_view from_the_sample[] = {"/healthz", "/readyz", "/api/status", "/api/checks", "/api/nagios"};
+    constexpr std::string_view from_the_sample[] = {"/healthz",    "/readyz",     "/api/status",
+                                                    "/api/checks", "/api/nagios", "/api/live"};
     if (std::ranges::count(from_the_sample, path) == 0) {
         return {.status = 404, .body = fmt::format("not found; try /, /metrics, {}\n", join(from_the_sample, ", "))};
     }
-    if (!now.sample) return unavailable(now.problem);
+    if (!now.sample) return refusal(503, now.problem);
     if (path == "/readyz") {
-        if (now.status.unjudged_for) return unavailable(*now.status.unjudged_for);
-        if (const auto blind_spot = blind_spot_in(*now.sample)) return unavailable(*blind_spot);
+        if (now.status.unjudged_for) return refusal(503, *now.status.unjudged_for);
+        if (const auto blind_spot = blind_spot_in(*now.sample)) return refusal(503, *blind_spot);
     }
     if (path == "/api/nagios") return {.body = render::report_nagios(now.sample->report)};
     if (path == "/api/status") return json_response(render::status_json(now.sample->snapshot(), now.sample->gpus));
     if (path == "/api/checks") return json_response(render::report_json(now.sample->report));
+    if (path == "/api/live") return json_response(live_json(*now.sample, now.keeps_history));
     return {.body = "ok\n"};
 }
 
