@@ -42,13 +42,8 @@ std::string help_text(std::string_view program, const Spec& spec, std::span<cons
     if (!spec.description.empty()) text += fmt::format("\n{}\n", wrap(spec.description, 0));
     if (!spec.options.empty()) text += "\nOptions:\n" + option_lines(spec.options);
     if (!spec.examples.empty()) text += "\nExamples:\n" + example_lines(spec.examples);
-    std::vector<std::string> names;
-    for (const Option& option : shared) {
-        if (!option.help.empty()) names.push_back(fmt::format("--{}", option.name));
-    }
-    if (names.empty()) return text;
-    return text + fmt::format("\nOptions of every command, which `{} --help` explains:\n  {}\n", program,
-                              wrap(join(names, ", "), 2));
+    if (!shared.empty()) text += "\nOptions of every command:\n" + option_lines(shared);
+    return text;
 }
 
 } // namespace gpuward::args

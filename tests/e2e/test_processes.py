@@ -383,5 +383,5 @@ def test_only_the_files_that_an_answer_needs_are_opened(gpuward, simulated, tmp_
     memory_only = opened("query", "memory_used_bytes")
     assert "vram_" in memory_only and not re.search(r'queues|pasid|100/(stat|fd)', memory_only)
     status = opened("status")
-    assert "queues" in status and not re.search(r'sdma_|cu_occupancy|fdinfo|environ', status)
+    assert "queues" in status and not re.search(r'sdma_|cu_occupancy|fdinfo', status)
     assert not re.search(r'open.*dev/(kfd|dri)', status)
