@@ -48,6 +48,12 @@ def test_the_page_follows_the_node_and_keeps_names_as_text(gpuward, simulated, b
         wait_for(lambda: browser.texts(".chart.load b")[0] == "57%", "the new load")
         browser.click(browser.spot("#columns th:nth-child(6) a"))
         assert browser.texts("#processes td:nth-child(6)") == ["5.0 GiB", "3.0 GiB"]
+        put(node.memory_file(501, 2), GIB)
+        wait_for(lambda: browser.texts(PIDS) == ["500", "501"], "the new order")
+        browser.tab_to("#processes a")
+        put(node.memory_file(501, 2), 4 * GIB)
+        wait_for(lambda: browser.texts(PIDS) == ["501", "500"], "the row to move")
+        assert browser.evaluate("document.activeElement.textContent") == "job 7.0"
 
         node.records.rename(node.root / "hidden")
         wait_for(lambda: occupancies(browser)[1] == "unknown", "the GPU's use to be unknown")

@@ -31,6 +31,9 @@ def test_the_keyboard_alone_leads_from_the_week_to_a_job_behind_a_proxy(gpuward,
         assert len(rows(browser, "Faults and events")) == len(week["events"])
         assert len(rows(browser, "Not recorded")) == 1 and len(browser.texts(".strip .gap")) == 8
         assert len(browser.texts(".row:nth-child(4) .mark.fail")) == 2 == len(browser.texts(".strip .mark.fail"))
+        layers = browser.evaluate("['fail', 'skip'].map(kind => +getComputedStyle("
+                                  "document.querySelector(`.strip .mark.${kind}`)).zIndex)")
+        assert layers[0] > layers[1], "an acknowledgement would cover its failure"
         assert_legible(browser)
 
         browser.tab_to("#past-filter")

@@ -46,8 +46,10 @@ function patch(parent, ...children) {
     return old ? update(old, fresh) : fresh;
   });
   for (const nodes of spare.values()) nodes.forEach(node => node.remove());
+  const focused = document.activeElement;
   let next = parent.firstChild;
   for (const node of wanted) node === next ? next = next.nextSibling : parent.insertBefore(node, next);
+  if (document.activeElement !== focused) focused.focus({preventScroll: true}); // its row has moved
 }
 
 function update(old, fresh) {

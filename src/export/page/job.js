@@ -48,14 +48,14 @@ function jobView({job}) {
     section([workloadOf(job), usersOf(job)].filter(Boolean).join(' of '),
       [`${when}${job.last_run_start === job.start ? '' : `. Its last run began ${dayAndTime(job.last_run_start)}`}. `,
        link(around, 'Show the whole node at that time')], jobFigures(job)),
-    section('Conclusions', !conclusions.length && noCause, conclusions),
+    section('Conclusions', conclusions.length ? 'Times in these sentences are in the node\u2019s zone.' : noCause,
+            conclusions),
     section('Its GPUs', 'Hatched time has no readings of this job.',
             element('div', 'devices', job.gpus.map(gpu => jobGpuCard(gpu, job, [since, until])))),
     job.events.length > 0 &&
       section('Faults and events', howMany(job.events, job.events), eventTable(job.events, job.gpus)),
     job.neighbours.length > 0 &&
-      section('Also on its GPUs', howMany(job.neighbours, job.neighbours),
-        holderTable(job.neighbours, job.gpus, Date.now())),
+      section('Also on its GPUs', howMany(job.neighbours, job.neighbours), holderTable(job.neighbours, job.gpus)),
     gapSection(job.gaps, job.gpus),
   ];
 }

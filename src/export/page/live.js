@@ -95,7 +95,8 @@ function holderLines(gpus, {status, keeps_history: hasReports}) {
     JSON.stringify([process.user, workloadOf(process), nameOf(process), stray, process.alive || pidOf(process)]);
   const holders = [...groupBy(uses, whose)].map(([key, own]) =>
     ({key, own, memory: sum(own.map(use => use.memory_bytes))}));
-  const shown = holders.sort((a, b) => b.memory - a.memory).slice(0, MOST_HOLDERS_ON_A_CARD);
+  const largest = [...holders].sort((a, b) => b.memory - a.memory).slice(0, MOST_HOLDERS_ON_A_CARD);
+  const shown = holders.filter(holder => largest.includes(holder)); // in an order that does not move with their memory
   const lines = shown.map(({key, own, memory}) => {
     const {process, stray} = own[0];
     const who = dotted(process.user ?? process.uid, nameOf(process)) || `PID ${pidOf(process) ?? 'unknown'}`;
@@ -152,7 +153,7 @@ function deviceCard(id, gpus, live, history) {
               element('span', 'tags', badge && tag(state ?? verdict, badge),
                       !isSplit && standing(gpu, tag(toneOf(gpu), gpu.objection ?? gpu.occupancy)))),
       element('div', 'caption', dotted(gpu.name, id, isSplit && gpu.compute_partition,
-                                       known(gpu.core_clock_mhz) && `${gpu.core_clock_mhz} MHz`))),
+                                       known(gpu.core_clock_mhz) && `${gpu.core_clock_mhz}\u00a0MHz`))),
     scrubber(`now ${id}`, 'charts', `Readings of ${name} over time`, axis, at =>
       charts.map(one => chart(one, axis, at))),
     gpu.shares_system_memory && gpu.state === 'active' &&

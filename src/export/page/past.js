@@ -29,13 +29,13 @@ const howMany = (shown, all) => !all.length ? 'None is on record.' :
   shown.length > MOST_PAST_ROWS ? `The latest ${MOST_PAST_ROWS} of ${shown.length}` :
   shown.length < all.length ? `${shown.length} of ${all.length}` : '';
 
-const holderTable = (holders, gpus, until) => table([
+const holderTable = (holders, gpus) => table([
   {heading: 'GPU', cell: holder => namesOf(holder.ids, gpus)},
   {heading: 'User', cell: usersOf},
   {heading: 'Job, pod or container', kind: 'prose', cell: holder => workloadLink(holder) || 'no job'},
   {heading: 'From', lead: 'from', cell: holder => dayAndTime(holder.start)},
   {heading: 'For', lead: 'for', kind: 'number', cell: holder =>
-    duration((spanOf(holder, until)[1] - Date.parse(holder.start)) / 1000) + (holder.end ? '' : ' so far')},
+    duration((spanOf(holder, Date.now())[1] - Date.parse(holder.start)) / 1000) + (holder.end ? '' : ' so far')},
   {heading: 'Peak memory', kind: 'number', cell: holder =>
     holder.allocation ? 'allocated' : bytes(holder.peak_memory_bytes)}], latestOf(holders));
 
@@ -71,7 +71,8 @@ function timeScale(axis) {
   for (let local = Math.ceil((axis.since - offset(axis.since)) / step) * step; ; local += step) {
     const time = local + offset(local + offset(local));
     if (time >= axis.until - span / 12) return element('div', 'scale caption', ticks);
-    ticks.push(placed(element('span', '', (local % 86400e3 ? MINUTE : DAY).format(time)), axis, time));
+    const label = (local % 86400e3 ? MINUTE : DAY).format(time);
+    ticks.push(placed(element('span', shareAt(axis, time) > 0.75 && 'late', label), axis, time));
   }
 }
 
@@ -152,7 +153,7 @@ function pastView({past, series}) {
       legendItem('bar allocated', 'allocated'), legendItem('gap', 'not recorded'), legendItem('mark fail', 'failure'),
       legendItem('mark warn', 'warning'), legendItem('mark skip', 'other event'), legendItem('mark reboot', 'reboot')]),
     section('Faults and events', howMany(events, past.events), eventTable(events, gpus)),
-    section('Holders', howMany(holders, past.holders), holderTable(holders, gpus, axis.until)),
+    section('Holders', howMany(holders, past.holders), holderTable(holders, gpus)),
     gapSection(past.gaps, gpus),
   ];
 }
