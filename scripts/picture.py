@@ -65,12 +65,13 @@ def capture(command: list[str], columns: int, rows: int, keys: list[str], second
                                            env=environment, encoding="utf-8")
 
         tmux("set", "-g", "status", "off", ";", "set", "-g", "default-terminal", "screen-256color", ";",
+             "set", "-g", "remain-on-exit", "on", ";",
              "new-session", "-d", "-x", str(columns), "-y", str(rows), *command)
         try:
             deadline = time.monotonic() + 60
             while not re.search(r"checks \w+$", tmux("capture-pane", "-p").partition("\n")[0]):
-                if time.monotonic() > deadline:
-                    raise SystemExit("top showed no verdict within a minute:\n" + tmux("capture-pane", "-p"))
+                if time.monotonic() > deadline or tmux("display-message", "-p", "#{pane_dead}") == "1\n":
+                    raise SystemExit("top showed no verdict:\n" + tmux("capture-pane", "-p", "-S", "-").strip())
                 time.sleep(0.2)
             tmux("send-keys", *keys)
             time.sleep(seconds)
