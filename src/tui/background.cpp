@@ -90,7 +90,7 @@ struct Background::Shared {
             sampler.schedule_from(deadline_after(std::min(request.interval, before_first_check)) -
                                   std::chrono::duration_cast<Clock::duration>(request.interval));
         } else if (sample->is_full) {
-            findings = checks::condensed(checker.judge(sample->snapshot(), sample->gpus).findings);
+            findings = checks::one_for_each_cause(checker.judge(sample->snapshot(), sample->gpus).findings);
         } else if (has_changed) {
             sampler.make_next_full(); // so that a GPU that has just hung is judged soon
         }

@@ -66,8 +66,8 @@ ScreenLines occupancy_lines(const LiveData& live, const render::Line& age, const
     }
     render::Line warning;
     for (const auto& [check, gpus] : failing) {
-        warning.add(fmt::format("{}GPU {}: free, but fails {}", warning.width() > 0 ? "; " : "",
-                                format_number_list(gpus), check),
+        warning.add(fmt::format("{}GPU{} {}: free, but fails {}", warning.width() > 0 ? "; " : "",
+                                gpus.size() > 1 ? "s" : "", format_number_list(gpus), check),
                     render::Tone::bad);
     }
     if (!failing.empty()) std::ranges::move(broken_to_fit(warning, display.width), std::back_inserter(lines));

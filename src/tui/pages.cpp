@@ -76,7 +76,7 @@ std::vector<render::Remark> remarks_on_findings(const LiveData& live) {
     std::vector<render::Remark> remarks;
     std::vector<Finding> findings = worst_first(live);
     while (!findings.empty() && findings.front().verdict > Verdict::pass) {
-        // A GPU that does not answer leaves every check saying the same.
+        // Several checks can be unable to read a GPU for one reason.
         Finding first = findings.front();
         const std::size_t alike = std::erase_if(findings, [&](const Finding& other) {
             return other.verdict == first.verdict && other.gpus == first.gpus && other.message == first.message;

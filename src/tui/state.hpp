@@ -26,7 +26,7 @@ struct LiveData {
     std::optional<WallTime> captured; // where the node is a capture, which never changes
     timeline::CpuMeter cpu;
     LoadMeters loads;
-    std::optional<std::vector<Finding>> findings; // condensed; absent until the checks have run
+    std::optional<std::vector<Finding>> findings; // one for each cause; absent until the checks have run
     std::string failure;                          // why the last attempt gave no snapshot
     Seconds interval{1};
 

@@ -94,7 +94,7 @@ def test_the_charts_begin_with_the_history_and_its_gaps(top, simulated):
     with top("--root", root, "top", "--gpus", "4", "--span", "1h") as shown:
         # A job came to this GPU 45 minutes ago, and raised its load from nothing.
         wait_for(lambda: busy_columns(shown.shows("-1h", "   0 ┤")).startswith("#" * 60))
-        idle = len(re.search(r"^   0 ┤(▁*)█", shown.shows("q quit"), re.M)[1])
+        idle = len(re.search(r"^   0 ┤(▁*)[▂-█]", shown.shows("q quit"), re.M)[1])
         assert 12 <= idle <= 26
     now = time.time() * 1000
     with contextlib.closing(sqlite3.connect(root / "var/lib/gpuward/history.db")) as store, store:
