@@ -6,7 +6,7 @@ import os
 import shutil
 
 import pytest
-from monitor_rig import CHECKPOINT, GIB, Metrics, Node, checkpoint_entry
+from monitor_rig import CHECKPOINT, GIB, Metrics, Node, answer, checkpoint_entry, running
 from store_rig import change
 from test_limits import MIB, QUICK
 
@@ -100,6 +100,19 @@ def test_a_period_with_too_many_holders_is_refused_and_still_has_totals(gpuward,
     words = "--root", root, "--read-timeout=100", "history", "--since", "7d"
     assert "over 250000 holders" in gpuward(*words, prefix=QUICK, code=2).stderr
     assert json.loads(gpuward(*words, "--by", "user", "--json", prefix=QUICK).stdout)["totals"]
+
+
+def test_the_monitor_refuses_huge_requests_and_answers_and_goes_on(gpuward, simulated):
+    root = simulated("--with-history")
+    change(root / "var/lib/gpuward",
+           "UPDATE events SET message = hex(zeroblob(1 << 23)) WHERE id = (SELECT min(id) FROM events)")
+    with running(gpuward, "--root", root, "monitor", "--listen", 0, env={"GPUWARD_STATE_DIR": ""},
+                 prefix=QUICK) as monitor:
+        for route, status, words in [
+                ("job?job=" + "1" * 512, 404, "not in the history"), ("job?job=" + "1" * 15_000, 400, "over 512 bytes"),
+                ("past?since=52w", 400, "over 4 MiB"), ("series?since=1980-01-01", 200, "busy_percent")]:
+            got, text = answer(f"{monitor.url}api/{route}")
+            assert got == status and words in text, text[:300]
 
 
 @pytest.mark.parametrize("words, cause", [

@@ -5,6 +5,7 @@
 
 #include "base/safe_text.hpp"
 #include "kernel/cgroup.hpp"
+#include "kernel/command_line.hpp"
 #include "kernel/fdinfo.hpp"
 #include "kernel/host_usage.hpp"
 #include "kernel/proc_stat.hpp"
@@ -59,6 +60,9 @@ void read_forged_marks(std::string_view input) {
 void fuzz_process_files(std::string_view input) {
     if (input.starts_with("locks")) return read_forged_marks(input.substr(5));
     if (const auto rank = rank_in(parse_environment(input)); rank && rank->value_or(0) < 0) __builtin_trap();
+    if (const std::string script = kernel::parse_script_name(input);
+        script.size() > 255 || script.find('\0') != std::string::npos || input.find(script) == std::string_view::npos)
+        __builtin_trap();
     (void)kernel::parse_proc_stat(input);
     (void)kernel::parse_proc_status(input);
     (void)kernel::parse_gpu_node(input);

@@ -1,6 +1,7 @@
 #include "base/json.hpp"
 #include "history/holders.hpp"
 #include "history/job.hpp"
+#include "history/series.hpp"
 #include "os/memory_file_system.hpp"
 #include "pieces.hpp"
 #include "render/history_views.hpp"
@@ -53,6 +54,7 @@ void fuzz_stored_history(std::string_view input) {
     query.faults = input.size() % 3 == 1;
     if (input.size() % 3 == 2) query.totals_by = "user";
     if (const auto past = history::read_history(origin, query, {})) {
+        static_cast<void>(history::read_series(origin, past->gpus, past->since, past->until, 8));
         if (!parse_json(render::history_json(*past))) __builtin_trap();
         if (contains(render::history_text(*past, {}) + render::history_csv(*past), "\x1b")) __builtin_trap();
     }
