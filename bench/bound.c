@@ -1,9 +1,10 @@
 // The least that a right answer can cost: only the system calls that it needs, shared among all cores. Nothing is
-// parsed or printed, and nothing guards against a GPU that hangs. Unlike floor.c it skips no file that the answer
-// depends on.   usage: bound query|status
+// parsed or printed. Unlike floor.c it skips no file that the answer depends on. With `guarded` it reads on a thread of
+// a forked process, which is the least that lets a program end while a GPU hangs.   usage: bound query|status [guarded]
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -107,19 +108,28 @@ static void read_descriptors(int proc, const char* pid) {
     if (*pid >= '0' && *pid <= '9' && is_mine()) list(proc, below(pid, "fd"), read_link);
 }
 
-int main(int argc, char** argv) {
-    is_status = argc > 1 && strcmp(argv[1], "status") == 0;
+static void* read_everything(void* unused) {
     list(AT_FDCWD, "/sys/class/kfd/kfd/topology/nodes", read_node);
-    if (!is_status && !has_partitions) return 0;
+    if (!is_status && !has_partitions) return unused;
 
     // Processes share no table of descriptors, so they do not slow each other as threads would.
     entries_taken = mmap(NULL, sizeof *entries_taken, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     cpu_set_t cores;
-    if (entries_taken == MAP_FAILED || sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
+    if (entries_taken == MAP_FAILED || sched_getaffinity(0, sizeof cores, &cores) != 0) exit(1);
     for (int started = 1; started < CPU_COUNT(&cores); ++started)
         if (fork() <= 0) break;
     list(AT_FDCWD, "/sys/class/kfd/kfd/proc", read_record);
     if (is_status) list(AT_FDCWD, "/proc", read_descriptors);
     while (wait(NULL) > 0) continue;
-    return 0;
+    return unused;
+}
+
+int main(int argc, char** argv) {
+    is_status = argc > 1 && strcmp(argv[1], "status") == 0;
+    if (argc < 3) return read_everything(NULL) != NULL;
+    const pid_t worker = fork();
+    int status = 1;
+    if (worker != 0) return worker < 0 || waitpid(worker, &status, 0) < 0 || status != 0;
+    pthread_t reader;
+    _exit(pthread_create(&reader, NULL, read_everything, NULL) != 0 || pthread_join(reader, NULL) != 0);
 }

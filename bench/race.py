@@ -35,9 +35,11 @@ def one_run(gpuward: Path, size: str, bound: Path) -> dict[str, dict[str, float]
     """Milliseconds, by answer and entrant."""
     report = json.loads(subprocess.check_output([RACE, gpuward, "--no-cli", "--json", "--node", size]))
     entrants = {answer: [str(bound), answer] for answer in ANSWERS}
+    entrants |= {f"{answer} guarded": [str(bound), answer, "guarded"] for answer in ANSWERS}
     least = median_times(NODES / size, entrants, 8 if size == "usual" else 1, bound.with_name("out"))
     return {
-        answer: {name: times["wall_ms"] for name, times in report[race].items()} | {"bound": least[answer]}
+        answer: {name: times["wall_ms"] for name, times in report[race].items()}
+        | {"bound": least[answer], "guarded": least[f"{answer} guarded"]}
         for answer, race in ANSWERS.items()
     }
 
@@ -72,18 +74,20 @@ def main() -> None:
     gpuward, sizes = options.gpuward.resolve(), options.node or ["usual", "large"]
     with tempfile.TemporaryDirectory() as folder:
         bound = Path(folder, "bound")
-        subprocess.check_call(["cc", "-O2", HERE / "bound.c", "-o", bound])
-        print(f"{'':14}  gpuward ms  library ms   lead      its range  bound ms  its lead")
+        subprocess.check_call(["cc", "-O2", "-pthread", HERE / "bound.c", "-o", bound])
+        print(f"{'':14}  gpuward ms  library ms   lead      its range  bound ms  its lead  guarded ms  its lead")
         for size in sizes:
             runs = [one_run(gpuward, size, bound) for _ in range(RUNS)]
             for answer in ANSWERS:
                 times = [run[answer] for run in runs]
                 ms = {name: statistics.median(each[name] for each in times) for name in times[0]}
                 leads = [each["smi-library"] / each["gpuward"] for each in times]
-                best = statistics.median(each["smi-library"] / each["bound"] for each in times)
+                best, guarded = (statistics.median(each["smi-library"] / each[name] for each in times)
+                                 for name in ("bound", "guarded"))
                 spread = f"{min(leads):.1f} to {max(leads):.1f}"
                 print(f"{size:7}{answer:7}{ms['gpuward']:12.1f}{ms['smi-library']:12.1f}"
-                      f"{statistics.median(leads):7.1f}{spread:>15}{ms['bound']:10.1f}{best:10.1f}", flush=True)
+                      f"{statistics.median(leads):7.1f}{spread:>15}{ms['bound']:10.1f}{best:10.1f}"
+                      f"{ms['guarded']:12.1f}{guarded:10.1f}", flush=True)
         print_profiles(gpuward, sizes, f"{folder}/profile")
 
 
