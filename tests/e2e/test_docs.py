@@ -30,11 +30,12 @@ def test_every_command_in_the_readme_runs(gpuward, tmp_path, command):
 
 
 def examples():
-    """Each block that shows one command on a simulated node. Those of the simulated week depend on the hour."""
+    """Each block that shows one command on a simulated node. Those of the simulated week depend on the hour, and a
+    monitor does not end."""
     for page in PAGES:
         for command, shown in re.findall(r"^```console\n\$ (gpuward demo[^\n|&>]*)\n([^$]*?)^```", page.read_text(),
                                          re.MULTILINE):
-            if not {"history", "job", "run", "audit", "config", "--config"} & set(command.split()):
+            if not {"history", "job", "run", "audit", "monitor", "config", "--config"} & set(command.split()):
                 yield pytest.param(shlex.split(command)[1:], shown, id=f"{page.name}: {command}")
 
 
