@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "base/lists.hpp"
+#include "base/rounding.hpp"
 #include "base/text.hpp"
 
 namespace gpuward::config {
@@ -111,6 +112,11 @@ Spelling spell(std::uint64_t size) {
 }
 
 Spelling spell(Seconds duration) {
+    for (const auto& [seconds, unit] : {std::pair(86400.0, 'd'), std::pair(3600.0, 'h')}) {
+        const std::int64_t count = nearest_integer(duration.count() / seconds);
+        if (count > 0 && static_cast<double>(count) * seconds == duration.count())
+            return fmt::format("\"{}{}\"", count, unit);
+    }
     return fmt::format("\"{}s\"", duration.count());
 }
 

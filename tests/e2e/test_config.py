@@ -123,3 +123,11 @@ def test_the_shipped_example_changes_nothing_and_all_its_lines_are_valid(gpuward
     defaults = in_force(gpuward, *config(""))
     assert in_force(gpuward, *config(example)) == defaults
     assert in_force(gpuward, *config(re.sub(r"(?m)^#(?=[\w\[])", "", example))) != defaults
+
+
+def test_whole_days_and_hours_are_printed_with_their_unit(gpuward, tmp_path):
+    path = tmp_path / "durations.toml"
+    path.write_text("[history]\nkeep_samples = 129600\n")
+    printed = tomllib.loads(gpuward("--config", path, "config").stdout)
+    assert (printed["history"]["keep_samples"], printed["history"]["keep_records"]) == ("36h", "731d")
+    assert printed["selftest"]["full_stress"] == "600s"
