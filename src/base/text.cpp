@@ -170,6 +170,15 @@ std::optional<std::string_view> nearest_name(std::string_view typed, std::span<c
     return nearest;
 }
 
+namespace {
+
+bool is_unit(std::string_view word) {
+    constexpr std::string_view units[] = {"B", "KiB", "MiB", "GiB", "TiB", "GB/s", "MHz", "C", "W", "Wh", "kWh", "MWh"};
+    return std::ranges::count(units, word.substr(0, word.find_first_of(",.;:)"))) > 0;
+}
+
+} // namespace
+
 std::string wrap(std::string_view text, std::size_t indent, std::size_t width) {
     std::vector<std::string> lines;
     for (const std::string_view paragraph : split(text, '\n')) {
@@ -177,7 +186,12 @@ std::string wrap(std::string_view text, std::size_t indent, std::size_t width) {
         const bool is_verbatim = paragraph.starts_with(' ');
         lines.emplace_back(is_verbatim ? paragraph : "");
         if (is_verbatim) continue;
-        for (const std::string_view word : split_words(paragraph)) {
+        const auto words = split_words(paragraph);
+        for (std::size_t at = 0; at < words.size(); ++at) {
+            std::string word(words[at]);
+            // A figure stays on the line of its unit.
+            if (at + 1 < words.size() && parse_decimal(word) && is_unit(words[at + 1]))
+                word.append(" ").append(words[++at]);
             if (!lines.back().empty() && indent + lines.back().size() + 1 + word.size() > width) lines.emplace_back();
             if (!lines.back().empty()) lines.back() += ' ';
             lines.back() += word;

@@ -20,6 +20,11 @@ TEST(Text, NumbersAreWholeOrNothing) {
     for (const char* wrong : {"nan", "inf", "1e999", "1,5"}) EXPECT_FALSE(parse_decimal(wrong)) << wrong;
 }
 
+TEST(Text, AFigureWrapsWithItsUnit) {
+    EXPECT_EQ(wrap("peak memory 207.3 GiB, 9 jobs", 0, 18), "peak memory\n207.3 GiB, 9 jobs");
+    EXPECT_EQ(wrap("there are 207 jobs", 0, 14), "there are 207\njobs");
+}
+
 TEST(Text, SizesAndDurationsReadAsPeopleTypeThem) {
     EXPECT_EQ(parse_size("20G"), 20 * GiB);
     EXPECT_EQ(parse_size(" 1.5 gib "), 1536 * MiB);
