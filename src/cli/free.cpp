@@ -55,7 +55,7 @@ Result<pin::Vacancy> vacancy_here(const Context& context, const pin::PinRequest&
     if (!admission && admission.error().is_usage) return pass_on(admission);
     if (!admission) return vacancy_beside(admission.error(), request, pinning);
     auto found = (*admission)->look();
-    if (found && !*found && request.wait) found = wait_for_gpus(**admission);
+    if (found && !*found && request.wait) found = wait_for_gpus(context, **admission);
     if (!found && !(*admission)->has_given_up()) return pin::Vacancy{context.origin.host_name(), found.error().message};
     return (*admission)->vacancy();
 }
@@ -70,8 +70,10 @@ Result<int> run_here(const Context& context, const pin::PinRequest& request) {
         os::print(pin::vacancy_text(*vacancy, output_display(context)));
     }
     if (vacancy->error) return fail("{}", *vacancy->error);
-    if (!vacancy->has_enough && !vacancy->free.empty())
-        return fail("{} of one model are not free", counted(request.count.value_or(1), "GPU"));
+    if (const std::size_t count = vacancy->free.size(); !vacancy->has_enough && count > 0) {
+        return fail("{} {} free, but not {} of one model", counted(count, "GPU"), count == 1 ? "is" : "are",
+                    request.count.value_or(1));
+    }
     return vacancy->has_enough ? 0 : 1;
 }
 

@@ -68,10 +68,16 @@ Result<std::unique_ptr<pin::Admission>> Pinning::admit(const pin::PinRequest& re
     return pin::Admission::begin(request, node, leases, context.origin.root);
 }
 
-pin::Admission::Step wait_for_gpus(pin::Admission& admission) {
+void tell_if_no_leases_are_kept(const Context& context) {
+    if (sources::lease_folder_for(context.origin)) return;
+    os::tell("a simulated or saved node keeps leases and a queue only if GPUWARD_STATE_DIR names a folder");
+}
+
+pin::Admission::Step wait_for_gpus(const Context& context, pin::Admission& admission) {
     const auto joined = admission.begin_waiting();
     if (!joined) return pass_on(joined);
     os::tell(*joined);
+    tell_if_no_leases_are_kept(context);
     for (;;) {
         if (auto step = admission.wait_until(Deadline::max()); !step || *step) return step;
     }
@@ -90,7 +96,7 @@ Result<pin::Pinned> plan_pin(const Context& context, const pin::PinRequest& requ
     auto pinned = takes ? (*admission)->take() : (*admission)->look();
     const Clock::time_point began = Clock::now();
     const bool waits = pinned && !*pinned && takes && request.wait;
-    if (waits) pinned = wait_for_gpus(**admission);
+    if (waits) pinned = wait_for_gpus(context, **admission);
     if (!pinned) return pass_on(pinned);
     if (!*pinned) return (*admission)->refuse();
     for (const std::string& warning : (*pinned)->plan.warnings) os::tell(warning);

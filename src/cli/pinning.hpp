@@ -38,8 +38,11 @@ public:
     pin::LeaseClient leases{std::nullopt};
 };
 
+/// Without a folder for them, commands on a simulated or saved node do not see each other's leases.
+void tell_if_no_leases_are_kept(const Context& context);
+
 /// Says so in one line, and waits for as long as the request allows.
-pin::Admission::Step wait_for_gpus(pin::Admission& admission);
+pin::Admission::Step wait_for_gpus(const Context& context, pin::Admission& admission);
 
 /// Reads the node, gets the GPUs and plans the pin. Only a command leases them, or waits.
 Result<pin::Pinned> plan_pin(const Context& context, const pin::PinRequest& request, pin::LeaseClient::Role role);

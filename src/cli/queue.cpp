@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cerrno>
+
 #include "actions/pin/cancel.hpp"
 #include "actions/pin/queue_listing.hpp"
 #include "base/json_writer.hpp"
@@ -16,6 +19,13 @@ constexpr args::Example examples[] = {
     {"gpuward queue --cancel 4242", "take the run with this PID out of the queue"},
 };
 
+bool holds_a_lease(const Context& context, int pid) {
+    Pinning pinning(context, {.count = 1});
+    if (!pinning.open(pin::LeaseClient::Role::looks)) return false;
+    return std::ranges::any_of(pin::list_queue(pinning.node, pinning.leases).leases,
+                               [&](const Lease& lease) { return lease.pid == pid; });
+}
+
 Result<int> cancel(const Context& context, const args::Arguments& arguments) {
     constexpr std::int64_t most_pids = 1 << 22;
     if (arguments.all("cancel").size() > 1) return fail_usage("--cancel takes one PID");
@@ -24,7 +34,10 @@ Result<int> cancel(const Context& context, const args::Arguments& arguments) {
     const int pid = static_cast<int>(typed->value_or(0));
     auto leases = pin::LeaseClient::open(context.origin, pin::LeaseClient::Role::looks);
     if (!leases) return pass_on(leases);
-    if (const auto cancelled = pin::cancel_waiter(pid, *leases); !cancelled) return pass_on(cancelled);
+    if (const auto cancelled = pin::cancel_waiter(pid, *leases); !cancelled) {
+        if (cancelled.error().system_code != ESRCH || !holds_a_lease(context, pid)) return pass_on(cancelled);
+        return fail("PID {} is not waiting: it has started on its GPUs, and was left alone", pid);
+    }
     os::print(context.json
                   ? JsonWriter().begin_object().member("schema", 1).member("cancelled", pid).end_object().finish()
                   : fmt::format("PID {} has left the queue.\n", pid));
@@ -32,6 +45,7 @@ Result<int> cancel(const Context& context, const args::Arguments& arguments) {
 }
 
 Result<int> run(Context& context, const args::Arguments& arguments) {
+    tell_if_no_leases_are_kept(context);
     if (arguments.has("cancel")) return cancel(context, arguments);
     Pinning pinning(context, {.count = 1});
     if (const auto opened = pinning.open(pin::LeaseClient::Role::looks); !opened) return pass_on(opened);

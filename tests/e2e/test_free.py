@@ -193,3 +193,7 @@ def test_hosts_through_a_real_sshd_with_one_down_and_one_hung(gpuward, servers):
     hosts = gpuward.json(*words, "down,busy", prefix=prefix, code=1)["hosts"]
     assert [(host["host"], host["error"] is None, host["free"]) for host in hosts] == [
         ("down", False, []), ("busy", True, [])]
+
+
+def test_a_shortage_says_how_many_are_free(gpuward):
+    assert "1 GPU is free, but not 2 of one model" in gpuward("demo", "free", "-n", 2, code=1).stderr

@@ -156,7 +156,7 @@ def test_waiting_shows_who_holds_what_and_gives_up(runs):  # noqa: F811
     holder = runs.hold("--gpus", "0-7")
     text = runs.attempt("-n", "1", "--wait", "1.5s", code=125).stderr
     assert f"GPUs 0-7: leased by PID {holder.pid} (" in text
-    assert "gave up waiting for 1 idle GPU" in text and "; unused " in text
+    assert "gave up waiting for 1 idle GPU" in text and "; no load " in text
 
 
 def test_a_waiter_starts_when_the_last_process_and_its_memory_have_gone(gpuward, simulated):

@@ -197,8 +197,8 @@ def test_cancel_ends_ones_own_waiter_and_nothing_else(public_runs):  # noqa: F81
 
     holder = public_runs.hold("--gpus", "0", prefix=as_user(4242))
     ours, suspended, theirs = (public_runs.queue("--gpus", "0", prefix=as_user(uid)) for uid in (4242, 4242, 4243))
-    assert "is not waiting" in cancel(holder.pid, 4242, 1).stderr
-    assert "is not waiting" in cancel(os.getpid(), 0, 1).stderr
+    assert "is not waiting: it has started" in cancel(holder.pid, 4242, 1).stderr
+    assert "is not waiting for a GPU" in cancel(os.getpid(), 0, 1).stderr
     assert "only they or root" in cancel(theirs.pid, 4242, 1).stderr
     assert "--cancel" in cancel("0", 4242, 2).stderr
     stop(suspended)
@@ -232,3 +232,9 @@ def test_a_waiters_descriptors_do_not_reach_its_command(runs):  # noqa: F811
     finish(holder)
     output = waiter.communicate(timeout=60)[0]
     assert "pipe:" in output and "socket:" not in output
+
+
+@pytest.mark.parametrize("words, code", [(["queue"], 0), (["run", "-n", "2", "--wait", "0.1s", "true"], 125)])
+def test_a_simulated_node_says_when_it_keeps_no_queue(gpuward, words, code):
+    assert "GPUWARD_STATE_DIR" in gpuward("demo", *words, env={"GPUWARD_STATE_DIR": ""}, code=code).stderr
+    assert "GPUWARD_STATE_DIR" not in gpuward("demo", *words, code=code).stderr

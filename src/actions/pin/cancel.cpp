@@ -1,6 +1,7 @@
 #include "actions/pin/cancel.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 
 #include "actions/reap/signal.hpp"
@@ -15,7 +16,8 @@ Result<> cancel_waiter(int pid, LeaseClient& leases) {
     const std::vector<Waiter> waiters = leases.look({}, sources::whole_queue).waiters;
     const auto waiter = std::ranges::find_if(waiters, [&](const Waiter& each) { return leases.pid_of(each) == pid; });
     if (!facts || waiter == waiters.end())
-        return fail("PID {} is not waiting for a GPU; `gpuward queue` lists those that are", pid);
+        return Failure(
+            Error{fmt::format("PID {} is not waiting for a GPU; `gpuward queue` lists those that are", pid), ESRCH});
     const RunOwner owner = leases.describe(*waiter);
     if (::geteuid() != 0 && owner.uid != ::getuid())
         return fail("PID {} is {}'s, and only they or root can cancel it", pid, owner.user.value_or("another user"));

@@ -37,7 +37,7 @@ std::vector<const Process*> processes_on(int gpu, const NodeWatch& node) {
 std::string idleness_text(const Gpu& gpu, const NodeWatch& node) {
     const auto busy = gpu.partition ? gpu.partition_busy_percent.or_else(gpu.busy_percent) : gpu.busy_percent;
     const bool is_empty = node.snapshot().compute_processes_complete && processes_on(gpu.index, node).empty();
-    return is_empty || (busy && *busy == 0) ? "; unused at present" : "";
+    return is_empty || (busy && *busy == 0) ? "; no load at present" : "";
 }
 
 /// By their holder's place on the board. Each is described once, so that all its GPUs give one age and share a line.
