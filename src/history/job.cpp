@@ -246,6 +246,13 @@ private:
     std::vector<std::vector<TimeShare>> loads_;
 };
 
+std::string_view why_no_job_is_known(const sources::Origin& origin, const OpenHistory& history) {
+    if (origin.simulate_past && !history.is_simulated_week)
+        return "; the history in GPUWARD_STATE_DIR replaces the simulated week, so unset that variable to see the week";
+    const bool is_empty = !history.database.one<int>("SELECT 1 FROM recordings");
+    return is_empty ? "; gpuward monitor records jobs, and has not run here" : "";
+}
+
 } // namespace
 
 Result<JobReport> read_job(const sources::Origin& origin, const JobQuery& query) {
@@ -254,11 +261,10 @@ Result<JobReport> read_job(const sources::Origin& origin, const JobQuery& query)
         auto stretches = find_stretches(history.database, query);
         if (!stretches) return pass_on(stretches);
         if (stretches->empty()) {
-            const bool is_empty = !history.database.one<int>("SELECT 1 FROM recordings");
-            return Failure(Error{
-                fmt::format("{} {} is not in the history of {}{}", query.kind == "pid" ? "PID" : query.kind, query.name,
-                            report.host, is_empty ? "; gpuward monitor records jobs, and has not run here" : ""),
-                ENOENT});
+            return Failure(
+                Error{fmt::format("{} {} is not in the history of {}{}", query.kind == "pid" ? "PID" : query.kind,
+                                  query.name, report.host, why_no_job_is_known(origin, history)),
+                      ENOENT});
         }
         JobReader(history, std::move(*stretches), report).read();
         return {};

@@ -49,7 +49,7 @@ struct Story {
 };
 
 // Those that are still there are the work that `demo status` shows. Job 41207 was requeued after an ECC error.
-constexpr std::array stories{
+constexpr std::array usual_stories{
     Story{"41090", 1, 0, 4, hours_ago(166), hours_ago(131), 78},
     Story{"41102", 2, 4, 4, hours_ago(163), hours_ago(141), 30, Plot::uses_one},
     Story{"41120", 3, 4, 4, hours_ago(138), hours_ago(124), 64, Plot::lags},
@@ -101,25 +101,29 @@ public:
         const Needs needs = Needs::board | Needs::memory | Needs::power | Needs::boot;
         sources::Collector collector(origin_of(std::move(empty)), sources::Isolation::threads);
         idle_ = collector.collect({.needs = needs}).value_or(Snapshot());
+        // On a node without work, nothing of the week may still be there.
+        if (std::ranges::all_of(node.tasks, [](const SimProcess& task) { return task.uses.empty(); })) {
+            for (Story& story : stories_) story.end = std::min(story.end, hours_ago(0.25));
+        }
     }
 
     void write() {
-        store::FaultMemory memory;
-        store::notice(memory, {.snapshot = idle_});
-        store::save_memory(database_, idle_, memory);
-        idle_.past.boards = std::move(memory.boards);
+        store::notice(memory_, {.snapshot = idle_});
+        store::save_memory(database_, idle_, memory_);
+        idle_.past.boards = memory_.boards;
         for (int minute = -week_min; minute <= 0; minute += minutes_per_sample) {
             if (minute == power_off) chronicle_.end(batch_);
             if (minute == power_on)
                 store::add_event(database_, {EventKind::reboot, time_of(minute), time_of(minute), "", "reboot",
                                              Verdict::pass, "the node started"});
-            for (const Story& story : stories) run_hooks(story, minute);
+            for (const Story& story : stories_) run_hooks(story, minute);
             const bool is_down = minute >= power_off && minute < power_on;
             const Seconds interval = std::chrono::minutes(minutes_per_sample);
             const bool has_changed = !is_down && chronicle_.add(sample_at(minute), interval, 3 * interval, batch_);
             if (has_changed || minute == 0 || minute == power_off)
                 history::store_samples(database_, std::exchange(batch_, {}));
         }
+        store::save_memory(database_, idle_, memory_);
     }
 
 private:
@@ -131,8 +135,8 @@ private:
         return gpus;
     }
 
-    static int pid_of(const Story& story, int rank) {
-        return 11'000 + static_cast<int>(&story - stories.data()) * 613 + rank;
+    int pid_of(const Story& story, int rank) const {
+        return 11'000 + static_cast<int>(&story - stories_.data()) * 613 + rank;
     }
 
     static Ownership owner_of(const Story& story) {
@@ -170,7 +174,7 @@ private:
         timeline::Sample sample{.report = {idle_}, .gpus = all_indexes(idle_), .time = time_of(minute)};
         sample.taken += std::chrono::minutes(minute + week_min);
         for (Gpu& gpu : sample.report.snapshot.gpus) gpu.busy_percent = 0.0, gpu.throttle_reasons = 0U;
-        for (const Story& story : stories) {
+        for (const Story& story : stories_) {
             if (minute < story.start || minute >= story.end) continue;
             for (const int index : gpus_of(story)) {
                 if (story.plot != Plot::uses_one || index == story.first_gpu)
@@ -190,6 +194,9 @@ private:
         if (event.kind != EventKind::acknowledgement)
             event.holder = store::holder_befallen(event, {}, &database_, idle_, {});
         store::add_event(database_, event);
+        for (Board& board : memory_.boards) {
+            if (event.is_incident && board.number == event.board) board.incidents.push_back({event.kind, time});
+        }
     }
 
     void add_ending(const Story& story, const std::vector<int>& gpus, WallTime time) {
@@ -241,7 +248,9 @@ private:
 
     store::Database& database_;
     WallTime now_ = std::chrono::floor<std::chrono::minutes>(std::chrono::system_clock::now());
+    std::array<Story, usual_stories.size()> stories_ = usual_stories;
     Snapshot idle_;
+    store::FaultMemory memory_;
     history::Chronicle chronicle_;
     history::Batch batch_;
 };

@@ -293,3 +293,19 @@ def test_a_time_from_the_table_and_a_period_that_is_not_over_can_be_typed(gpuwar
     since, until = ((datetime.now() + timedelta(hours=hours)).strftime("%H:%M") for hours in (-2, 2))
     assert gpuward.json("demo", "history", "--since", since, "--until", until, "--job", "41213.0")["holders"]
     assert "No such user or job" in gpuward("demo", "history", "--user", "nobdy").stdout
+
+
+def test_the_weeks_acknowledged_incidents_still_count(gpuward):
+    (board,) = gpuward.json("demo", "history", "--faults", "--gpus", 2)["boards"]
+    assert (board["incidents"], board["counted_incidents"]) == (2, 2)
+
+
+def test_no_job_of_the_week_is_left_on_a_node_without_work(gpuward):
+    assert "still there" in gpuward("demo", "job", 41207).stdout
+    assert "still there" not in gpuward("demo", "--node", "idle", "job", 41207).stdout
+
+
+def test_a_history_that_replaces_the_week_is_named(gpuward):
+    assert "GPUWARD_STATE_DIR" not in gpuward("demo", "job", 1, code=1).stderr
+    gpuward("demo", "--fault", "ecc", "check", code=2)
+    assert "GPUWARD_STATE_DIR replaces the simulated week" in gpuward("demo", "job", 41207, code=1).stderr
