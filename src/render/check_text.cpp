@@ -63,6 +63,20 @@ std::string tally_of(const std::vector<Finding>& findings) {
     return join(parts, ", ");
 }
 
+/// "1 of 8 GPUs" where the worst findings name only some of the GPUs, and none is about the whole node.
+std::string reach_of(const checks::Report& report) {
+    std::string all = counted(report.judged_gpus, "GPU");
+    const Verdict worst = report.verdict();
+    if (worst <= Verdict::pass) return all;
+    std::set<int> named;
+    for (const Finding& finding : report.findings) {
+        if (finding.verdict != worst) continue;
+        if (finding.gpus.empty()) return all;
+        named.insert(finding.gpus.begin(), finding.gpus.end());
+    }
+    return named.empty() || named.size() >= report.judged_gpus ? all : fmt::format("{} of {}", named.size(), all);
+}
+
 /// A bar would start the performance data.
 std::string nagios_text(std::string_view text) {
     std::string safe = printable(text);
@@ -112,7 +126,7 @@ std::string report_text(const checks::Report& report, const Display& display) {
     return text + fmt::format("\n{}{}: {} on {}; {}\n", printable(snapshot.host),
                               snapshot.simulated ? " (simulated)" : "",
                               paint(word_for(report.verdict()), verdict_tone(report.verdict()), display),
-                              counted(report.judged_gpus, "GPU"), tally_of(report.findings));
+                              reach_of(report), tally_of(report.findings));
 }
 
 std::string report_nagios(const checks::Report& report) {

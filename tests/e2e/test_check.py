@@ -279,3 +279,10 @@ def test_json_lines_on_standard_output_are_not_mixed_with_text(gpuward):
                                          (["--kill", "slurm", "epilog"], 0)])
 def test_an_option_before_its_command_is_no_verdict_on_the_node(gpuward, words, code):
     assert "cannot come before the command" in gpuward(*words, code=code).stderr
+
+
+@pytest.mark.parametrize("faults, code, said", [
+    ([], 0, "pass on 8 GPUs"), (["ecc", "pcie"], 2, "FAIL on 1 of 8 GPUs"),
+    (["ecc", "temperature"], 2, "FAIL on 2 of 8 GPUs"), (["ecc", "gpu-count"], 2, "FAIL on 7 GPUs")])
+def test_the_last_line_counts_the_gpus_with_the_worst_verdict(gpuward, faults, code, said):
+    assert f": {said}; " in gpuward("demo", *(f"--fault={fault}" for fault in faults), "check", code=code).stdout

@@ -250,7 +250,7 @@ def test_only_faults_that_come_during_the_test_count(node, stressing):
     report = run.report(2)
     assert [(each["rule"], each["verdict"], each["gpus"]) for each in report["results"]
             if each["verdict"] not in ("pass", "skip")] == [("ecc", "fail", [1]), ("kernel-log", "warn", [2])]
-    assert "its earlier failure of ecc is left to gpuward check" in messages(report)
+    assert "tested despite its earlier failure of ecc" in messages(report)
 
 
 def test_heat_under_load_fails_the_stress(gpuward):

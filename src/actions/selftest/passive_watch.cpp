@@ -31,12 +31,13 @@ PassiveWatch::PassiveWatch(sources::Collector& collector, const config::Settings
     // Older faults are not held against a GPU that is tested after its repair, but must not go unsaid.
     for (auto& objection : checks::objections_to(checks::Readiness::fit, first, gpus_, settings)) {
         if (!objection || objection->verdict != Verdict::fail) continue;
-        earlier_.push_back({.check = objection->check,
-                            .verdict = Verdict::skip,
-                            .gpus = objection->gpus,
-                            .message = fmt::format("its earlier failure of {} is left to gpuward check: {}",
-                                                   objection->check, objection->message),
-                            .remark = true});
+        earlier_.push_back(
+            {.check = objection->check,
+             .verdict = Verdict::skip,
+             .gpus = objection->gpus,
+             .message = fmt::format("tested despite its earlier failure of {}, which only gpuward check judges: {}",
+                                    objection->check, objection->message),
+             .remark = true});
     }
 }
 
