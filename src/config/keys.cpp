@@ -119,6 +119,8 @@ constexpr std::array monitor_rows{
     Key{"monitor.names", in_monitor<&MonitorSettings::names>, "Other exporters' metric names to add.", "amd|dcgm"},
     Key{"monitor.amd_prefix", in_monitor<&MonitorSettings::amd_prefix>, "A prefix for AMD's names, such as amd_."},
     Key{"monitor.per_pid", in_monitor<&MonitorSettings::per_pid>, "Whether each process gets series of its own."},
+    Key{"monitor.share_history", in_monitor<&MonitorSettings::share_history>,
+        "Whether the page tells the history to other hosts too, and not only to clients on loopback."},
     Key{"monitor.jsonl", in_monitor<&MonitorSettings::jsonl>, "Files to append JSON Lines to; - is standard output."},
     Key{"monitor.records", in_monitor<&MonitorSettings::records>, "The kinds of record that JSON Lines get.",
         "sample|job|check"},

@@ -66,6 +66,7 @@ struct MonitorSettings {
     std::vector<std::string> names;
     std::string amd_prefix;
     bool per_pid = false;
+    bool share_history = false;
 
     std::vector<std::string> jsonl;
     std::vector<std::string> records{"sample", "job", "check"};

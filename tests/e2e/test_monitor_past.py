@@ -2,6 +2,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -11,7 +13,7 @@ import pytest
 from hanging_file import hanging_file
 from monitor_rig import GIB, Node, answer, put, running, slurm_cgroup
 from store_rig import change
-from support import is_running, wait_for
+from support import is_running, need_namespaces, wait_for
 
 NO_STATE = {"GPUWARD_STATE_DIR": ""}
 
@@ -160,3 +162,24 @@ def test_a_request_that_waits_does_no_harm_when_the_address_changes(gpuward, con
         os.kill(reader, signal.SIGCONT)
         assert monitor.json("api/past")["holders"]
         monitor.stop()
+
+
+@pytest.mark.parametrize("listen", ["0.0.0.0:0", "[::]:0"])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_another_host_is_told_the_past_only_if_the_site_says_so(gpuward, week, tmp_path, listen, is_shared):
+    need_namespaces()
+    (tmp_path / "config.toml").write_text("monitor.share_history = true" * is_shared)
+    set_up = 'ip link set lo up && ip address add 192.0.2.1 dev lo && exec "$@"'
+    network = ["unshare", "--net", "sh", "-c", set_up, "sh"]
+    with running(gpuward, "--root", week.root, "--config", tmp_path / "config.toml", "monitor", "--listen", listen,
+                 env=NO_STATE, prefix=network) as monitor:
+        port = int(monitor.url.rstrip("/").rpartition(":")[2])
+
+        def status_for(address, path):
+            client = (f"import http.client as h; c = h.HTTPConnection('{address}', {port}); c.request('GET', '{path}');"
+                      "print(c.getresponse().status)")
+            inside = ["nsenter", "--net", f"--target={monitor.process.pid}"]
+            return int(subprocess.check_output([*inside, sys.executable, "-c", client]))
+        assert status_for("192.0.2.1", "/metrics") == 200
+        for path in "/api/past", "/api/series", "/api/job?job=41192":
+            assert (status_for("127.0.0.1", path), status_for("192.0.2.1", path)) == (200, 200 if is_shared else 403)

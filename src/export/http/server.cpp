@@ -92,8 +92,18 @@ private:
         const std::string_view path = target.substr(0, target.find('?'));
         const std::string_view query = target.substr(std::min(path.size() + 1, target.size()));
         const bool with_body = method == http::verb::get;
-        if (const auto response = handler_(path, query, late_reply(with_body))) return answer(*response, with_body);
+        if (const auto response = handler_({path, query, is_from_loopback()}, late_reply(with_body)))
+            return answer(*response, with_body);
         wait_for_answer_.async_wait([self = shared_from_this()](ErrorCode) {}); // nothing else keeps it alive now
+    }
+
+    bool is_from_loopback() const {
+        ErrorCode error;
+        const asio::ip::address peer = socket_.remote_endpoint(error).address();
+        if (error) return false;
+        const bool is_mapped = peer.is_v6() && peer.to_v6().is_v4_mapped();
+        return is_mapped ? asio::ip::make_address_v4(asio::ip::v4_mapped, peer.to_v6()).is_loopback()
+                         : peer.is_loopback();
     }
 
     HttpServer::Reply late_reply(bool with_body) {

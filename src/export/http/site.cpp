@@ -87,13 +87,15 @@ Site::Posted Site::current() const {
     return posted;
 }
 
-std::optional<HttpResponse> Site::respond(std::string_view path, std::string_view query,
-                                          const HttpServer::Reply& later) {
-    if (!is_of_the_past(path)) return from_memory(path);
-    auto request = parse_past_request(path, query);
+std::optional<HttpResponse> Site::respond(const HttpRequest& asked, const HttpServer::Reply& later) {
+    if (!is_of_the_past(asked.path)) return from_memory(asked.path);
+    auto request = parse_past_request(asked.path, asked.query);
     if (!request) return refusal(400, request.error().message);
     std::unique_lock lock(mutex_);
     if (!posted_.keeps_history) return refusal(404, "the history is off on this node, by history.enabled = false");
+    // A port that was opened for Prometheus should not give away years of who ran what, and operators' notes.
+    if (!asked.is_from_loopback && !posted_.settings.share_history)
+        return refusal(403, "this node tells its history only on loopback, unless monitor.share_history = true");
     // The past is worth most when the present cannot be read, so an old sample will do to number the GPUs.
     std::shared_ptr<const timeline::Sample> sample = last_good_;
     lock.unlock();

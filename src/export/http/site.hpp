@@ -21,7 +21,7 @@ public:
     /// `sample` is null where none could be taken, and `problem` then says why.
     void post(std::shared_ptr<const timeline::Sample> sample, const MonitorStatus& status,
               const config::Settings& settings, const std::string& problem);
-    std::optional<HttpResponse> respond(std::string_view path, std::string_view query, const HttpServer::Reply& later);
+    std::optional<HttpResponse> respond(const HttpRequest& asked, const HttpServer::Reply& later);
 
 private:
     static constexpr std::size_t samples_in_charts = 180; // so that the page opens with its charts drawn
