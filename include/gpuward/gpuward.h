@@ -89,6 +89,8 @@ gpuward_status gpuward_process_field(const gpuward_snapshot* snapshot, int gpu, 
                                      gpuward_value* value);
 /* 0 where some processes could be hidden from the caller, as they are on a GPU that it is denied. */
 int gpuward_processes_complete(const gpuward_snapshot* snapshot);
+/* The same for one GPU, by its index. */
+int gpuward_processes_complete_on(const gpuward_snapshot* snapshot, int gpu);
 /* 0 where a compute process of the caller's own PID namespace could be hidden. */
 int gpuward_own_processes_complete(const gpuward_snapshot* snapshot);
 /* 0 inside a PID namespace, where the driver's PIDs are not the caller's. */

@@ -116,7 +116,6 @@ groups:
         expr: |
           gpuward_gpu_memory_unattributed_bytes > 2 * 1024 ^ 3
           and gpuward_gpu_processes == 0
-          and on (instance) gpuward_processes_complete == 1
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -51,9 +51,8 @@ tests:
       - {series: 'gpuward_gpu_memory_unattributed_bytes{instance="b", gpu="g0"}', values: 48318382080x20}
       - {series: 'gpuward_gpu_processes{instance="a", gpu="g0"}', values: 0x20}
       - {series: 'gpuward_gpu_processes{instance="a", gpu="g1"}', values: 0x20}
-      - {series: 'gpuward_gpu_processes{instance="b", gpu="g0"}', values: 0x20}
-      - {series: 'gpuward_processes_complete{instance="a"}', values: 1x20}
-      - {series: 'gpuward_processes_complete{instance="b"}', values: 0x20}
+      # On b they could be hidden, so it has no count. On a, another GPU is denied to the monitor.
+      - {series: 'gpuward_processes_complete{instance="a"}', values: 0x20}
     alert_rule_test:
       - alertname: GpuMemoryLeaked
         eval_time: 16m

@@ -34,6 +34,7 @@ _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
     "snapshot_take": (c_int, [c_void_p, c_char_p, c_uint, _OUT]),
     "snapshot_free": (None, [c_void_p]),
     "select": (c_int, [c_void_p, c_char_p, POINTER(c_int), c_size_t, POINTER(c_size_t)]),
+    "processes_complete_on": (c_int, [c_void_p, c_int]),
     "own_processes_complete": (c_int, [c_void_p]),
     "host_pids_visible": (c_int, [c_void_p]),
     "snapshot_json": (c_int, [c_void_p, _OUT]),

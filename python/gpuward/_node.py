@@ -86,6 +86,8 @@ class Node:
             gpu_count = len(document["gpus"])
             indexes = range(gpu_count) if selector is None else _select(taken, selector, gpu_count)
             host_pids_visible = bool(_library.library().gpuward_host_pids_visible(taken))
+            complete = document["processes_complete"] if selector is None or not indexes else all(
+                _library.library().gpuward_processes_complete_on(taken, index) for index in indexes)
             own_complete = bool(_library.library().gpuward_own_processes_complete(taken))
         finally:
             _library.library().gpuward_snapshot_free(taken)
@@ -93,7 +95,7 @@ class Node:
         found = [Process(values) for values in document.get("processes", [])] if processes else []
         errors = document["errors"] + [note for note in document["notes"] if note.startswith(_LEASES_UNKNOWN)]
         return Snapshot(document["time"], chosen, ProcessList(each for each in found if any(map(each.on, chosen))),
-                        processes and document["processes_complete"], host_pids_visible, errors,
+                        processes and complete, host_pids_visible, errors,
                         [Lease(each) for each in document["leases"] if set(each["gpus"]) & set(indexes)],
                         own_complete)
 

@@ -151,6 +151,11 @@ int gpuward_processes_complete(const gpuward_snapshot* snapshot) {
     return lists_every_process_on(all_indexes(snapshot->data), snapshot->data) ? 1 : 0;
 }
 
+int gpuward_processes_complete_on(const gpuward_snapshot* snapshot, int gpu) {
+    if (snapshot == nullptr || !snapshot->check_index(gpu, 0) || !snapshot->rows_of(gpu)) return 0;
+    return lists_every_process_on(snapshot->data.gpus[gpu], snapshot->data) ? 1 : 0;
+}
+
 int gpuward_own_processes_complete(const gpuward_snapshot* snapshot) {
     if (snapshot == nullptr || !snapshot->rows_of(GPUWARD_ALL_GPUS)) return 0;
     return snapshot->data.compute_processes_complete || snapshot->data.own_namespace_complete ? 1 : 0;

@@ -299,6 +299,17 @@ class TestOwnProcesses:
             assert own.peak_bytes == {0: 3 * GIB, 1: 4 * GIB, 2: 0, 3: 0} and whole.peak_bytes == {0: 40 * GIB}
         """, inside)
 
+    def test_a_gpu_that_the_job_is_denied_excuses_no_failure_on_the_others(self, python, simulated):
+        python("""
+            import warnings, gpuward.testing
+            warnings.simplefilter("error")
+            node = gpuward.Node(root)
+            assert not gpuward.snapshot().processes_complete and not node.snapshot(gpus=5).processes_complete
+            assert node.snapshot(gpus="0-4").processes_complete and gpuward.processes(7) == []
+            gpuward.testing.assert_max_processes(7, 0)
+            pytest.raises(AssertionError, gpuward.testing.assert_gpus_used, 1, gpuward.testing.baseline())
+        """, root=simulated("--fault", "denied"))
+
     def test_in_a_pid_namespace_the_peak_is_unknown_and_newcomers_are_counted(self, run):
         run("""
             with gpuward.peak_memory("0-2", only_own=True) as own:
