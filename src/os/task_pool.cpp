@@ -206,10 +206,10 @@ std::shared_ptr<ReadTurns> TaskPool::turns() const {
     return state_->stuck.turns();
 }
 
-void TaskPool::submit(std::string key, std::function<void()> task, TaskKind kind) {
+bool TaskPool::submit(std::string key, std::function<void()> task, TaskKind kind) {
     PoolState& pool = *state_;
     auto lock = lock_eagerly(pool.mutex);
-    if (pool.abandoned_keys.contains(key) || pool.stuck.holds(key)) return;
+    if (pool.abandoned_keys.contains(key) || pool.stuck.holds(key)) return false;
     // A caller that asks for a single thread would rather wait than spend CPU time.
     const bool may_wait = kind == TaskKind::waiting && !pool.keeps_threads;
     (may_wait ? pool.waiting_tasks : pool.working_tasks).push_back({std::move(key), std::move(task)});
@@ -220,6 +220,7 @@ void TaskPool::submit(std::string key, std::function<void()> task, TaskKind kind
     } else if ((may_wait && !std::exchange(pool.watches_waiting, true)) || pool.threads_lacking() > 0) {
         pool.wakes_caller.notify_one();
     }
+    return true;
 }
 
 bool TaskPool::wait(Deadline deadline) {

@@ -37,8 +37,8 @@ public:
     void begin(bool single_thread = false);
     /// For the batch's tasks to share with other commands. Null where none has been met.
     std::shared_ptr<ReadTurns> turns() const;
-    /// Does nothing while a task with this key is still running from an earlier batch or an earlier command.
-    void submit(std::string key, std::function<void()> task, TaskKind kind = TaskKind::working);
+    /// Refuses the task while one with this key is still running from an earlier batch or an earlier command.
+    bool submit(std::string key, std::function<void()> task, TaskKind kind = TaskKind::working);
     /// Returns when the batch has ended, or at the deadline, and says whether it has ended.
     bool wait(Deadline deadline);
     /// Ends the batch: drops the tasks that have not begun, and leaves behind those that are running.

@@ -76,7 +76,7 @@ void Round::run(std::string key, Task task, Edit if_late, os::TaskKind kind) {
         if (slot) self->update([&](Snapshot&) { self->if_late_[*slot] = nullptr; });
         ++self->tasks_ended_;
     };
-    pool_.submit(std::move(key), std::move(whole), kind);
+    if (!pool_.submit(std::move(key), std::move(whole), kind)) ++tasks_ended_;
 }
 
 void Round::run_if_quick(std::string key, Task task) {
