@@ -4,10 +4,14 @@ import fcntl
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+from hanging_file import hanging_file
 from monitor_rig import CHECKPOINT, GIB, Metrics, Node, answer, checkpoint_entry, running
 from store_rig import change
+from support import REPOSITORY
 from test_limits import MIB, QUICK
 
 POD = "6f1c2a9e-52d4-4b7a-9c3e-81d0f4a70001"
@@ -122,3 +126,24 @@ def test_the_monitor_refuses_huge_requests_and_answers_and_goes_on(gpuward, simu
 def test_a_typed_value_past_its_limit(gpuward, words, cause):
     done = gpuward("demo", *words, prefix=QUICK, code=None)
     assert done.returncode > 0 and cause in done.stderr and len(done.stderr) < 300
+
+
+def test_requests_for_the_past_beyond_16_are_refused_while_the_store_hangs(gpuward, simulated):
+    root = simulated("--with-history")
+    with hanging_file(root / "var/lib/gpuward/history.db") as hang, ThreadPoolExecutor(60) as pool, \
+            running(gpuward, "--root", root, "monitor", "--listen", 0, env={"GPUWARD_STATE_DIR": ""},
+                    prefix=[*hang.prefix, *QUICK]) as monitor:
+        statuses = [status for status, _ in pool.map(answer, [monitor.url + "api/past"] * 60)]
+        assert set(statuses) == {429, 503} and answer(monitor.url + "metrics")[0] == 200
+
+
+@pytest.mark.parametrize("size, is_read", [(4 * MIB, True), (2 * GIB, False)])
+def test_acknowledgements_in_a_file_of_4_mib_are_read_and_a_larger_one_is_named(gpuward, size, is_read):
+    release = REPOSITORY / "tests/compatibility/0.1.0"
+    stored = Path(gpuward.environment["GPUWARD_STATE_DIR"], "acknowledged.json")
+    stored.write_bytes((release / "state/acknowledged.json").read_bytes().ljust(4 * MIB))
+    stored.chmod(0o644)
+    os.truncate(stored, size)
+    text = gpuward("--root", release / "amd.tar.gz", "check", "gpu-count", "ecc", prefix=QUICK, code=None).stdout
+    assert ("FAIL" not in text, "acknowledged.json: File too large" not in text) == (is_read, is_read)
+    assert is_read or stored.stat().st_size == size
