@@ -79,6 +79,27 @@ std::optional<std::uint64_t> unowned_memory(const Gpu& gpu, const config::Memory
     return bytes - std::min(bytes, baseline) > idle.allowance ? std::optional(bytes) : std::nullopt;
 }
 
+std::optional<std::uint64_t> unowned_device_memory(const Snapshot& snapshot, const Gpu& gpu,
+                                                   const config::MemorySettings& idle) {
+    if (!gpu.partition || gpu.source != GpuSource::sysfs || gpu.shares_system_memory) return std::nullopt;
+    std::uint64_t unowned = gpu.device_memory_used_bytes.value_or(0);
+    std::uint64_t held = 0;
+    std::uint64_t partitions = 0;
+    for (const Gpu& other : snapshot.gpus) {
+        if (!same_device(other, gpu)) continue;
+        if (!other.memory_used_bytes) return std::nullopt;
+        const std::uint64_t own = std::min(*other.memory_used_bytes, unowned);
+        unowned -= own;
+        held += own;
+        ++partitions;
+    }
+    // Working neighbours have page tables, and allocate between the reading of the device and that of their records.
+    const std::uint64_t leeway = partitions * overhead_per_partition + held / 8;
+    std::uint64_t excess = unowned - std::min(unowned, leeway);
+    excess -= std::min(excess, idle.baseline.value_or(idle_memory_bytes(gpu)));
+    return excess > idle.allowance ? std::optional(unowned) : std::nullopt;
+}
+
 bool nvidia_memory_adds_up(const Gpu& gpu, const config::MemorySettings& idle) {
     const auto& rest = gpu.memory_unattributed_bytes;
     // Where the memory is a NUMA node, this reason shows that the GPU's list was read.

@@ -24,6 +24,9 @@ bool is_in_doubt(const GpuUse& use, const Gpu& gpu);
 /// Without one, ROCm cannot use the GPU and its compute processes cannot be told.
 bool should_have_kfd_node(const Subject& subject);
 
+/// What the driver itself keeps for each partition of a device.
+constexpr std::uint64_t overhead_per_partition = 32 * MiB;
+
 struct Occupants {
     std::vector<const Process*> counted;
     std::vector<const Process*> ignored;    // by checks.processes.ignore
@@ -34,6 +37,11 @@ Occupants occupants_of(const Subject& subject);
 
 /// The used memory that no process accounts for, where that is more than an idle GPU may have.
 std::optional<std::uint64_t> unowned_memory(const Gpu& gpu, const config::MemorySettings& idle = {});
+
+/// Likewise for the device of an AMD partition, whose own use is only the sum over its processes. Nothing where a
+/// neighbour's processes are out of sight, as they are inside a job.
+std::optional<std::uint64_t> unowned_device_memory(const Snapshot& snapshot, const Gpu& gpu,
+                                                   const config::MemorySettings& idle = {});
 
 /// NVIDIA's driver lists each GPU's processes apart, so one lost GPU says nothing about another whose memory adds up.
 bool nvidia_memory_adds_up(const Gpu& gpu, const config::MemorySettings& idle);

@@ -21,17 +21,17 @@ CheckList checks_for(Readiness readiness) {
 /// A site may switch these checks off so that they drain no node, but a hung GPU still cannot work, and one in use is
 /// still not idle.
 config::Settings with_essential_checks(config::Settings settings) {
-    settings.checks.responsive.enabled = settings.checks.fabric.enabled = settings.checks.processes.enabled = true;
-    std::erase_if(settings.models, [](const config::ModelOverride& entry) {
-        return entry.key == "checks.responsive.enabled" || entry.key == "checks.fabric.enabled" ||
-               entry.key == "checks.processes.enabled";
+    const auto is_essential = [](std::string_view check) {
+        return check == "responsive" || check == "fabric" || check == "processes" || check == "memory";
+    };
+    config::CheckSettings& checks = settings.checks;
+    checks.responsive.enabled = checks.fabric.enabled = checks.processes.enabled = checks.memory.enabled = true;
+    std::erase_if(settings.models, [&](const config::ModelOverride& entry) {
+        std::string_view key = entry.key;
+        return take_until(key, '.') == "checks" && is_essential(take_until(key, '.')) && key == "enabled";
     });
-    for (auto* lowered : {&settings.policy.warn, &settings.policy.pass}) {
-        std::erase_if(*lowered, [](std::string_view name) {
-            const std::string_view check = take_until(name, '.');
-            return check == "responsive" || check == "fabric" || check == "processes";
-        });
-    }
+    for (auto* lowered : {&settings.policy.warn, &settings.policy.pass})
+        std::erase_if(*lowered, [&](std::string_view name) { return is_essential(take_until(name, '.')); });
     return settings;
 }
 
@@ -49,6 +49,15 @@ std::optional<Finding> doubt_about(const Gpu& gpu, const Snapshot& snapshot, Rea
             .check = "responsive", .verdict = Verdict::unknown, .message = "no permission to read its sensors"};
     if (readiness == Readiness::idle && !compute_processes_known(snapshot, gpu, settings.checks.memory))
         return Finding{.check = "processes", .verdict = Verdict::unknown, .message = "processes cannot all be read"};
+    // Which partition has this memory cannot be told, so it is reason enough to hand out none, and none to drain.
+    const auto unowned = readiness == Readiness::idle && gpu.partition
+                             ? unowned_device_memory(snapshot, gpu, config::checks_for(settings, gpu).memory)
+                             : std::nullopt;
+    if (unowned) {
+        return Finding{.check = "memory",
+                       .verdict = Verdict::unknown,
+                       .message = fmt::format("no visible process owns {} of its device", format_bytes(*unowned))};
+    }
     return std::nullopt;
 }
 
@@ -93,6 +102,18 @@ Objections objections_to(Readiness readiness, const Snapshot& snapshot, std::vec
         }
     }
     return objections;
+}
+
+const Finding* unfitness_of(const Gpu& gpu, const std::vector<Finding>& findings) {
+    const CheckList deciding = checks_for(Readiness::fit);
+    const Finding* worst = nullptr;
+    for (const Finding& finding : findings) {
+        const bool counts = std::ranges::count(finding.gpus, gpu.index) > 0 &&
+                            std::ranges::count(deciding, finding.check, &Check::name) > 0;
+        if (counts && rules_out(finding, gpu, Readiness::fit) && (worst == nullptr || finding.verdict > worst->verdict))
+            worst = &finding;
+    }
+    return worst;
 }
 
 void add_availability(Snapshot& snapshot, const config::Settings& settings) {

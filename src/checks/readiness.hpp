@@ -23,6 +23,9 @@ Needs needs_of(Readiness readiness, const config::Settings& settings);
 Objections objections_to(Readiness readiness, const Snapshot& snapshot, std::vector<int> gpus,
                          const config::Settings& settings);
 
+/// For a view that has judged the node already: the worst of its findings for which `run` would pass the GPU over.
+const Finding* unfitness_of(const Gpu& gpu, const std::vector<Finding>& findings);
+
 /// Fills in each GPU's `idle`, `leased` and `process_count`, as far as the snapshot was taken for them.
 void add_availability(Snapshot& snapshot, const config::Settings& settings);
 

@@ -79,12 +79,12 @@ std::vector<HolderLine> vacant_partitions(std::span<const Gpu* const> vacant, co
             indexes.push_back(vacant[end++]->index);
         }
         Line text(counted(indexes.size(), "partition"), Tone::dim);
-        if (gpu.memory_total_bytes) text.add(" of " + format_bytes(*gpu.memory_total_bytes), Tone::dim);
         const Line objection = why_not_free(gpu, snapshot);
         const bool is_surely_empty = checks::lists_all_that_matter(snapshot, gpu, {});
         if (objection.width() > 0) {
             text.add(", ", Tone::dim).add(objection);
         } else {
+            if (gpu.memory_total_bytes) text.add(" of " + format_bytes(*gpu.memory_total_bytes), Tone::dim);
             text.add(is_surely_empty ? " with no process" : " with no visible process", Tone::dim);
         }
         holders.push_back(holder_text(gpu.state == GpuState::active ? text : state_cell(gpu.state)));

@@ -3,8 +3,21 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "checks/occupants.hpp"
+#include "checks/readiness.hpp"
 
 namespace gpuward::render {
+namespace {
+
+std::string cause_of_doubt(const Gpu& gpu, const Snapshot& snapshot) {
+    if (const auto bytes = checks::unowned_device_memory(snapshot, gpu))
+        return format_bytes(*bytes) + " of the device has no owner";
+    if (snapshot.leases_missing) return "the leases could not be read";
+    if (!gpu.memory_used_bytes) return "its memory use could not be read";
+    return checks::lists_all_that_matter(snapshot, gpu, {}) ? "it could not be judged" : "processes could be hidden";
+}
+
+} // namespace
 
 Occupancy occupancy_of(const Gpu& gpu) {
     if (!gpu.idle) return Occupancy::unknown;
@@ -34,17 +47,23 @@ Line occupancy_line(const Snapshot& snapshot, std::span<const int> gpus) {
     return line;
 }
 
+std::string why_unfit_though_free(const Gpu& gpu, const std::vector<Finding>& findings) {
+    const Finding* finding = occupancy_of(gpu) == Occupancy::free ? checks::unfitness_of(gpu, findings) : nullptr;
+    if (finding == nullptr) return {};
+    if (finding->verdict == Verdict::fail) return "free, but fails " + finding->check;
+    return fmt::format("free, but {} {}", finding->check, finding->verdict == Verdict::warn ? "warns" : "is unknown");
+}
+
 Line why_not_free(const Gpu& gpu, const Snapshot& snapshot) {
     const Occupancy occupancy = occupancy_of(gpu);
     if (occupancy == Occupancy::free || !wants_any(snapshot.needs, Needs::availability)) return {};
     if (occupancy == Occupancy::unknown) {
         if (gpu.state != GpuState::active && gpu.state != GpuState::asleep) return {};
-        const std::string_view cause = snapshot.leases_missing ? "the leases" : "its processes and memory";
-        return Line("may be in use", Tone::caution).add(fmt::format(": {} could not all be read", cause), Tone::dim);
+        return Line("may be in use", Tone::caution).add(": " + cause_of_doubt(gpu, snapshot), Tone::dim);
     }
     const bool is_of_device = gpu.partition && gpu.memory_used_bytes.value_or(0) == 0;
     const Gpu::Count& used = is_of_device ? gpu.device_memory_used_bytes : gpu.memory_used_bytes;
-    return Line((used ? format_bytes(*used) : "memory") + (is_of_device ? " in use on the device" : " in use"),
+    return Line((used ? format_bytes(*used) : "memory") + (is_of_device ? " used on the device" : " in use"),
                 Tone::caution)
         .add(
             lists_every_process_on(gpu, snapshot) ? ": no process accounts for it" : ": by no process that you can see",

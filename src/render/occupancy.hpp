@@ -3,6 +3,7 @@
 #include <span>
 #include <string_view>
 
+#include "model/finding.hpp"
 #include "model/snapshot.hpp"
 #include "render/styled_text.hpp"
 
@@ -17,6 +18,9 @@ Tone occupancy_tone(Occupancy occupancy);
 
 /// "free: 7; held: 0-5; unknown: 6". It always says which are free, even if none is.
 Line occupancy_line(const Snapshot& snapshot, std::span<const int> gpus);
+
+/// "free, but fails ecc", for a free GPU that `run` would pass over for its health. Otherwise empty.
+std::string why_unfit_though_free(const Gpu& gpu, const std::vector<Finding>& findings);
 
 /// Why a GPU on which no process or lease is to be seen is not free. Empty where it is free, or its state says why.
 Line why_not_free(const Gpu& gpu, const Snapshot& snapshot);

@@ -8,13 +8,8 @@
 namespace gpuward::tui {
 namespace {
 
-/// The first check that a free GPU fails, or nothing.
-std::string_view failed_while_free(const LiveData& live, const Gpu& gpu) {
-    if (!live.findings || render::occupancy_of(gpu) != render::Occupancy::free) return {};
-    for (const Finding& finding : *live.findings) {
-        if (finding.verdict == Verdict::fail && std::ranges::count(finding.gpus, gpu.index) > 0) return finding.check;
-    }
-    return {};
+std::string why_unfit(const LiveData& live, const Gpu& gpu) {
+    return live.findings ? render::why_unfit_though_free(gpu, *live.findings) : "";
 }
 
 /// Breaks a line of ASCII after its spaces and commas.
@@ -59,15 +54,15 @@ render::Line host_line(const LiveData& live, const Display& display) {
 ScreenLines occupancy_lines(const LiveData& live, const render::Line& age, const Display& display) {
     ScreenLines lines =
         broken_to_fit(render::Line(age).add(render::occupancy_line(*live.snapshot, live.gpus)), display.width);
-    std::map<std::string_view, std::vector<int>> failing;
+    std::map<std::string, std::vector<int>> failing;
     for (const int index : live.gpus) {
-        const std::string_view check = failed_while_free(live, live.snapshot->gpus[index]);
-        if (!check.empty()) failing[check].push_back(index);
+        const std::string reason = why_unfit(live, live.snapshot->gpus[index]);
+        if (!reason.empty()) failing[reason].push_back(index);
     }
     render::Line warning;
-    for (const auto& [check, gpus] : failing) {
-        warning.add(fmt::format("{}GPU{} {}: free, but fails {}", warning.width() > 0 ? "; " : "",
-                                gpus.size() > 1 ? "s" : "", format_number_list(gpus), check),
+    for (const auto& [reason, gpus] : failing) {
+        warning.add(fmt::format("{}GPU{} {}: {}", warning.width() > 0 ? "; " : "", gpus.size() > 1 ? "s" : "",
+                                format_number_list(gpus), reason),
                     render::Tone::bad);
     }
     if (!failing.empty()) std::ranges::move(broken_to_fit(warning, display.width), std::back_inserter(lines));
@@ -77,7 +72,7 @@ ScreenLines occupancy_lines(const LiveData& live, const render::Line& age, const
 render::Line use_cell(const LiveData& live, std::span<const Gpu* const> gpus) {
     using render::Occupancy;
     for (const Gpu* gpu : gpus) {
-        if (!failed_while_free(live, *gpu).empty()) return render::Line("fails", render::Tone::bad);
+        if (!why_unfit(live, *gpu).empty()) return render::Line("unfit", render::Tone::bad);
     }
     // What is free matters most, and a device is not called held while a part of it is unknown.
     for (const Occupancy occupancy : {Occupancy::free, Occupancy::unknown}) {
@@ -100,7 +95,7 @@ render::Line partition_strip(const LiveData& live, const render::Device& device,
             strip.add("?", render::Tone::caution);
         } else if (occupancy == render::Occupancy::held) {
             strip.add(fraction ? render::level_glyph(fraction, display) : "#", render::fullness_tone(fraction));
-        } else if (failed_while_free(live, *gpu).empty()) {
+        } else if (why_unfit(live, *gpu).empty()) {
             strip.add(display.glyph("·", "-"), render::Tone::dim);
         } else {
             strip.add("x", render::Tone::bad);

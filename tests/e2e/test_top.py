@@ -58,7 +58,7 @@ def test_a_lease_is_shown_while_it_is_held(top, runs):  # noqa: F811
     (["--node", "idle", "--fault", "memory"], ["GPU 6: no visible process accounts for", "held: 6"]),
     (["--fault", "denied"], ["denied: you may not use this GPU"]),
     (["--node", "idle", "--fault", "resetting"], ["unknown  resetting", "unknown: 6"]),
-    (["--node", "idle", "--fault", "ecc"], ["GPU 5: free, but fails ecc", "MI210  fails"]),
+    (["--node", "idle", "--fault", "ecc"], ["GPU 5: free, but fails ecc", "MI210  unfit"]),
     (["--node", "apu"], ["shared", "GTT"]),
 ])
 def test_80_by_24_says_why_a_gpu_is_not_to_be_had(top, words, texts):

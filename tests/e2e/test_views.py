@@ -17,6 +17,7 @@ GPU_KEYS = """index id vendor vendor_index source name state pci partition uuid 
     busy_percent temperature_c temperature_edge_c temperature_junction_c temperature_memory_c power_w power_cap_w
     core_clock_mhz memory_clock_mhz ecc_correctable ecc_uncorrectable retired_pages fan_rpm missing""".split()
 PROCESS_KEYS = "pid local_pid alive name uid user slurm_job slurm_step pod_uid container_id gpus missing".split()
+WITHOUT_PRIVILEGE = ["setpriv", "--bounding-set=-all"] * (os.geteuid() == 0)
 MANY_FAULTS = [word for fault in ("contexts", "memory", "dead-process", "denied", "resetting")
                for word in ("--fault", fault)]
 
@@ -122,7 +123,7 @@ def test_hidden_processes_are_mentioned_only_where_they_could_hold_memory(gpuwar
         node = Node(gpuward, simulated("--node", "idle", *options))
         node.task(100, uid=0)
         (node.root / "proc/100/fd").chmod(0)
-        return gpuward("--root", node.root, prefix=["setpriv", "--bounding-set=-all"] * (os.geteuid() == 0)).stdout
+        return gpuward("--root", node.root, prefix=WITHOUT_PRIVILEGE).stdout
     assert "hidden" not in status_without_root()
     assert "Some processes may be hidden" in status_without_root("--fault", "memory")
 
@@ -348,3 +349,23 @@ def test_a_root_may_hold_a_file_named_as_the_program(gpuward, simulated):
 
 def test_the_links_help_has_no_empty_summary(gpuward):
     assert "\n\n\n" not in gpuward("nvidia-smi", "--help").stdout
+
+
+@pytest.mark.parametrize("device", [2, 7], ids=["beside work", "otherwise empty"])
+def test_no_partition_is_free_while_its_device_is_full_of_memory_without_an_owner(gpuward, simulated, device):
+    root = simulated("--node", "mi300x-cpx")
+    on_it = "--root", root, "--gpus", gpuward.json("--root", root, "status")["gpus"][8 * device]["pci"]
+    assert "free: none" not in gpuward("status", *on_it).stdout
+    (root / "sys/bus/pci/devices" / on_it[-1] / "mem_info_vram_used").write_text(f"{186 * GIB}\n")
+    (root / "proc/100/fd").mkdir(mode=0, parents=True)
+    text = gpuward("status", *on_it, prefix=WITHOUT_PRIVILEGE).stdout
+    assert "free: none" in text and "of the device has no owner" in text
+    assert "No GPU is free" in gpuward("free", *on_it, prefix=WITHOUT_PRIVILEGE, code=1).stdout
+
+
+@pytest.mark.parametrize("setting", ['policy.warn = ["memory"]', "checks.memory.enabled = false"])
+def test_a_site_that_drains_for_no_unowned_memory_does_not_make_it_free(gpuward, tmp_path, setting):
+    (tmp_path / "config.toml").write_text(setting)
+    node = "demo", "--node", "idle", "--fault", "memory", "--config", tmp_path / "config.toml"
+    assert "free: 0-5,7; held: 6" in gpuward(*node).stdout
+    gpuward(*node, "free", "--gpus", 6, code=1)

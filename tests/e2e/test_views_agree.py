@@ -54,7 +54,8 @@ def agreed_by_all_views(gpuward, browser, *node):
 
 @pytest.mark.parametrize("node, fault", CASES)
 def test_on_every_simulated_node_and_fault(gpuward, browser, node, fault):
-    words, status = agreed_by_all_views(gpuward, browser, "demo", "--node", node, *(["--fault", fault] if fault else []))
+    faults = ["--fault", fault] if fault else []
+    words, status = agreed_by_all_views(gpuward, browser, "demo", "--node", node, *faults)
     computed_on = {use["index"] for process in status["processes"] for use in process["gpus"]
                    if "compute" in use["kind"]}
     unreadable = {gpu["index"] for gpu in status["gpus"] if gpu["state"] not in ("active", "asleep")}

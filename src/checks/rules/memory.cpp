@@ -8,8 +8,6 @@
 namespace gpuward::checks {
 namespace {
 
-constexpr std::uint64_t overhead_per_partition = 32 * MiB;
-
 std::uint64_t saturating_sum(std::uint64_t left, std::uint64_t right) {
     return left + std::min(right, UINT64_MAX - left);
 }

@@ -32,18 +32,12 @@ std::vector<std::string> allocations_of(const Gpu& gpu, const Snapshot& snapshot
     return lines;
 }
 
-/// Why a free GPU is not one to take. As for `run`, a check that could not judge it counts against it.
+/// Why a free GPU is not one to take.
 std::optional<std::string> objection_to_taking(const Gpu& gpu, const checks::Report& report) {
     if (render::occupancy_of(gpu) != render::Occupancy::free) return std::nullopt;
-    const Finding* worst = nullptr;
-    for (const Finding& finding : report.findings) {
-        if (has_gpu(finding.gpus, gpu) && finding.verdict > (worst != nullptr ? worst->verdict : Verdict::warn))
-            worst = &finding;
-    }
-    if (worst != nullptr && worst->verdict == Verdict::fail) return "free, but fails " + worst->check;
-    if (const auto given = allocations_of(gpu, report.snapshot); !given.empty()) return "free, but " + given.front();
-    if (worst != nullptr) return fmt::format("free, but {} is unknown", worst->check);
-    return std::nullopt;
+    if (auto unfit = render::why_unfit_though_free(gpu, report.findings); !unfit.empty()) return unfit;
+    const auto given = allocations_of(gpu, report.snapshot);
+    return given.empty() ? std::nullopt : std::optional("free, but " + given.front());
 }
 
 /// What `status` says under a GPU beside its processes.

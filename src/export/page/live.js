@@ -5,7 +5,6 @@ const isProblem = verdict => VERDICTS.indexOf(verdict) > 1;
 const deviceMemory = (gpu, which) => gpu[`${known(gpu.partition) ? 'device_' : ''}memory_${which}_bytes`];
 const indexesOf = gpus => gpus.map(gpu => gpu.index);
 const pidOf = process => process.pid ?? process.local_pid;
-const nameOf = process => process.script ?? process.name;
 const MOST_HOLDERS_ON_A_CARD = 8;
 
 // Each GPU's fields with the monitor's judgement of it. Old data says nothing about what is free.
@@ -92,14 +91,14 @@ function holderLines(gpus, {status, keeps_history: hasReports}) {
   const uses = status.processes.flatMap(process =>
     process.gpus.filter(use => here.has(use.index)).map(use => ({...use, process})));
   const whose = ({process, stray}) =>
-    JSON.stringify([process.user, workloadOf(process), nameOf(process), stray, process.alive || pidOf(process)]);
+    JSON.stringify([process.user, workloadOf(process), process.name, stray, process.alive || pidOf(process)]);
   const holders = [...groupBy(uses, whose)].map(([key, own]) =>
     ({key, own, memory: sum(own.map(use => use.memory_bytes))}));
   const largest = [...holders].sort((a, b) => b.memory - a.memory).slice(0, MOST_HOLDERS_ON_A_CARD);
   const shown = holders.filter(holder => largest.includes(holder)); // in an order that does not move with their memory
   const lines = shown.map(({key, own, memory}) => {
     const {process, stray} = own[0];
-    const who = dotted(process.user ?? process.uid, nameOf(process)) || `PID ${pidOf(process) ?? 'unknown'}`;
+    const who = dotted(process.user ?? process.uid, process.name) || `PID ${pidOf(process) ?? 'unknown'}`;
     return keyed(key, element('div', 'holder',
       element('span', '', where(indexesOf(own)), who,
               workloadOf(process) && [' \u00b7 ', workloadLink(process, hasReports)],

@@ -26,7 +26,7 @@ const PROCESS_COLUMNS = [
     ranges(indexesOf(p.gpus)), ...straysOf(p).length ? [' ', tag('warn', `stray on ${ranges(straysOf(p))}`)] : []]},
   {name: 'pid', heading: 'PID', lead: 'PID', kind: 'number', key: pidOf, cell: pidCell},
   {name: 'user', heading: 'User', key: p => p.user, cell: p => String(p.user ?? p.uid ?? '?')},
-  {name: 'name', heading: 'Name', kind: 'prose', key: nameOf, cell: p => [nameOf(p) ?? '?', ...deadMark(p) || []]},
+  {name: 'name', heading: 'Name', kind: 'prose', key: p => p.name, cell: p => [p.name ?? '?', ...deadMark(p) || []]},
   {name: 'job', heading: 'Job, pod or container', kind: 'prose', key: workloadOf, cell: (p, live) => [
     workloadLink(p, live.keeps_history), rankText(p) && element('span', 'muted', ` ${rankText(p)}`)]},
   {name: 'memory', heading: 'GPU memory', kind: 'number', key: p => p.total_memory_bytes, cell: memoryCell},
@@ -34,7 +34,7 @@ const PROCESS_COLUMNS = [
 ];
 
 const wordsOfProcess = p => [
-  pidOf(p), p.local_pid, p.user ?? p.uid, p.name, p.script, workloadOf(p), p.slurm_sluid, p.pod_uid, p.container_id,
+  pidOf(p), p.local_pid, p.user ?? p.uid, p.name, workloadOf(p), p.slurm_sluid, p.pod_uid, p.container_id,
   rankText(p), straysOf(p).length > 0 && 'stray', p.alive === false && deadText(p)];
 
 // The address has a column's name, after a minus sign for the largest first.
