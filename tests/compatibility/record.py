@@ -57,6 +57,8 @@ def record(build, folder):
     (folder / "interface.txt").write_text("\n".join(interface(build, folder / "amd.tar.gz", folder)) + "\n")
     (folder / "config.toml").write_text(run(build, "config").stdout)
     run(build, "--root", folder / "amd.tar.gz", "check", "--ack", state=folder / "state").check_returncode()
+    for without_data in [*folder.glob("state/*-shm"), *folder.glob("state/*.lock")]:
+        without_data.unlink()
 
 
 if __name__ == "__main__":
