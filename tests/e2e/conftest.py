@@ -12,7 +12,8 @@ from ssh_rig import SSH
 from support import BINARY, SANITIZED_BINARY, SHARED, clean_environment
 
 # The features that fork, signal and keep threads. Packaging is left out: it tests the release's own system calls.
-SANITIZED_FILES = re.compile(r"test_(leases|queue|audit|reap|monitor(?!_packaging))")
+# So is the past. Its worker is forked while other threads allocate, which glibc's heap allows and ASan's does not.
+SANITIZED_FILES = re.compile(r"test_(leases|queue|audit|reap|monitor(?!_packaging|_past|_page_past))")
 
 
 class Gpuward:
