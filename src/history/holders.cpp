@@ -125,11 +125,9 @@ private:
         }
     }
 
-    /// A whole device and its partitions stand for each other, since the mode may have changed.
     bool is_chosen(const std::string& id) const {
-        return query_.gpus.empty() || std::ranges::any_of(report_.gpus, [&](const NamedGpu& gpu) {
-                   return gpu.id == id || gpu.id == device_of(id) || device_of(gpu.id) == id;
-               });
+        return query_.gpus.empty() ||
+               std::ranges::any_of(report_.gpus, [&](const NamedGpu& gpu) { return stand_for_each_other(gpu.id, id); });
     }
 
     bool counts(const GpuHold& hold) const {

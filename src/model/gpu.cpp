@@ -50,6 +50,10 @@ std::string_view device_of(std::string_view gpu_id) {
     return gpu_id.substr(0, gpu_id.find('/'));
 }
 
+bool stand_for_each_other(std::string_view gpu_id, std::string_view other_id) {
+    return gpu_id == other_id || gpu_id == device_of(other_id) || device_of(gpu_id) == other_id;
+}
+
 bool leads_device(const std::vector<Gpu>& gpus, std::size_t position) {
     const Gpu& gpu = gpus[position];
     if (position == 0 || !gpu.partition) return true;

@@ -153,6 +153,8 @@ struct Gpu : GpuIdentity, GpuNumbers {
 
 /// The device id within a GPU's id.
 std::string_view device_of(std::string_view gpu_id);
+/// For ids from different times. A whole device and its partitions stand for each other, since the mode may change.
+bool stand_for_each_other(std::string_view gpu_id, std::string_view other_id);
 
 /// True for a whole device and for the first listed partition of one, so that totals count each device once.
 bool leads_device(const std::vector<Gpu>& gpus, std::size_t position);

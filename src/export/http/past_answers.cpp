@@ -18,10 +18,8 @@ constexpr std::uint64_t largest_answer = 4 * MiB;
 
 using WatchedIds = std::optional<std::vector<std::string>>;
 
-/// A whole device and its partitions stand for each other, as in `history`, since the mode may have changed.
 bool is_among(const std::vector<std::string>& watched, std::string_view id) {
-    return std::ranges::any_of(
-        watched, [&](const std::string& one) { return one == id || one == device_of(id) || device_of(one) == id; });
+    return std::ranges::any_of(watched, [&](const std::string& one) { return stand_for_each_other(one, id); });
 }
 
 void keep_to(const std::vector<std::string>& watched, std::vector<PastEvent>& events) {
