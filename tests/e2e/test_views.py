@@ -97,7 +97,7 @@ def test_status_names_pythons_script_and_none_of_its_arguments(node):
     assert "SECRET" not in text + exported and "sweep_3" not in exported
 
 
-def test_status_does_not_wait_for_the_script_of_a_process_that_is_stuck(node):
+def test_status_names_a_stuck_process_by_its_interpreter_and_the_others_by_their_scripts(node):
     for pid in 100, 200:
         node.record(pid, {0: GIB})
         node.task(pid)

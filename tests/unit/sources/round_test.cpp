@@ -10,7 +10,7 @@
 namespace gpuward::sources {
 namespace {
 
-/// In each test one task hangs until a later phase has run, so the round ends in time only if no phase waits for it.
+/// In each test one task hangs until it is released, which happens in time only if nothing waits for that task.
 class RoundWithAHungTask : public ::testing::Test {
 protected:
     std::shared_ptr<Round> begin(const Request& request) {
@@ -33,6 +33,17 @@ TEST_F(RoundWithAHungTask, AFollowUpRunsAndItsTasksAreWaitedFor) {
         if (!std::exchange(started, true)) running.run("later", [hung = release](Round&) { hung->set_value(); });
     });
     EXPECT_EQ(round->finish().notes, std::vector<std::string>{"released"});
+}
+
+TEST_F(RoundWithAHungTask, ATaskThatIsWantedOnlyIfQuickDoesNotGetTheWholeTimeout) {
+    const auto round = begin({.timeout = Seconds(10)});
+    round->run_if_quick("slow", [until = released](Round& running) {
+        until.wait_for(Seconds(9));
+        running.note("slow");
+    });
+    round->run_if_quick("quick", [](Round& running) { running.note("quick"); });
+    EXPECT_EQ(round->finish().notes, std::vector<std::string>{"quick"});
+    release->set_value();
 }
 
 TEST_F(RoundWithAHungTask, WhileTheListIsIncompleteSelectorsAreNotAppliedAndEveryGpuIsRead) {
