@@ -116,6 +116,8 @@ private:
         if (const auto valid = validate(wanted); !valid) return valid;
         if (wanted.listen.empty() && !names_a_sink(wanted)) wanted.jsonl = {"-"};
 
+        // This forks, so it comes before the sinks and the server start their threads.
+        if (!wanted.listen.empty() && loaded->settings.history.enabled) endpoint_.prepare_for_the_past();
         auto applied = endpoint_.move_to(wanted.listen);
         if (applied) applied = publisher_.configure(wanted, own_environment());
         if (!applied) {

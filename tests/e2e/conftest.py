@@ -12,8 +12,7 @@ from ssh_rig import SSH
 from support import BINARY, SANITIZED_BINARY, SHARED, clean_environment
 
 # The features that fork, signal and keep threads. Packaging is left out: it tests the release's own system calls.
-# So is the past. Its worker is forked while other threads allocate, which glibc's heap allows and ASan's does not.
-SANITIZED_FILES = re.compile(r"test_(leases|queue|audit|reap|monitor(?!_packaging|_past|_page_past))")
+SANITIZED_FILES = re.compile(r"test_(leases|queue|audit|reap|monitor(?!_packaging))")
 
 
 class Gpuward:
@@ -59,6 +58,16 @@ def no_sanitizer_report(sanitizer_logs):
     """A process that outlives its test fails the next one, or the session."""
     yield
     fail_on_reports(sanitizer_logs)
+
+
+@pytest.fixture
+def tmp_path(tmp_path, request):
+    """Only a test that fails keeps its files, because the simulated nodes of all tests together can fill a disk."""
+    failures = request.session.testsfailed
+    yield tmp_path
+    if request.session.testsfailed == failures:
+        shutil.rmtree(tmp_path, ignore_errors=True)
+        tmp_path.mkdir(exist_ok=True)  # Otherwise pytest would give the same path to another test.
 
 
 @pytest.fixture

@@ -136,7 +136,7 @@ def test_a_stopped_reader_gives_no_old_readings_and_is_replaced(node):
     with node.monitor("--read-timeout", HANG_TIMEOUT, interval="1h") as monitor:
         assert fetch(monitor.url + "healthz") == "ok\n"
         pid = monitor.process.pid
-        reader, _ = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        reader, *_ = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
         os.kill(int(reader), signal.SIGSTOP)
         monitor.process.send_signal(signal.SIGHUP)
         wait_for(lambda: monitor.metrics().value("gpuward_samples_failed_total"), "a failed sample")

@@ -25,10 +25,9 @@ def week(gpuward, simulated):
 
 
 def past_readers(monitor):
-    """The workers that a thread other than the first has started."""
-    first = monitor.process.pid
-    tasks = [task for task in Path(f"/proc/{first}/task").iterdir() if int(task.name) != first]
-    return [int(pid) for task in tasks for pid in (task / "children").read_text().split()]
+    """A monitor without state has no writer, so these are all its workers but the first, which reads the GPUs."""
+    tasks = Path(f"/proc/{monitor.process.pid}/task").iterdir()
+    return [int(pid) for task in tasks for pid in (task / "children").read_text().split()][1:]
 
 
 def test_the_answers_are_those_of_history_and_job(gpuward, week):
@@ -36,7 +35,8 @@ def test_the_answers_are_those_of_history_and_job(gpuward, week):
         return gpuward.json("--root", week.root, *words, env=NO_STATE)
 
     with week.monitor(interval="10", env=NO_STATE) as monitor:
-        assert monitor.url and past_readers(monitor) == []
+        assert monitor.url
+        (reader,) = past_readers(monitor)
         past = monitor.json("api/past?since=1w&until=1d+ago")
         assert past == said("history", "--since", past["since"], "--until", past["until"])
         assert len(past["holders"]) > 10 and past["events"] and past["gaps"]
@@ -57,7 +57,7 @@ def test_the_answers_are_those_of_history_and_job(gpuward, week):
         assert at_the_middle_of(job, 0, "busy_percent") > 60
         assert at_the_middle_of(job, 0, "memory_used_bytes") == pytest.approx(job["peak_memory_bytes"] / 4, rel=0.05)
 
-        (reader,) = past_readers(monitor)
+        assert past_readers(monitor) == [reader]
         monitor.stop()
         wait_for(lambda: not is_running(reader), "the reader to end")
 

@@ -15,6 +15,7 @@ public:
     /// `is_selective` says that --gpus was given, so that the past of other GPUs is withheld.
     Endpoint(const sources::Origin& origin, bool is_selective) : site_(origin, is_selective) {}
 
+    void prepare_for_the_past() { site_.prepare_for_the_past(); }
     /// An empty address stops serving. After a failure it may listen nowhere, so the caller should move it back.
     Result<> move_to(const std::string& address);
     /// Serving begins with the first post, so that an early client waits for data and is not told there is none.

@@ -47,6 +47,12 @@ PastDesk::~PastDesk() {
     if (thread_.joinable()) thread_.join();
 }
 
+void PastDesk::prepare() {
+    const std::lock_guard lock(mutex_);
+    // A failure shows at the first request, which tries again.
+    if (!thread_.joinable()) std::ignore = ready_worker();
+}
+
 std::optional<HttpResponse> PastDesk::ask(PastRequest request, std::shared_ptr<const timeline::Sample> sample,
                                           HttpServer::Reply reply) {
     const std::lock_guard lock(mutex_);

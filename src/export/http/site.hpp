@@ -18,6 +18,7 @@ class Site {
 public:
     Site(const sources::Origin& origin, bool is_selective) : past_(origin, is_selective) {}
 
+    void prepare_for_the_past() { past_.prepare(); }
     /// `sample` is null where none could be taken, and `problem` then says why.
     void post(std::shared_ptr<const timeline::Sample> sample, const MonitorStatus& status,
               const config::Settings& settings, const std::string& problem);
