@@ -16,8 +16,7 @@ from pathlib import Path
 
 import pytest
 from monitor_rig import answer
-from process_rig import HOST_NAMESPACE
-from support import BINARY, PACKAGING, REPOSITORY, conda_prefix, need_namespaces, need_programs
+from support import BINARY, PACKAGING, REPOSITORY, conda_prefix, need_host_pids, need_namespaces, need_programs
 
 ADDRESS = "192.0.2.1"
 IMAGE, PAUSE_IMAGE = "localhost/gpuward:rig", "localhost/pause:rig"
@@ -115,8 +114,7 @@ def running_cluster(resource, gpu_ids):
     need_namespaces()
     if not Path("/sys/fs/cgroup/freezer/cgroup.procs").exists():
         pytest.skip("the rig needs the controllers of cgroup v1")
-    if os.readlink("/proc/self/ns/pid") != HOST_NAMESPACE:
-        pytest.skip("we are not in the host's PID namespace")
+    need_host_pids()
     need_programs("containerd", "ctr", "runc", "busybox", "ip", "nsenter", "openssl")
     programs, before = kubernetes_programs(), _machine()
     with tempfile.TemporaryDirectory(prefix="rig") as name:

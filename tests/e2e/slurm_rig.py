@@ -13,9 +13,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import BINARY, REPOSITORY, clean_environment, need_namespaces, need_programs, wait_for
+from support import BINARY, REPOSITORY, clean_environment, need_host_pids, need_namespaces, need_programs, wait_for
 
-HOST_PID_NAMESPACE = "pid:[4026531836]"
 MPI_ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -83,8 +82,8 @@ def running_slurm(prepare=None, gpus=4, constrain_devices=True, host_pids=False,
     need_programs("slurmctld", "slurmd", "srun", "munged", "ip", "nsenter")
     if not Path("/sys/fs/cgroup/freezer/cgroup.procs").exists():
         pytest.skip("the rig needs the freezer and devices controllers of cgroup v1")
-    if host_pids and os.readlink("/proc/self/ns/pid") != HOST_PID_NAMESPACE:
-        pytest.skip("we are not in the host's PID namespace")
+    if host_pids:
+        need_host_pids()
     rig = Slurm(Path(tempfile.mkdtemp(prefix="rig")))
     try:
         rig.folder.chmod(0o755)

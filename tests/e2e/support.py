@@ -12,6 +12,7 @@ import types
 from pathlib import Path
 
 import pytest
+from process_rig import HOST_NAMESPACE
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 PACKAGING = REPOSITORY / "packaging"
@@ -56,6 +57,11 @@ def need_namespaces():
     need_root()
     if not _can_unshare():
         pytest.skip("the kernel forbids new namespaces here")
+
+
+def need_host_pids():
+    if os.readlink("/proc/self/ns/pid") != HOST_NAMESPACE:
+        pytest.skip("the driver's PIDs are the host's, and the kernel gives a container no way to them")
 
 
 @functools.cache

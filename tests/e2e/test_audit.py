@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from hanging_file import hanging_file
 from process_rig import GIB, MIB, Node, put
-from support import HANG_TIMEOUT, need_namespaces, wait_for
+from support import HANG_TIMEOUT, need_host_pids, need_namespaces, wait_for
 
 JOB = Path(__file__).with_name("audit_job.py")
 CONTAINER = ["unshare", "--pid", "--fork", "--mount-proc"]
@@ -44,6 +44,7 @@ def node(gpuward, simulated):
 @pytest.fixture
 def audit(gpuward, node, tmp_path):
     need_namespaces()
+    need_host_pids()
     return Audits(gpuward, node, tmp_path)
 
 

@@ -9,7 +9,7 @@ import textwrap
 
 import pytest
 from process_rig import GIB, Node
-from support import BINARY, REPOSITORY, clean_environment, need_namespaces
+from support import BINARY, REPOSITORY, clean_environment, need_host_pids, need_namespaces
 from test_nvml import library, nvidia, toolkit  # noqa: F401
 
 LIBRARY = BINARY.parent / "libgpuward.so.1"
@@ -277,6 +277,7 @@ class TestOwnProcesses:
     @pytest.fixture
     def run(self, python, gpuward, simulated):
         need_namespaces()
+        need_host_pids()
         node = Node(gpuward, simulated("--node", "idle"))
         node.record(os.getpid(), {0: 30 * GIB, 3: GIB})
         node.set_used(0, 40 * GIB)

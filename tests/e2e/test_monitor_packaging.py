@@ -7,9 +7,8 @@ import subprocess
 import pytest
 from monitor_rig import GIB, Node, fetch, running, slurm_cgroup
 from process_rig import stand_in_for_kfd
-from support import AS_NOBODY, BINARY, PACKAGING, need_namespaces, need_programs
+from support import AS_NOBODY, BINARY, PACKAGING, need_host_pids, need_namespaces, need_programs
 
-HOST_PID_NAMESPACE = "pid:[4026531836]"
 SERVICES = ["gpuward-monitor.service", "rocm_monitor.service", "gpuward-check.service"]
 
 
@@ -66,8 +65,7 @@ def test_the_unit_under_gcms_name_has_gcms_user_and_takes_over_no_folder():
 
 def test_the_services_capabilities_show_it_other_users_processes(gpuward, simulated, public_folder):
     need_namespaces()
-    if os.readlink("/proc/self/ns/pid") != HOST_PID_NAMESPACE:
-        pytest.skip("the host's PIDs cannot be seen from here")
+    need_host_pids()
     capabilities = ",".join("+" + name.lower()[4:] for name in setting("AmbientCapabilities")[0].split())
     as_service = [*AS_NOBODY, f"--inh-caps={capabilities}", f"--ambient-caps={capabilities}", "--no-new-privs"]
     if subprocess.run([*as_service, "true"], capture_output=True).returncode != 0:

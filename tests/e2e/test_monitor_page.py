@@ -103,7 +103,8 @@ def test_pointer_finger_and_keyboard_read_a_past_moment_that_outlasts_a_refresh(
         start = browser.spot(".device .plot", across=0.01)
         for point, leave in [
             (lambda: browser.move_to(start), lambda: browser.move_to({"x": 1, "y": 1})),
-            (lambda: (browser.tab_to(".scrubber"), browser.press("Home")), lambda: browser.press("Escape")),
+            (lambda: (browser.tab_to(".device:first-child .scrubber"), browser.press("Home")),
+             lambda: browser.press("Escape")),
             (lambda: browser.tap(browser.spot(".device .plot", across=0.01)), lambda: browser.tap(browser.spot("h3"))),
         ]:
             point()

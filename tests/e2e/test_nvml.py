@@ -1,13 +1,11 @@
 """NVIDIA through NVML: against NVIDIA's header, bindings and stub, and on simulated nodes."""
 import json
-import os
 import re
 import shutil
 import subprocess
 
 import pytest
-from process_rig import HOST_NAMESPACE
-from support import HANG_TIMEOUT, REPOSITORY, build_rig, conda_prefix, need_namespaces, need_programs
+from support import HANG_TIMEOUT, REPOSITORY, build_rig, conda_prefix, need_host_pids, need_namespaces, need_programs
 from terminal_rig import terminal
 
 MIB = 1 << 20
@@ -324,8 +322,8 @@ def test_in_a_real_pid_namespace_its_pids_are_taken_as_ours(gpuward, toolkit):
 def test_an_absent_device_file_hides_a_gpu_only_in_a_container(gpuward, toolkit, host, is_host, verdict):
     need_namespaces()
     need_programs("bwrap")
-    if is_host and os.readlink("/proc/self/ns/pid") != HOST_NAMESPACE:
-        pytest.skip("the kernel gives no way back to the first PID namespace")
+    if is_host:
+        need_host_pids()
     (host / "sys/bus/pci/drivers/nvidia/0000:da:00.0").mkdir()
     files = ["nvidia0", "nvidia1", "nvidia2", *["kmsg"] * is_host]
     sandbox = ["bwrap", "--dev-bind", "/", "/", "--bind", host / "sys", "/sys", "--dev", "/dev",

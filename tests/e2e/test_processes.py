@@ -8,7 +8,7 @@ import threading
 import pytest
 from hanging_file import hanging_file
 from process_rig import GIB, MIB, Node, put, stand_in_for_kfd
-from support import AS_NOBODY, HANG_TIMEOUT, need_namespaces, need_programs
+from support import AS_NOBODY, HANG_TIMEOUT, need_host_pids, need_namespaces, need_programs
 
 BOX, OTHER_BOX = "ab" * 32, "cd" * 32
 POD = "4c9f1974-5c46-44c2-b42f-3bbf0e98eef9"
@@ -321,6 +321,7 @@ class TestRealProcesses:
     @pytest.fixture
     def sleeper(self, node, tmp_path):
         need_namespaces()
+        need_host_pids()
         with stand_in_for_kfd(tmp_path) as kfd, subprocess.Popen(["sleep", "600"], stdin=kfd) as child:
             node.record(child.pid, {1: 1900 * MIB}, {1: 2})
             yield child.pid

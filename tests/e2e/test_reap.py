@@ -1,11 +1,10 @@
 """`gpuward reap`. Every process that could be signalled here is the test's own child."""
-import os
 from pathlib import Path
 
 import pytest
-from process_rig import GIB, HOST_NAMESPACE, write_record
+from process_rig import GIB, write_record
 from reap_rig import IDLE_USE, Rig, frozen, in_job, is_running
-from support import need_namespaces, need_programs
+from support import need_host_pids, need_namespaces, need_programs
 
 POD = "/kubepods/burstable/pod4c9f1974-5c46-44c2-b42f-3bbf0e98eef9/" + "a" * 64
 
@@ -14,8 +13,7 @@ POD = "/kubepods/burstable/pod4c9f1974-5c46-44c2-b42f-3bbf0e98eef9/" + "a" * 64
 def rig(gpuward, simulated):
     need_namespaces()
     need_programs("bwrap")
-    if os.readlink("/proc/self/ns/pid") != HOST_NAMESPACE:
-        pytest.skip("the driver's PIDs are the host's, and this is a container")
+    need_host_pids()
     made = Rig(gpuward, simulated("--node", "idle"))
     yield made
     made.close()

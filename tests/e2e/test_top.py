@@ -13,8 +13,8 @@ from xml.etree import ElementTree
 import pytest
 from hanging_file import hanging_file
 from pinning import finish, runs  # noqa: F401
-from process_rig import GIB, HOST_NAMESPACE, Node
-from support import HANG_TIMEOUT, REPOSITORY, need_namespaces, need_programs, wait_for
+from process_rig import GIB, Node
+from support import HANG_TIMEOUT, REPOSITORY, need_host_pids, need_namespaces, need_programs, wait_for
 from terminal_rig import terminal
 
 HOUR_MS = 3_600_000
@@ -192,8 +192,7 @@ def child_on(node, gpu):
 def test_a_signal_needs_a_yes_and_reaches_only_the_chosen_process(gpuward, top, simulated):
     need_namespaces()
     need_programs("bwrap")
-    if os.readlink("/proc/self/ns/pid") != HOST_NAMESPACE:
-        pytest.skip("the kernel's PIDs are not this PID namespace's, so nothing would be signalled")
+    need_host_pids()
     node = Node(gpuward, simulated("--node", "idle"))
     as_machine = ["bwrap", "--die-with-parent", "--bind", "/", "/", "--dev", "/dev", "--cap-add", "ALL"]
     for path in ("sys", "dev/kfd", "dev/dri"):
